@@ -1,0 +1,5 @@
+"""`python -m stepwell`"""
+
+from .tools.main import main
+
+main()

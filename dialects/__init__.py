@@ -1,0 +1,1 @@
+"""Ops, types, verifiers and builders."""

@@ -1,0 +1,148 @@
+"""The `host` dialect: how a host function reaches the runtime at the loops level.
+
+Each op that can fail leaves the function at once, and the runtime frees what it had allocated.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import ArrayAttr, IndexType, IntAttr, MemRefType, StringAttr, i1
+from xdsl.ir import Dialect, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from .kern import LaunchLikeOp
+from .loop import PlainOp
+from .sym.constants import ElementsAttr, format_constant, parse_constant
+from .sym.ops import verify_message
+from .syntax import parse_value, parse_values, print_parts, print_values, quote
+
+
+@irdl_op_definition
+class ConstantOp(IRDLOperation):
+    """The address of a constant, which must be this many bytes long.
+
+    %w = host.constant stored "fc.weight" bytes 4096 : memref<?xf32>
+    """
+
+    name = "host.constant"
+    value = prop_def(ElementsAttr | StringAttr | IntAttr)
+    bytes = prop_def(IntAttr)
+    result = result_def(MemRefType)
+    traits = traits_def(Pure())
+
+    def print(self, printer: Printer) -> None:
+        value = format_constant(self.value)
+        print_parts(printer, f" {value} bytes {self.bytes.data} : {self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parse_constant(parser)
+        parser.parse_keyword("bytes")
+        properties = {"value": value, "bytes": IntAttr(parser.parse_integer(allow_negative=False))}
+        parser.parse_punctuation(":")
+        return cls.create(properties=properties, result_types=[parser.parse_type()])
+
+
+@irdl_op_definition
+class ArenaOp(PlainOp):
+    """The call's scratch memory, grown to at least this many bytes."""
+
+    name = "host.arena"
+    bytes = operand_def(IndexType)
+    result = result_def(MemRefType)
+
+
+@irdl_op_definition
+class AllocateOp(PlainOp):
+    """A reference-counted block of this many bytes. Its location names who asked for it."""
+
+    name = "host.allocate"
+    bytes = operand_def(IndexType)
+    result = result_def(MemRefType)
+
+
+@irdl_op_definition
+class ReleaseOp(PlainOp):
+    name = "host.release"
+    block = operand_def(MemRefType)
+
+
+@irdl_op_definition
+class OffsetOp(PlainOp):
+    """The memory that starts this many bytes further on, with any element type."""
+
+    name = "host.offset"
+    base = operand_def(MemRefType)
+    bytes = operand_def(IndexType)
+    result = result_def(MemRefType)
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class LaunchOp(LaunchLikeOp):
+    """`host.launch @conv tasks %count (%x, %w, %y, %h)`"""
+
+    name = "host.launch"
+    tasks = operand_def(IndexType)
+    arguments = var_operand_def()
+
+    @classmethod
+    def of(
+        cls, kernel: str, tasks: SSAValue, arguments: Sequence[SSAValue], errors: Sequence[str]
+    ) -> Self:
+        properties = {"kernel": StringAttr(kernel), "errors": ArrayAttr(map(StringAttr, errors))}
+        return cls.create(operands=[tasks, *arguments], properties=properties)
+
+    def print(self, printer: Printer) -> None:
+        self.print_kernel(printer)
+        print_parts(printer, " tasks ", self.tasks, " ")
+        print_values(printer, self.operands[1:])
+        self.print_errors(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        kernel = parser.parse_symbol_name().data
+        parser.parse_keyword("tasks")
+        return cls.of(kernel, parse_value(parser), parse_values(parser), cls.parse_errors(parser))
+
+
+@irdl_op_definition
+class CheckOp(IRDLOperation):
+    """`host.check %fits else "{} tokens are too many" (%seq)`"""
+
+    name = "host.check"
+    condition = operand_def(i1)
+    values = var_operand_def(IndexType)
+    message = prop_def(StringAttr)
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.condition, " else ", quote(self.message.data), " ")
+        print_values(printer, self.operands[1:])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition = parse_value(parser)
+        parser.parse_keyword("else")
+        properties = {"message": StringAttr(parser.parse_str_literal())}
+        return cls.create(operands=[condition, *parse_values(parser)], properties=properties)
+
+    def verify_(self) -> None:
+        verify_message(self.message.data, len(self.values))
+
+
+Host = Dialect(
+    "host", [ConstantOp, ArenaOp, AllocateOp, ReleaseOp, OffsetOp, LaunchOp, CheckOp], []
+)

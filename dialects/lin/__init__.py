@@ -1,0 +1,1 @@
+"""The `lin` dialect: tensors defined element by element."""

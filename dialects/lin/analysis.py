@@ -1,0 +1,125 @@
+"""Questions that passes ask about generics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from ..sym.constants import ElementsAttr
+from ..sym.ops import ConstantOp, mentioned_symbols
+from ..sym.ranges import Ranges
+from ..sym.types import ShapedType
+from .ops import ConcatOp, GenericOp, IndexOp, LoopNestOp, ReadOp, ReduceOp, YieldOp
+
+
+class Dependencies:
+    """For each op in a generic, the loop indices around it that its outcome varies with."""
+
+    def __init__(self, generic: GenericOp) -> None:
+        self._of_op: dict[Operation, frozenset[str]] = {}
+        self._of_symbol: dict[str, frozenset[str]] = {}
+        self._visit(generic)
+
+    def of(self, item: Operation | SSAValue) -> frozenset[str]:
+        op = item.owner if isinstance(item, SSAValue) else item
+        return self._of_op.get(op, frozenset()) if isinstance(op, Operation) else frozenset()
+
+    def of_symbol(self, name: str) -> frozenset[str]:
+        return self._of_symbol.get(name, frozenset())
+
+    def _visit(self, op: Operation) -> frozenset[str]:
+        found: set[str] = set()
+        if isinstance(op, LoopNestOp):
+            self._of_symbol.update((name, frozenset([name])) for name, _ in op.loops)
+            found = found.union(*map(self._visit, op.body.ops)).difference(op.symbols_inside())
+        found = found.union(*map(self.of, op.operands))
+        for name in mentioned_symbols(op):
+            found |= self.of_symbol(name)
+        self._of_op[op] = frozenset(found)
+        if isinstance(op, IndexOp):
+            self._of_symbol[op.loop[0]] = self._of_op[op]
+        return self._of_op[op]
+
+
+def generics(block: Block) -> list[GenericOp]:
+    return [op for op in block.ops if isinstance(op, GenericOp)]
+
+
+def reductions(generic: GenericOp) -> list[ReduceOp]:
+    return [op for op in generic.body.ops if isinstance(op, ReduceOp)]
+
+
+def enclosing_generic(op: Operation) -> GenericOp:
+    parent = op.parent_op()
+    assert parent is not None
+    return parent if isinstance(parent, GenericOp) else enclosing_generic(parent)
+
+
+def ranges_in(generic: GenericOp) -> Ranges:
+    """The ranges of all symbols that are bound in a generic. No two of them share a name."""
+    binders = (op for op in generic.walk() if isinstance(op, LoopNestOp | IndexOp))
+    return Ranges(loop for op in binders for loop in op.nest.data)
+
+
+def arithmetic(generic: GenericOp) -> list[Operation]:
+    """The ops that do more than move a value."""
+    moves = GenericOp | ReadOp | YieldOp | arith.ConstantOp
+    return [op for op in generic.walk() if not isinstance(op, moves)]
+
+
+def is_view(generic: GenericOp) -> bool:
+    """Whether it only rearranges, pads or fills."""
+    return not arithmetic(generic)
+
+
+def factors(reduce: ReduceOp) -> tuple[SSAValue, SSAValue] | None:
+    """The two factors of a sum of products."""
+    product = reduce.yielded.owner
+    if reduce.kind.data == "add" and isinstance(product, arith.MulfOp | arith.MuliOp):
+        return product.operands[0], product.operands[1]
+    return None
+
+
+def contraction_in(generic: GenericOp) -> ReduceOp | None:
+    """The generic's one reduction, if it is a sum of products that reuses some of its factors."""
+    found = reductions(generic)
+    if len(found) != 1 or (pair := factors(found[0])) is None:
+        return None
+    dependencies, parallel = Dependencies(generic), set(generic.symbols_inside())
+    left, right = (dependencies.of(factor) & parallel for factor in pair)
+    return found[0] if left != right else None
+
+
+def constant_number(value: SSAValue) -> float | None:
+    owner = value.owner
+    if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, FloatAttr | IntegerAttr):
+        return owner.value.value.data
+    return None
+
+
+def tensors_used(op: Operation) -> list[SSAValue]:
+    used = (operand for inner in op.walk() for operand in inner.operands)
+    return list(dict.fromkeys(value for value in used if isinstance(value.type, ShapedType)))
+
+
+def free_symbols(op: Operation) -> set[str]:
+    """The symbols that are mentioned in an op and bound outside it."""
+    names: set[str] = set().union(*map(mentioned_symbols, op.walk()))
+    binders = (inner for inner in op.walk() if isinstance(inner, LoopNestOp | IndexOp))
+    return names.difference(name for inner in binders for name, _ in inner.nest.data)
+
+
+def constant_tensors(ops: Iterable[Operation]) -> set[SSAValue]:
+    """The tensors that depend on no input and on no size."""
+    found: set[SSAValue] = set()
+    for op in ops:
+        if isinstance(op, ConstantOp):
+            if not (isinstance(op.value, ElementsAttr) and mentioned_symbols(op)):
+                found.add(op.result)
+        elif isinstance(op, GenericOp | ConcatOp):
+            if found.issuperset(tensors_used(op)) and not free_symbols(op):
+                found.update(op.results)
+    return found

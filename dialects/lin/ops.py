@@ -1,0 +1,469 @@
+"""The structured op, and the ops of its body.
+
+    %y = lin.generic [i0 < n, i1 < 384] : !sym.tensor<[n, 384], f32> {
+      %sum = lin.reduce add [k0 < 1536] : f32 {
+        %a = lin.read %x[i0, k0] : f32
+        %b = lin.read %w[k0, i1] : f32
+        %p = arith.mulf %a, %b : f32
+        lin.yield %p
+      }
+      %r = math.tanh %sum : f32
+      lin.yield %r
+    }
+
+A body computes one element. Reductions nest in it like any other scalar op, so an epilogue is
+the rest of the body, and a softmax is a body with two reductions. Indices are size expressions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import Self, TypeAlias
+
+from xdsl.dialects.builtin import IntAttr, IntegerType, StringAttr, f32, i1, i64
+from xdsl.ir import Attribute, Block, Data, Dialect, Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    opt_result_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, NoTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
+
+from ... import dtypes
+from ..sym.ops import BindsSymbols, verify_message
+from ..sym.size import Shape, Size, symbol, symbol_name
+from ..sym.types import HoldsSizes, ShapedType, SizesAttr, TensorType, scalar_type, shaped_type
+from ..syntax import (
+    format_list,
+    parse_body,
+    parse_dtype,
+    parse_list,
+    parse_size,
+    parse_sizes,
+    parse_value,
+    parse_values,
+    print_parts,
+    print_values,
+    quote,
+)
+
+Loop: TypeAlias = "tuple[str, Size]"
+Loops: TypeAlias = "tuple[Loop, ...]"
+
+FLOAT_REDUCTIONS = ("add", "mul", "maximumf", "minimumf")
+INTEGER_REDUCTIONS = ("add", "mul", "maxsi", "minsi", "maxui", "minui", "and", "or")
+
+
+def format_loops(loops: Loops) -> str:
+    return format_list(f"{name} < {extent}" for name, extent in loops)
+
+
+def parse_loop(parser: AttrParser) -> Loop:
+    name = parser.parse_identifier()
+    parser.parse_punctuation("<")
+    return name, parse_size(parser)
+
+
+@irdl_attr_definition
+class LoopsAttr(HoldsSizes, Data[tuple[tuple[str, "Size"], ...]]):
+    """Index symbols with their extents: `[i0 < n, i1 < 384]`."""
+
+    name = "lin.loops"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Loops:
+        with parser.in_angle_brackets():
+            return parse_list(parser, lambda: parse_loop(parser))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{format_loops(self.data)}>")
+
+    def sizes(self) -> Iterable[Size]:
+        return (extent for _, extent in self.data)
+
+    def map_sizes(self, change: Callable[[Size], Size]) -> Self:
+        """Also renames the indices that `change` maps to other symbols."""
+        loops = ((symbol_name(change(symbol(n))) or n, change(size)) for n, size in self.data)
+        return type(self)(tuple(loops))
+
+
+class LoopNestOp(BindsSymbols, IRDLOperation):
+    """An op whose body runs once for every value of some indices."""
+
+    nest = prop_def(LoopsAttr)
+    region = region_def("single_block")
+
+    @property
+    def loops(self) -> Loops:
+        return self.nest.data
+
+    @property
+    def body(self) -> Block:
+        return self.region.block
+
+    @property
+    def yielded(self) -> SSAValue:
+        last = self.body.last_op
+        assert isinstance(last, YieldOp)
+        return last.operands[0]
+
+    def symbols_inside(self) -> Sequence[str]:
+        return [name for name, _ in self.loops]
+
+    def verify_yields(self, type: Attribute) -> None:
+        if not isinstance(self.body.last_op, YieldOp) or self.yielded.type != type:
+            raise VerifyException(f"the body must end by yielding {type}")
+
+
+@irdl_op_definition
+class GenericOp(LoopNestOp):
+    """Defines a tensor by its elements. On buffers it has no result, and ends in `lin.write`."""
+
+    name = "lin.generic"
+    result = opt_result_def(TensorType)
+    traits = traits_def(NoTerminator())
+
+    @classmethod
+    def of(cls, loops: Loops, body: Block, type: TensorType | None) -> Self:
+        return cls.create(
+            properties={"nest": LoopsAttr(loops)},
+            result_types=[type] if type else [],
+            regions=[Region(body)],
+        )
+
+    @property
+    def type(self) -> TensorType:
+        type = self.results[0].type
+        assert isinstance(type, TensorType)
+        return type
+
+    @property
+    def indices(self) -> Shape:
+        """The index of the element at hand. Along an axis of size 1 it is always written as 0."""
+        return tuple(0 if extent == 1 else symbol(name) for name, extent in self.loops)
+
+    def reads(self) -> list[ReadOp]:
+        return [op for op in self.walk() if isinstance(op, ReadOp)]
+
+    def print(self, printer: Printer) -> None:
+        type = f" : {self.type}" if self.results else ""
+        print_parts(printer, f" {format_loops(self.loops)}{type} ", self.region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        nest = LoopsAttr(parse_list(parser, lambda: parse_loop(parser)))
+        types = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
+        regions = [parse_body(parser)]
+        return cls.create(properties={"nest": nest}, result_types=types, regions=regions)
+
+    def verify_(self) -> None:
+        if not self.results:
+            if not isinstance(self.body.last_op, WriteOp):
+                raise VerifyException("without a result, the body must end in lin.write")
+        elif tuple(extent for _, extent in self.loops) != self.type.shape:
+            raise VerifyException(f"the loops must span the result, {format_list(self.type.shape)}")
+        else:
+            self.verify_yields(scalar_type(self.type.dtype))
+
+
+@irdl_op_definition
+class ReduceOp(LoopNestOp):
+    """Combines the values that its body yields, in any order.
+
+    `panel i1 by 64` marks a sum of products whose second factor is packed in panels of 64 along
+    that index, ready for the register-tiled schedule.
+    """
+
+    name = "lin.reduce"
+    kind = prop_def(StringAttr)
+    panel = opt_prop_def(SizesAttr)
+    result = result_def()
+
+    @classmethod
+    def of(cls, kind: str, loops: Loops, body: Block, type: Attribute) -> Self:
+        properties = {"kind": StringAttr(kind), "nest": LoopsAttr(loops)}
+        return cls.create(properties=properties, result_types=[type], regions=[Region(body)])
+
+    def print(self, printer: Printer) -> None:
+        panel = " panel {} by {}".format(*self.panel.data) if self.panel else ""
+        head = f" {self.kind.data} {format_loops(self.loops)}{panel} : {self.result.type} "
+        print_parts(printer, head, self.region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties: dict[str, Attribute] = {"kind": StringAttr(parser.parse_identifier())}
+        properties["nest"] = LoopsAttr(parse_list(parser, lambda: parse_loop(parser)))
+        if parser.parse_optional_keyword("panel"):
+            index = symbol(parser.parse_identifier())
+            parser.parse_keyword("by")
+            properties["panel"] = SizesAttr((index, parser.parse_integer(allow_negative=False)))
+        parser.parse_punctuation(":")
+        types = [parser.parse_type()]
+        return cls.create(properties=properties, result_types=types, regions=[parse_body(parser)])
+
+    def verify_(self) -> None:
+        type = self.result.type
+        kinds = INTEGER_REDUCTIONS if isinstance(type, IntegerType) else FLOAT_REDUCTIONS
+        if self.kind.data not in kinds:
+            raise VerifyException(f"a reduction of {type} is one of {', '.join(kinds)}")
+        self.verify_yields(type)
+
+
+@irdl_op_definition
+class YieldOp(IRDLOperation):
+    name = "lin.yield"
+    value = operand_def()
+    traits = traits_def(IsTerminator())
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.value)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(operands=[parse_value(parser)])
+
+
+class AccessOp(IRDLOperation):
+    """Reads or writes one element of its first operand."""
+
+    at = prop_def(SizesAttr)
+
+    @property
+    def indices(self) -> Shape:
+        return self.at.data
+
+    @property
+    def source(self) -> SSAValue:
+        return self.operands[0]
+
+    @property
+    def address(self) -> Size:
+        return shaped_type(self.source).address(self.indices)
+
+    def verify_access(self, values: Iterable[SSAValue]) -> None:
+        type = self.source.type
+        if not isinstance(type, ShapedType):
+            raise VerifyException(f"expected a tensor or a buffer, not {type}")
+        if len(self.indices) != len(type.shape):
+            raise VerifyException(f"{len(self.indices)} indices for {len(type.shape)} axes")
+        for value in values:
+            if value.type != scalar_type(type.dtype):
+                expected = scalar_type(type.dtype)
+                raise VerifyException(f"elements of {type.dtype} are {expected}, not {value.type}")
+
+
+@irdl_op_definition
+class ReadOp(AccessOp):
+    """One element, widened to the type that it is computed with.
+
+    With `else %padding`, an index outside the shape gives that value. Without, the index must be
+    inside the shape or its halo.
+    """
+
+    name = "lin.read"
+    tensor = operand_def()
+    padding = opt_operand_def()
+    result = result_def()
+    traits = traits_def(Pure())
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.source, format_list(self.indices))
+        if len(self.operands) > 1:
+            print_parts(printer, " else ", self.operands[1])
+        print_parts(printer, " : ", self.result.type)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = [parse_value(parser)]
+        at = SizesAttr(parse_sizes(parser))
+        if parser.parse_optional_keyword("else"):
+            operands.append(parse_value(parser))
+        parser.parse_punctuation(":")
+        types = [parser.parse_type()]
+        return cls.create(operands=operands, properties={"at": at}, result_types=types)
+
+    def verify_(self) -> None:
+        self.verify_access([self.result, *self.operands[1:]])
+
+
+@irdl_op_definition
+class WriteOp(AccessOp):
+    """Narrows a value to a buffer's element type and stores it: `lin.write %v, %y[i0, i1]`."""
+
+    name = "lin.write"
+    buffer = operand_def()
+    value = operand_def()
+
+    @classmethod
+    def of(cls, value: SSAValue, buffer: SSAValue, indices: Shape) -> Self:
+        return cls.create(operands=[buffer, value], properties={"at": SizesAttr(indices)})
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.value, ", ", self.source, format_list(self.indices))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parse_value(parser)
+        parser.parse_punctuation(",")
+        return cls.of(value, parse_value(parser), parse_sizes(parser))
+
+    def verify_(self) -> None:
+        if isinstance(self.source.type, TensorType):
+            raise VerifyException("tensors are immutable; only a buffer can be written")
+        self.verify_access([self.value])
+
+
+@irdl_op_definition
+class IndexOp(BindsSymbols, IRDLOperation):
+    """Makes data an index: `lin.index j0 < 30522 = %id` binds `j0` to `%id`, clamped into range."""
+
+    name = "lin.index"
+    value = operand_def(i64)
+    nest = prop_def(LoopsAttr)
+
+    @property
+    def loop(self) -> Loop:
+        return self.nest.data[0]
+
+    def symbols_after(self) -> Sequence[str]:
+        return [self.loop[0]]
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " {} < {} = ".format(*self.loop), self.value)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        nest = LoopsAttr((parse_loop(parser),))
+        parser.parse_punctuation("=")
+        return cls.create(operands=[parse_value(parser)], properties={"nest": nest})
+
+
+@irdl_op_definition
+class AssertOp(IRDLOperation):
+    """Fails the run, once the kernel has finished, if a condition was false for any element.
+
+    Inside a kernel the message is a number, and the launch holds the text.
+    """
+
+    name = "lin.assert"
+    condition = operand_def(i1)
+    message = prop_def(StringAttr | IntAttr)
+
+    def print(self, printer: Printer) -> None:
+        text = self.message.data
+        print_parts(printer, " ", self.condition, " else ")
+        print_parts(printer, quote(text) if isinstance(text, str) else text)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition = parse_value(parser)
+        parser.parse_keyword("else")
+        number = parser.parse_optional_integer(allow_boolean=False, allow_negative=False)
+        message = StringAttr(parser.parse_str_literal()) if number is None else IntAttr(number)
+        return cls.create(operands=[condition], properties={"message": message})
+
+    def verify_(self) -> None:
+        if isinstance(self.message, StringAttr):
+            verify_message(self.message.data, 0)
+
+
+@irdl_op_definition
+class RoundOp(IRDLOperation):
+    """The nearest value that a narrow float type can hold: `%r = lin.round %x to f16`."""
+
+    name = "lin.round"
+    value = operand_def(f32)
+    to = prop_def(StringAttr)
+    result = result_def(f32)
+    traits = traits_def(Pure())
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return dtypes.BY_NAME[self.to.data]
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.value, " to ", self.dtype)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parse_value(parser)
+        parser.parse_keyword("to")
+        to = StringAttr(parse_dtype(parser).name)
+        return cls.create(operands=[value], properties={"to": to}, result_types=[f32])
+
+
+@irdl_op_definition
+class LogisticOp(IRDLOperation):
+    """`1 / (1 + exp(-x))`, which has a cheaper polynomial than `exp` alone."""
+
+    name = "lin.logistic"
+    value = operand_def(f32)
+    result = result_def(f32)
+    traits = traits_def(Pure())
+    assembly_format = "$value attr-dict"
+
+
+@irdl_op_definition
+class ConcatOp(IRDLOperation):
+    """Joins tensors along an axis. It is no generic, so that its parts can be written in place."""
+
+    name = "lin.concat"
+    parts = var_operand_def(TensorType)
+    along = prop_def(IntAttr)
+    result = result_def(TensorType)
+
+    @classmethod
+    def of(cls, parts: Sequence[SSAValue], axis: int, type: Attribute) -> Self:
+        return cls.create(operands=parts, properties={"along": IntAttr(axis)}, result_types=[type])
+
+    @property
+    def axis(self) -> int:
+        return self.along.data
+
+    def offsets(self) -> list[Size]:
+        """Where each part starts along the axis, and where the last one ends."""
+        sizes = (shaped_type(part).shape[self.axis] for part in self.parts)
+        return list(accumulate(sizes, initial=0))
+
+    def print(self, printer: Printer) -> None:
+        print_values(printer, self.operands)
+        print_parts(printer, f" axis {self.axis} : {self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parts = parse_values(parser)
+        parser.parse_keyword("axis")
+        axis = parser.parse_integer(allow_negative=False)
+        parser.parse_punctuation(":")
+        return cls.of(parts, axis, parser.parse_type())
+
+    def verify_(self) -> None:
+        whole = shaped_type(self.result)
+        for part in map(shaped_type, self.parts):
+            if (len(part.shape), part.dtype) != (len(whole.shape), whole.dtype):
+                raise VerifyException("the parts must have the result's rank and element type")
+        if self.axis >= len(whole.shape) or self.offsets()[-1] != whole.shape[self.axis]:
+            raise VerifyException(f"the parts must add up to the result along axis {self.axis}")
+
+
+def enclosing_loops(op: Operation) -> Loops:
+    """The loops around an op, outermost first."""
+    parent = op.parent_op()
+    return (*enclosing_loops(parent), *parent.loops) if isinstance(parent, LoopNestOp) else ()
+
+
+_BODY_OPS = [ReduceOp, YieldOp, ReadOp, WriteOp, IndexOp, AssertOp, RoundOp, LogisticOp]
+Lin = Dialect("lin", [GenericOp, ConcatOp, *_BODY_OPS], [LoopsAttr])

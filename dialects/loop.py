@@ -1,0 +1,181 @@
+"""The `loop` dialect: what xDSL's `arith`, `vector` and `memref` lack for kernels."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import (
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    VectorType,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Dialect, Operation
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
+
+from .syntax import parse_optional_value, parse_value, print_parts
+
+PREDICATES = {"cmpf": arith.CMPF_COMPARISON_OPERATIONS, "cmpi": arith.CMPI_COMPARISON_OPERATIONS}
+
+
+def lanes_of(type: Attribute) -> int | None:
+    return type.get_shape()[0] if isinstance(type, VectorType) else None
+
+
+def element_of(type: Attribute) -> Attribute:
+    return type.element_type if isinstance(type, VectorType | MemRefType) else type
+
+
+class PlainOp(IRDLOperation):
+    """Syntax for ops that are only operands and a result: `%r = name %a, %b : type`."""
+
+    def print(self, printer: Printer) -> None:
+        for position, operand in enumerate(self.operands):
+            print_parts(printer, ", " if position else " ", operand)
+        for type in self.result_types:
+            print_parts(printer, " : ", type)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = parser.parse_optional_undelimited_comma_separated_list(
+            lambda: parse_optional_value(parser), lambda: parse_value(parser)
+        )
+        types = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
+        return cls.create(operands=operands or (), result_types=types)
+
+    def verify_same_lanes(self) -> None:
+        types = (*self.operand_types, *self.result_types)
+        if len({lanes_of(type) for type in types if not isinstance(type, MemRefType)}) != 1:
+            raise VerifyException("all vectors must have the same number of lanes")
+
+
+class LanewiseOp(PlainOp):
+    """The `arith` op of the same name, on vectors, which xDSL's own does not accept."""
+
+    inputs = var_operand_def(VectorType)
+    predicate = opt_prop_def(IntegerAttr)
+    result = result_def(VectorType)
+    traits = traits_def(Pure())
+
+    @classmethod
+    def predicates(cls) -> list[str]:
+        return PREDICATES.get(cls.name.removeprefix("loop."), [])
+
+    def print(self, printer: Printer) -> None:
+        if self.predicate is not None:
+            print_parts(printer, " ", self.predicates()[self.predicate.value.data], ",")
+        super().print(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        if not cls.predicates():
+            return super().parse(parser)
+        predicate = cls.predicates().index(parser.parse_keyword_in(cls.predicates()))
+        parser.parse_punctuation(",")
+        op = super().parse(parser)
+        op.properties["predicate"] = IntegerAttr(predicate, i64)
+        return op
+
+    def verify_(self) -> None:
+        expected = 3 if self.name == "loop.select" else 2 if self.predicates() else 1
+        if len(self.operands) != expected:
+            raise VerifyException(f"expected {expected} operands")
+        self.verify_same_lanes()
+
+
+def _lanewise(scalar: type[Operation]) -> type[Operation]:
+    name = scalar.name.replace("arith.", "loop.")
+    return irdl_op_definition(type(scalar.__name__, (LanewiseOp,), {"name": name}))
+
+
+# For each scalar op that xDSL cannot apply to vectors, the op that can.
+LANEWISE: dict[type[Operation], type[Operation]] = {
+    scalar: _lanewise(scalar)
+    for scalar in (
+        arith.CmpfOp,
+        arith.CmpiOp,
+        arith.SelectOp,
+        arith.SIToFPOp,
+        arith.UIToFPOp,
+        arith.FPToSIOp,
+        arith.FPToUIOp,
+        arith.ExtSIOp,
+        arith.ExtUIOp,
+        arith.TruncIOp,
+        arith.IndexCastOp,
+    )
+}
+
+
+@irdl_op_definition
+class StepOp(PlainOp):
+    """The lane numbers, `[0, 1, 2, ...]`."""
+
+    name = "loop.step"
+    result = result_def(VectorType.constr(IndexType()))
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class GatherOp(PlainOp):
+    """Loads each lane that the mask enables from its own index; the others come from `padding`."""
+
+    name = "loop.gather"
+    base = operand_def(MemRefType)
+    indices = operand_def(VectorType.constr(IndexType()))
+    mask = operand_def(VectorType.constr(i1))
+    padding = operand_def(VectorType)
+    result = result_def(VectorType)
+
+    def verify_(self) -> None:
+        self.verify_same_lanes()
+
+
+@irdl_op_definition
+class ScatterOp(PlainOp):
+    """Stores each lane that the mask enables at its own index."""
+
+    name = "loop.scatter"
+    base = operand_def(MemRefType)
+    indices = operand_def(VectorType.constr(IndexType()))
+    mask = operand_def(VectorType.constr(i1))
+    value = operand_def(VectorType)
+
+    def verify_(self) -> None:
+        self.verify_same_lanes()
+
+
+@irdl_op_definition
+class PrefetchOp(PlainOp):
+    """Asks for an element's cache line to be brought into L2. Any index is harmless."""
+
+    name = "loop.prefetch"
+    base = operand_def(MemRefType)
+    index = operand_def(IndexType)
+
+
+@irdl_op_definition
+class ReturnOp(PlainOp):
+    """Ends a task. The status is 0, or 1 + the number of the assertion that failed."""
+
+    name = "loop.return"
+    status = operand_def(i64)
+    traits = traits_def(IsTerminator())
+
+
+Loop = Dialect("loop", [*LANEWISE.values(), StepOp, GatherOp, ScatterOp, PrefetchOp, ReturnOp], [])

@@ -1,0 +1,93 @@
+"""What a Stepwell module holds at every level: `@main`, perhaps `@init`, and kernels."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from ..errors import ModelError
+from ..target import Target, parse_target
+from .kern import KernelOp
+from .sym.size import symbol_name
+from .sym.types import ShapedType
+
+MAIN = "main"
+# Has no arguments, and runs once, when the artifact is built. Its results are constants of `@main`.
+INIT = "init"
+TARGET_KEY = "stepwell.target"
+# The types of a function before it was lowered to loops.
+SIGNATURE_KEY = "signature"
+
+
+def functions(module: ModuleOp) -> list[FuncOp]:
+    return [op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks]
+
+
+def kernels(module: ModuleOp) -> list[KernelOp]:
+    return [op for op in module.ops if isinstance(op, KernelOp)]
+
+
+def rename_kernels(module: ModuleOp, names: Mapping[str, str]) -> None:
+    """Rename kernels, and the launches of them."""
+    for op in (*kernels(module), *(op for function in functions(module) for op in function.walk())):
+        key = "sym_name" if isinstance(op, KernelOp) else "kernel"
+        if isinstance(old := op.properties.get(key), StringAttr) and old.data in names:
+            op.properties[key] = StringAttr(names[old.data])
+
+
+def find_function(module: ModuleOp, name: str) -> FuncOp | None:
+    return next((op for op in functions(module) if op.sym_name.data == name), None)
+
+
+def main_function(module: ModuleOp) -> FuncOp:
+    if function := find_function(module, MAIN):
+        return function
+    raise ModelError(f"the module has no function named @{MAIN}")
+
+
+def new_function(name: str, body: Block, results: Sequence[SSAValue]) -> FuncOp:
+    body.add_op(ReturnOp(*results))
+    return FuncOp(name, (body.arg_types, [value.type for value in results]), Region(body))
+
+
+def return_op(function: FuncOp) -> Operation:
+    op = function.body.block.last_op
+    assert op is not None
+    return op
+
+
+def update_function_type(function: FuncOp) -> None:
+    inputs, outputs = function.body.block.arg_types, return_op(function).operand_types
+    function.properties["function_type"] = FunctionType.from_lists(inputs, outputs)
+
+
+def argument_symbols(types: Iterable[Attribute]) -> list[str]:
+    """The symbols that arguments bind: those that are the whole size of some axis."""
+    sizes = (size for type in types if isinstance(type, ShapedType) for size in type.shape)
+    return list(dict.fromkeys(filter(None, map(symbol_name, sizes))))
+
+
+def strings(names: Iterable[str]) -> ArrayAttr[StringAttr]:
+    return ArrayAttr(map(StringAttr, names))
+
+
+def port_names(function: FuncOp, key: str, count: int) -> list[str]:
+    """The user's names for the `inputs` or the `outputs` of a function."""
+    attribute = function.attributes.get(key)
+    if not isinstance(attribute, ArrayAttr):
+        return [f"{key.removesuffix('s')}{n}" for n in range(count)]
+    names = [name.data for name in attribute.data if isinstance(name, StringAttr)]
+    if len(names) != count:
+        raise ModelError(f"@{function.sym_name.data} has {count} {key}, but {len(names)} names")
+    return names
+
+
+def target_of(module: ModuleOp) -> Target:
+    name = module.attributes.get(TARGET_KEY)
+    return parse_target(name.data if isinstance(name, StringAttr) else "cpu")
+
+
+def set_target(module: ModuleOp, name: str) -> None:
+    parse_target(name)
+    module.attributes[TARGET_KEY] = StringAttr(name)

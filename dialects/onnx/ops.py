@@ -1,0 +1,262 @@
+"""The ops of the `onnx` dialect, generated from the standard's schemas.
+
+    %none = onnx.none
+    %y = onnx.Conv(%x, %w) {pads = [1, 1, 1, 1]} : !sym.tensor<[n, 64, h, w], f32> loc("conv1")
+    %z = onnx.Clip(%y, %none, %six)
+    %s = onnx.custom "com.acme" "Swish"(%z) {beta = 1.5}
+
+Result types are left out while they are unknown.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+from onnx import AttributeProto, TensorProto
+from onnx.defs import OpSchema, get_all_schemas
+from xdsl.dialects.builtin import NoneType, StringAttr
+from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, Region, TypeAttribute
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_region_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
+
+from ..sym.types import TensorType
+from ..syntax import parse_values, print_parts, print_values, quote
+from .attributes import (
+    TensorAttr,
+    format_value,
+    from_attribute,
+    parse_attribute_value,
+    to_attribute,
+)
+
+# Attributes of ours, for meanings of older opsets that the newest cannot express.
+LEGACY_ATTRIBUTES = {
+    "Softmax": {"through_last_axis": AttributeProto.INT},
+    "LogSoftmax": {"through_last_axis": AttributeProto.INT},
+    "Hardmax": {"through_last_axis": AttributeProto.INT},
+}
+
+_PYTHON_TYPES: dict[int, tuple[Any, bool, str]] = {
+    AttributeProto.INT: (int, False, "an integer"),
+    AttributeProto.FLOAT: (int | float, False, "a number"),
+    AttributeProto.STRING: (str, False, "a string"),
+    AttributeProto.TENSOR: (TensorAttr, False, "a tensor"),
+    AttributeProto.INTS: (int, True, "a list of integers"),
+    AttributeProto.FLOATS: (int | float, True, "a list of numbers"),
+    AttributeProto.STRINGS: (str, True, "a list of strings"),
+}
+
+
+@irdl_attr_definition
+class UnknownType(ParametrizedAttribute, TypeAttribute):
+    """The type of a value until `infer-shapes` has seen it."""
+
+    name = "onnx.unknown"
+
+
+UNKNOWN = UnknownType()
+
+
+class NodeOp(IRDLOperation):
+    """An ONNX node. Its attributes are the op's attributes, and its subgraphs the op's regions."""
+
+    inputs = var_operand_def()
+    outputs = var_result_def()
+    graphs = var_region_def("single_block")
+
+    GRAPH_NAMES: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The domain and the op type."""
+        return "", self.name.removeprefix("onnx.")
+
+    @property
+    def op_type(self) -> str:
+        return ".".join(filter(None, self.key))
+
+    def attribute_values(self) -> dict[str, Any]:
+        return {name: from_attribute(value) for name, value in self.attributes.items()}
+
+    def print(self, printer: Printer) -> None:
+        print_values(printer, self.operands)
+        for position, (name, value) in enumerate(sorted(self.attribute_values().items())):
+            printer.print_string(", " if position else " {")
+            printer.print_identifier_or_string_literal(name)
+            printer.print_string(f" = {format_value(value)}")
+        printer.print_string("}" if self.attributes else "")
+        if self.result_types != (UNKNOWN,):
+            printer.print_string(f" : {', '.join(map(str, self.result_types))}")
+        for name, region in zip(self.GRAPH_NAMES, self.regions, strict=True):
+            printer.print_string(f" {name} ")
+            printer.print_region(region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def attribute() -> tuple[str, Attribute]:
+            name = parser.parse_identifier_or_str_literal()
+            parser.parse_punctuation("=")
+            return name, to_attribute(parse_attribute_value(parser))
+
+        def graph(name: str) -> Region:
+            parser.parse_keyword(name)
+            return parser.parse_region()
+
+        operands = parse_values(parser)
+        attributes = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, attribute)
+        types: list[Any] = [UNKNOWN]
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        return cls.create(
+            operands=operands,
+            attributes=dict(attributes or ()),
+            result_types=types,
+            regions=[graph(name) for name in cls.GRAPH_NAMES],
+        )
+
+
+class StandardOp(NodeOp):
+    """A node of the default domain, verified against its schema."""
+
+    SCHEMA: ClassVar[OpSchema]
+
+    def verify_(self) -> None:
+        _verify_count("input", len(self.operands), self.SCHEMA.min_input, self.SCHEMA.max_input)
+        _verify_count("output", len(self.results), self.SCHEMA.min_output, self.SCHEMA.max_output)
+        self._verify_attributes()
+        self._verify_operand_types()
+
+    def _verify_attributes(self) -> None:
+        declared = self.SCHEMA.attributes
+        kinds = _attribute_kinds(self.SCHEMA)
+        for name, value in self.attribute_values().items():
+            if name not in kinds:
+                known = ", ".join(sorted(declared)) or "none"
+                raise VerifyException(f"unknown attribute '{name}'; its attributes are: {known}")
+            item_type, is_list, wanted = _PYTHON_TYPES.get(kinds[name], (object, False, "a type"))
+            items = value if isinstance(value, list) else [value]
+            if isinstance(value, list) != is_list or not all(
+                isinstance(item, item_type) for item in items
+            ):
+                raise VerifyException(f"attribute '{name}' must be {wanted}")
+        for name, attribute in declared.items():
+            if attribute.required and name not in (*self.attributes, *self.GRAPH_NAMES):
+                raise VerifyException(f"attribute '{name}' is missing")
+
+    def _verify_operand_types(self) -> None:
+        formals = self.SCHEMA.inputs
+        chosen: dict[str, tuple[int, TensorType]] = {}
+        for position, type in enumerate(self.operand_types):
+            formal = formals[min(position, len(formals) - 1)]
+            which = f"input {position} ({formal.name})"
+            if isinstance(type, NoneType) and formal.option != formal.option.Optional:
+                raise VerifyException(f"{which} is missing")
+            if not isinstance(type, TensorType):
+                continue
+            if f"tensor({TensorProto.DataType.Name(type.dtype.onnx_code).lower()})" not in (
+                formal.types
+            ):
+                accepted = ", ".join(sorted(formal.types)).replace("tensor(", "").replace(")", "")
+                raise VerifyException(f"{which} is {type.dtype.numpy_name}, not one of {accepted}")
+            first, other = chosen.setdefault(formal.type_str, (position, type))
+            if formal.is_homogeneous and other.dtype != type.dtype:
+                raise VerifyException(
+                    f"{which} is {type.dtype.numpy_name}, but must have the type of "
+                    f"input {first}, {other.dtype.numpy_name}"
+                )
+
+
+def _attribute_kinds(schema: Any) -> dict[str, int]:
+    kinds = {name: int(attribute.type) for name, attribute in schema.attributes.items()}
+    return kinds | LEGACY_ATTRIBUTES.get(schema.name, {})
+
+
+def _verify_count(what: str, count: int, least: int, most: int) -> None:
+    if not least <= count <= most:
+        wanted = (
+            least if least == most else f"at least {least}" if count < least else f"up to {most}"
+        )
+        raise VerifyException(f"the number of {what}s is {count}, but must be {wanted}")
+
+
+@irdl_op_definition
+class CustomOp(NodeOp):
+    """A node of another domain, or one that the standard does not know."""
+
+    name = "onnx.custom"
+    domain = prop_def(StringAttr)
+    type = prop_def(StringAttr)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.domain.data, self.type.data
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", quote(self.domain.data), " ", quote(self.type.data))
+        super().print(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        domain, type = parser.parse_str_literal(), parser.parse_str_literal()
+        op = super().parse(parser)
+        op.properties.update(domain=StringAttr(domain), type=StringAttr(type))
+        return op
+
+
+@irdl_op_definition
+class NoneOp(IRDLOperation):
+    """Stands for an optional input that is left out."""
+
+    name = "onnx.none"
+    result = result_def(NoneType())
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class YieldOp(IRDLOperation):
+    """The outputs of a subgraph."""
+
+    name = "onnx.yield"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator())
+
+    def print(self, printer: Printer) -> None:
+        print_values(printer, self.operands)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(operands=parse_values(parser))
+
+
+def _define(schema: OpSchema) -> type[StandardOp]:
+    graphs = sorted(n for n, kind in _attribute_kinds(schema).items() if kind == AttributeProto.GRAPH)
+    op = irdl_op_definition(
+        type(f"{schema.name}Op", (StandardOp,), {"name": f"onnx.{schema.name}"})
+    )
+    op.SCHEMA, op.GRAPH_NAMES = schema, tuple(graphs)
+    return op
+
+
+STANDARD_OPS = {
+    schema.name: _define(schema)
+    for schema in get_all_schemas()
+    if not schema.domain and schema.name != "Constant"
+}
+
+Onnx = Dialect(
+    "onnx", [*STANDARD_OPS.values(), CustomOp, NoneOp, YieldOp], [UnknownType, TensorAttr]
+)

@@ -1,0 +1,160 @@
+"""The value of a constant tensor: a few elements in the text, or a name in the weight store."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Protocol, Self, TypeAlias
+
+import numpy as np
+from xdsl.dialects.builtin import IntAttr, ModuleOp, StringAttr
+from xdsl.ir import Attribute, Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from ...dtypes import DType, f64
+from ..syntax import format_list, parse_dtype, parse_list, parse_size, quote
+from .size import Size
+from .types import HoldsSizes
+
+# Larger tensors stay out of the text, and no pass looks at their values.
+MAX_INLINE_ELEMENTS = 64
+
+Element: TypeAlias = "Size | float"
+
+
+def format_float(value: float, dtype: DType = f64) -> str:
+    """The shortest literal that reads back as the same value."""
+    if not math.isfinite(value):
+        return repr(value)
+    mantissa, marker, exponent = str(dtype.compute.numpy.type(value)).partition("e")
+    return mantissa + ".0" * ("." not in mantissa) + marker + exponent
+
+
+def parse_float(parser: AttrParser, dtype: DType = f64) -> float:
+    sign = -1.0 if parser.parse_optional_punctuation("-") else 1.0
+    value = float(parser.parse_optional_keyword_in(("inf", "nan")) or parser.parse_number())
+    with np.errstate(over="ignore"):
+        return sign * float(dtype.compute.numpy.type(value))
+
+
+@dataclass(frozen=True, eq=False)
+class Elements:
+    """Row-major elements. Those of an integer type may be size expressions."""
+
+    values: tuple[Element, ...]
+    dtype: DType
+
+    def __str__(self) -> str:
+        return format_list(
+            format_float(value, self.dtype) if isinstance(value, float) else value
+            for value in self.values
+        )
+
+    def __eq__(self, other: object) -> bool:  # by text, which tells -0.0 from 0.0
+        return isinstance(other, Elements) and (str(self), self.dtype) == (str(other), other.dtype)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    @classmethod
+    def of(cls, array: np.ndarray, dtype: DType) -> Elements:
+        number = float if dtype.is_float else int
+        return cls(tuple(map(number, array.astype(dtype.compute.numpy).flat)), dtype)
+
+    @classmethod
+    def parse(cls, parser: AttrParser, dtype: DType) -> Elements:
+        def element() -> Element:
+            return parse_float(parser, dtype) if dtype.is_float else parse_size(parser)
+
+        return cls(parse_list(parser, element), dtype)
+
+    def to_array(self) -> np.ndarray:
+        return np.array(self.values, self.dtype.compute.numpy).astype(self.dtype.numpy)
+
+
+@irdl_attr_definition
+class ElementsAttr(HoldsSizes, Data[Elements]):
+    name = "sym.elements"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Elements:
+        with parser.in_angle_brackets():
+            return Elements.parse(parser, parse_dtype(parser))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data.dtype} {self.data}>")
+
+    def sizes(self) -> Iterable[Size]:
+        return (value for value in self.data.values if not isinstance(value, float))
+
+    def map_sizes(self, change: Callable[[Size], Size]) -> Self:
+        values = (v if isinstance(v, float) else change(v) for v in self.data.values)
+        return type(self)(Elements(tuple(values), self.data.dtype))
+
+
+# Inline elements, a name in the weight store, or the number of a result of `@init`.
+ConstantValue: TypeAlias = ElementsAttr | StringAttr | IntAttr
+
+
+def format_constant(value: Attribute) -> str:
+    """`f32 [1.0, 2.0]`, `stored "conv.weight"` or `computed 3`"""
+    if isinstance(value, ElementsAttr):
+        return f"{value.data.dtype} {value.data}"
+    if isinstance(value, StringAttr):
+        return f"stored {quote(value.data)}"
+    assert isinstance(value, IntAttr)
+    return f"computed {value.data}"
+
+
+def parse_constant(parser: AttrParser) -> ConstantValue:
+    if parser.parse_optional_keyword("stored"):
+        return StringAttr(parser.parse_str_literal())
+    if parser.parse_optional_keyword("computed"):
+        return IntAttr(parser.parse_integer(allow_negative=False))
+    return ElementsAttr(Elements.parse(parser, parse_dtype(parser)))
+
+
+class WeightStore(Protocol):
+    """An immutable collection of named tensors."""
+
+    def locate(self) -> StoreLocation:
+        """Where the store is on disk. One that is only in memory is written out first."""
+        ...
+
+
+@dataclass(frozen=True)
+class StoreLocation:
+    """An ONNX file, and the SHA-256 that it and its external data must still have."""
+
+    path: str
+    digest: str
+
+    def locate(self) -> StoreLocation:
+        return self
+
+
+@irdl_attr_definition
+class StoreAttr(Data[WeightStore]):
+    """`#sym.store<"model.onnx", "9f86d0...">`, the module attribute that names its weights."""
+
+    name = "sym.store"
+    KEY = "stepwell.weights"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> WeightStore:
+        with parser.in_angle_brackets():
+            path = parser.parse_str_literal()
+            parser.parse_punctuation(",")
+            return StoreLocation(path, parser.parse_str_literal())
+
+    def print_parameter(self, printer: Printer) -> None:
+        location = self.data.locate()
+        printer.print_string(f"<{quote(location.path)}, {quote(location.digest)}>")
+
+
+def store_of(module: ModuleOp) -> WeightStore | None:
+    attribute = module.attributes.get(StoreAttr.KEY)
+    return attribute.data if isinstance(attribute, StoreAttr) else None

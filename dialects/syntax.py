@@ -1,0 +1,132 @@
+"""Pieces of custom syntax that our dialects share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from xdsl.ir import Region, SSAValue
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+
+from .. import dtypes
+from ..dtypes import DType
+from .sym.size import Shape, Size, rebuild, symbol
+
+T = TypeVar("T")
+
+
+def parse_list(parser: AttrParser, parse_item: Callable[[], T]) -> tuple[T, ...]:
+    """`[item, item]`"""
+    return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_item))
+
+
+def format_list(items: Iterable[object]) -> str:
+    return f"[{', '.join(map(str, items))}]"
+
+
+def parse_size(parser: AttrParser) -> Size:
+    """`2*n + (h + 1)/2 - min(k, 8) mod 3`, where `/` rounds down."""
+    size = _parse_product(parser)
+    while True:
+        if parser.parse_optional_punctuation("+"):
+            size = size + _parse_product(parser)
+        elif parser.parse_optional_punctuation("-"):
+            size = size - _parse_product(parser)
+        else:
+            return size
+
+
+def parse_sizes(parser: AttrParser) -> Shape:
+    return parse_list(parser, lambda: parse_size(parser))
+
+
+def _parse_product(parser: AttrParser) -> Size:
+    size = _parse_factor(parser)
+    while True:
+        if parser.parse_optional_punctuation("*"):
+            size = size * _parse_factor(parser)
+        elif parser.parse_optional_punctuation("/"):
+            size = rebuild("div", (size, _parse_factor(parser)))
+        elif parser.parse_optional_keyword("mod"):
+            size = rebuild("mod", (size, _parse_factor(parser)))
+        else:
+            return size
+
+
+def _parse_factor(parser: AttrParser) -> Size:
+    if parser.parse_optional_punctuation("-"):
+        return -_parse_factor(parser)
+    if parser.parse_optional_punctuation("("):
+        size = parse_size(parser)
+        parser.parse_punctuation(")")
+        return size
+    if (number := parser.parse_optional_integer(allow_boolean=False)) is not None:
+        return number
+    name = parser.expect(parser.parse_optional_identifier, "expected a size")
+    if name == "min" or name == "max" or name == "broadcast":
+        args = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_size(parser))
+        if not args:
+            parser.raise_error(f"{name} needs at least one size")
+        return rebuild(name, args)
+    return symbol(name)
+
+
+def parse_dtype(parser: AttrParser) -> DType:
+    name = parser.parse_optional_keyword_in(dtypes.BY_NAME)
+    if name is None:
+        parser.raise_error(f"expected an element type: {', '.join(dtypes.BY_NAME)}")
+    return dtypes.BY_NAME[name]
+
+
+def parse_optional_value(parser: Parser) -> SSAValue | None:
+    """`%name`, which must be defined above, so that its type need not be repeated."""
+    operand = parser.parse_optional_unresolved_operand()
+    if operand is None:
+        return None
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"%{operand.operand_name} is not defined above this use", operand.span)
+    return values[operand.index]
+
+
+def parse_value(parser: Parser) -> SSAValue:
+    return parser.expect(lambda: parse_optional_value(parser), "expected a value")
+
+
+def parse_values(parser: Parser) -> list[SSAValue]:
+    """`(%a, %b)`"""
+    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_value(parser))
+
+
+def print_values(printer: Printer, values: Sequence[SSAValue]) -> None:
+    with printer.in_parens():
+        printer.print_list(values, printer.print_ssa_value)
+
+
+def print_parts(printer: Printer, *parts: object) -> None:
+    """Print values by name, regions in braces, and everything else as its text."""
+    for part in parts:
+        if isinstance(part, SSAValue):
+            printer.print_ssa_value(part)
+        elif isinstance(part, Region):
+            printer.print_region(part, print_entry_block_args=False, print_empty_block=False)
+        else:
+            printer.print_string(str(part))
+
+
+def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Region:
+    """A region of exactly one block."""
+    region = parser.parse_region(arguments)
+    if len(region.blocks) != 1:
+        parser.raise_error("expected a region of one block")
+    return region
+
+
+def quote(text: str) -> str:
+    """A string literal. Users' names may hold any character."""
+    escaped = (
+        char
+        if char.isprintable() and char not in '"\\'
+        else "".join(f"\\{byte:02X}" for byte in char.encode(errors="replace"))
+        for char in text
+    )
+    return f'"{"".join(escaped)}"'

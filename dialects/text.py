@@ -1,0 +1,145 @@
+"""Reading and printing IR as text."""
+
+from __future__ import annotations
+
+import codecs
+import importlib
+import sys
+from io import StringIO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.ir import Dialect, Operation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import DiagnosticException, ParseError, VerifyException
+
+from ..errors import ModelError
+from ..files import StrPath, read_file
+from .locations import OpError
+from .syntax import quote
+from .verifier import verify_module
+
+# Dialects load when the text first mentions them: importing onnx takes longer than most passes.
+_DIALECTS = {
+    "builtin": "xdsl.dialects.builtin:Builtin",
+    "func": "xdsl.dialects.func:Func",
+    "arith": "xdsl.dialects.arith:Arith",
+    "math": "xdsl.dialects.math:Math",
+    "scf": "xdsl.dialects.scf:Scf",
+    "memref": "xdsl.dialects.memref:MemRef",
+    "vector": "xdsl.dialects.vector:Vector",
+    "sym": ".sym.ops:Sym",
+    "onnx": ".onnx.ops:Onnx",
+    "lin": ".lin.ops:Lin",
+    "kern": ".kern:Kern",
+    "loop": ".loop:Loop",
+    "host": ".host:Host",
+}
+
+
+class SourceError(ModelError):
+    """A fault at a known place in an IR file."""
+
+    def __init__(self, message: str, reason: str = "", line: int = 0) -> None:
+        super().__init__(message)
+        self.reason, self.line = reason, line
+
+
+class Source:
+    """IR text, which remembers where each op came from so that errors can point there."""
+
+    def __init__(self, text: str, name: str = "<text>", first_line: int = 1) -> None:
+        self.text, self.name, self.first_line = text, name, first_line
+        self.positions: dict[Operation, int] = {}
+
+    def parse(self) -> ModuleOp:
+        """Parse and verify."""
+        parser = None
+        try:
+            parser = _Parser(self)
+            module = parser.parse_module()
+        except ParseError as error:
+            raise self.error_at(error.span.start, error.msg) from None
+        except (VerifyException, DiagnosticException, ValueError, OverflowError) as error:
+            raise self.error_at(parser.pos if parser else 0, str(error)) from None
+        except RecursionError:
+            raise self.error_at(parser.pos if parser else 0, "nested too deeply") from None
+        try:
+            verify_module(module)
+        except OpError as error:
+            raise self.explain(error) from None
+        return module
+
+    def explain(self, error: OpError) -> ModelError:
+        """Add the place of the faulty op, if it stems from this text."""
+        position = self.positions.get(error.op)
+        return error if position is None else self.error_at(position, str(error))
+
+    def error_at(self, position: int, reason: str) -> SourceError:
+        start = self.text.rfind("\n", 0, position) + 1
+        line, column = self.first_line + self.text.count("\n", 0, start), position - start
+        shown_from = max(column - 100, 0)
+        excerpt = self.text[start + shown_from : position + 100].partition("\n")[0]
+        pointer = " " * (column - shown_from) + "^"
+        message = f"{self.name}:{line}:{column + 1}: {reason}\n{excerpt}\n{pointer}"
+        return SourceError(message, reason, line)
+
+
+class _Parser(Parser):
+    def __init__(self, source: Source) -> None:
+        context = Context()
+        for name, path in _DIALECTS.items():
+            context.register_dialect(name, lambda path=path: _load_dialect(path))
+        super().__init__(context, source.text, source.name)
+        self._positions = source.positions
+
+    def parse_operation(self) -> Operation:
+        position = self.pos
+        op = super().parse_operation()
+        self._positions[op] = position
+        return op
+
+    def parse_optional_str_literal(self) -> str | None:
+        """xDSL takes a literal with both an escape and a character beyond ASCII for bytes."""
+        text = super().parse_optional_str_literal()
+        if text is None and (data := self.parse_optional_bytes_literal()) is not None:
+            return data.decode(errors="replace")
+        return text
+
+
+class _Printer(Printer):
+    """Prints the locations that are known, since they are part of the state."""
+
+    def print_op(self, op: Operation) -> None:
+        super().print_op(op)
+        if not isinstance(op.location, UnknownLoc):
+            self.print_string(" ")
+            self.print_attribute(op.location)
+
+    def print_string_literal(self, string: str) -> None:
+        self.print_string(quote(string))
+
+
+def _load_dialect(path: str) -> Dialect:
+    module, name = path.split(":")
+    return getattr(importlib.import_module(module, __package__), name)
+
+
+def read_text(path: StrPath) -> str:
+    """The text of an IR file, or of stdin for "-"."""
+    data = sys.stdin.buffer.read() if path == "-" else read_file(path)
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell's > writes
+    try:
+        return data.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        name = "the input" if path == "-" else path
+        raise ModelError(
+            f"{name} is not text; `stepwell import-onnx` makes IR of a model"
+        ) from None
+
+
+def print_ir(op: Operation) -> str:
+    stream = StringIO()
+    _Printer(stream).print_op(op)
+    return stream.getvalue() + "\n"

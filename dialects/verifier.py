@@ -1,0 +1,107 @@
+"""The rules that span ops: definitions come before uses, of values and of symbols alike."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsolatedFromAbove
+from xdsl.utils.exceptions import DiagnosticException, VerifyException
+
+from . import host, kern
+from .locations import OpError
+from .module import argument_symbols, functions, kernels
+from .sym.ops import BindsSymbols, mentioned_symbols
+from .sym.size import maximum, substitute, symbols_of
+from .sym.types import HoldsSizes
+
+
+def verify_module(module: ModuleOp) -> None:
+    """Raise an `OpError` for the first op that is invalid."""
+    _verify_op(module, set(), set())
+    _verify_launches(module)
+    for function in functions(module):
+        _verify_memory(function)
+
+
+def _verify_op(op: Operation, values: set[SSAValue], symbols: set[str]) -> None:
+    """Verify `op`, then add what it defines to `values` and `symbols`."""
+    if any(operand not in values for operand in op.operands):
+        raise _invalid(op, "an operand is not defined above this use")
+    inside, after = [], []
+    if isinstance(op, BindsSymbols):
+        inside, after = list(op.symbols_inside()), list(op.symbols_after())
+    elif isinstance(op, FuncOp):
+        inside = argument_symbols(op.function_type.inputs)
+    bound = inside + after
+    if twice := [name for name in bound if name in symbols or bound.count(name) > 1]:
+        raise _invalid(op, f"symbol '{twice[0]}' is already bound")
+    mentioned = mentioned_symbols(op)
+    for block in (block for region in op.regions for block in region.blocks):
+        for type in block.arg_types:
+            mentioned |= symbols_of(*type.sizes()) if isinstance(type, HoldsSizes) else set()
+    if unbound := mentioned.difference(symbols, bound):
+        raise _invalid(op, f"symbol '{min(unbound)}' is not bound here")
+
+    for block in (block for region in op.regions for block in region.blocks):
+        visible = set[SSAValue]() if op.has_trait(IsolatedFromAbove) else values
+        visible.update(block.args)
+        names = symbols.union(inside)
+        for inner in block.ops:
+            _verify_op(inner, visible, names)
+        visible.difference_update(block.args, *(inner.results for inner in block.ops))
+    try:
+        op.verify(verify_nested_ops=False)
+    except (VerifyException, DiagnosticException, ValueError) as error:
+        raise _invalid(op, str(error).strip()) from None
+    values.update(op.results)
+    symbols.update(after)
+
+
+def _verify_launches(module: ModuleOp) -> None:
+    by_name = {kernel.sym_name.data: kernel for kernel in kernels(module)}
+    for op in (op for function in functions(module) for op in function.walk()):
+        if not isinstance(op, kern.LaunchLikeOp):
+            continue
+        kernel = by_name.get(op.kernel.data)
+        if kernel is None:
+            raise _invalid(op, f"there is no kernel named @{op.kernel.data}")
+        expected, given = kernel.body.arg_types, op.operand_types
+        if isinstance(op, host.LaunchOp):
+            expected, given = expected[:-1], given[1:]
+        elif isinstance(op, kern.LaunchOp):
+            if len(op.sizes.data) != len(kernel.parameters):
+                raise _invalid(op, f"@{op.kernel.data} takes {len(kernel.parameters)} sizes")
+            if kernel.tasks is not None:
+                continue
+            sizes = kernel.sizes_for(op.sizes.data)
+            expected = tuple(
+                type.map_sizes(lambda size, sizes=sizes: substitute(size, sizes))
+                for type in expected
+                if isinstance(type, HoldsSizes)
+            )
+        if expected != given:
+            raise _invalid(op, f"@{op.kernel.data} takes ({', '.join(map(str, expected))})")
+
+
+def _verify_memory(function: FuncOp) -> None:
+    """A buffer fits its slot, and is not used once it is released or its slot is taken."""
+    occupants: dict[SSAValue, SSAValue] = {}
+    ended: dict[SSAValue, str] = {}
+    for op in function.walk():
+        for operand in op.operands:
+            if reason := ended.get(kern.root_buffer(operand)):
+                raise _invalid(op, f"a buffer is used after {reason}")
+        if isinstance(op, kern.ReleaseOp):
+            ended[op.buffer] = "its release"
+        elif isinstance(op, kern.SlotOp):
+            if op.slot in occupants:
+                ended[occupants[op.slot]] = "its slot has gone to another buffer"
+            occupants[op.slot] = op.result
+            arena, type = op.slot.owner, kern.buffer_type(op.result)
+            assert isinstance(arena, kern.ArenaOp)
+            room, needed = arena.sizes.data[arena.results.index(op.slot)], type.bytes
+            if maximum(room, needed) != room:
+                raise _invalid(op, f"a buffer of {needed} bytes may not fit a slot of {room}")
+
+
+def _invalid(op: Operation, reason: str) -> OpError:
+    return OpError(op, f"'{op.name}': {reason}")

@@ -1,0 +1,107 @@
+"""`stepwell.compile`: from a model, or from IR at any level, to a `Model`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.module import SIGNATURE_KEY, functions, main_function, set_target
+from ..dialects.text import Source, read_text
+from ..errors import InputError
+from ..files import StrPath
+from ..frontend.importer import import_model
+from ..frontend.model_file import ModelFile
+from ..runtime.artifact import Artifact
+from ..runtime.model import Model, thread_count
+from ..target import parse_target
+from .assembly import assemble
+from .llvm import start_worker
+from .objects import Progress, compile_functions
+from .pipelines import parse_passes, paused_garbage_collection, run_passes
+
+if TYPE_CHECKING:
+    import onnx
+
+ModelSource: TypeAlias = "StrPath | bytes | onnx.ModelProto"
+
+# The levels in order, each with the passes that reach it from the one before.
+LEVELS = {
+    "onnx": "infer-shapes",
+    "linalg": "onnx-to-linalg",
+    "kernels": "linalg-to-kernels",
+    "loops": "kernels-to-loops",
+}
+
+
+def compile(
+    model: ModelSource,
+    target: str = "cpu",
+    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    threads: int | None = None,
+) -> Model:
+    """Compile an .onnx or .mlir file, an `onnx.ModelProto`, or the bytes of one.
+
+    `dims` fixes named sizes, and `shapes` whole inputs. Sizes that stay open may differ from run
+    to run. `threads` is the number that a run uses, by default one for each core.
+    """
+    threads = thread_count(threads)
+    return Model(build(open_module(model, target, dims, shapes)), threads)
+
+
+def open_module(
+    model: ModelSource,
+    target: str = "cpu",
+    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+) -> ModuleOp:
+    """IR that already names a target keeps it, unless another than "cpu" is asked for."""
+    parse_target(target)
+    with paused_garbage_collection():
+        if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".mlir":
+            if dims or shapes:
+                raise InputError(f"the sizes of {model} are settled; fix them when importing")
+            module = Source(read_text(model), str(model)).parse()
+        else:
+            module = import_model(ModelFile.open(model), dims, shapes)
+    if target != "cpu":
+        set_target(module, target)
+    return module
+
+
+def _no_progress(activity: str, done: int, total: int) -> None:
+    pass
+
+
+def lower_to(level: str, module: ModuleOp, progress: Progress = _no_progress) -> None:
+    """Passes below the onnx level leave IR alone that is already past them."""
+    levels = list(LEVELS)[: list(LEVELS).index(level) + 1]
+    if not _is_at_onnx_level(module):
+        levels = levels[2:]
+    elif len(levels) > 1:
+        levels = levels[1:]
+    passes = [one for name in levels for one in parse_passes(LEVELS[name])]
+    with paused_garbage_collection():
+        for done, one in enumerate(passes):
+            progress(one.name, done, len(passes))
+            run_passes(module, [one])
+
+
+def build(module: ModuleOp, progress: Progress = _no_progress) -> Artifact:
+    main_function(module)
+    start_worker()
+    with paused_garbage_collection():
+        lower_to("kernels", module, progress)
+        objects = compile_functions(module, progress)
+        progress("packing weights", 0, 1)
+        return assemble(module, objects)
+
+
+def _is_at_onnx_level(module: ModuleOp) -> bool:
+    dialects = {op.dialect_name() for function in functions(module) for op in function.body.ops}
+    lowered = any(SIGNATURE_KEY in function.attributes for function in functions(module))
+    return "onnx" in dialects or not (lowered or dialects & {"lin", "kern"})

@@ -1,0 +1,119 @@
+"""Runs LLVM in worker processes, because it holds a global lock and aborts on some errors.
+
+They are plain subprocesses, so they also work from a notebook, an unguarded script and a daemonic
+process. They are kept for the next compile, and end with this process.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from ..errors import Error, InternalError
+from ..runtime.model import thread_count
+from ..target import Target
+
+MAX_WORKERS = 16
+
+
+class _Worker:
+    def __init__(self) -> None:
+        script = Path(__file__).with_name("llvm_worker.py")
+        try:
+            self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
+            self._process: Any = subprocess.Popen(
+                [sys.executable, "-S", "-P", script],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+            )
+            self._send(sys.path)
+        except OSError as error:
+            raise Error(f"cannot start a process for LLVM: {error}") from None
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def ask(self, request: tuple[Any, ...]) -> bytes | str:
+        try:
+            self._send(request)
+            return pickle.load(self._process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self._process.wait()
+            self._log.seek(0)
+            return f"it ended the process. {self._log.read(2000).decode(errors='replace')}"
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        for stream in self._process.stdin, self._process.stdout, self._log:
+            with suppress(OSError):
+                stream.close()
+
+    def _send(self, message: object) -> None:
+        pickle.dump(message, self._process.stdin)
+        self._process.stdin.flush()
+
+
+_idle: list[_Worker] = []
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+@atexit.register
+def _close_workers() -> None:
+    while _idle:
+        _idle.pop().close()
+
+
+def _take_worker() -> _Worker:
+    with suppress(IndexError):
+        while not (worker := _idle.pop()).is_alive:
+            worker.close()
+        return worker
+    return _Worker()
+
+
+def start_worker() -> None:
+    """Get one worker ready while the passes run."""
+    _idle.append(_take_worker())
+
+
+def generate(
+    text: str, target: Target, *, optimize: bool = True, as_assembly: bool = False
+) -> bytes:
+    machine = target.triple, target.cpu, target.features, 2 if optimize else 0
+    worker = _take_worker()
+    try:
+        answer = worker.ask((text, machine, as_assembly))
+    except BaseException:
+        worker.close()  # its answer would be taken for that to the next request
+        raise
+    _idle.append(worker)
+    if isinstance(answer, str):
+        raise InternalError(f"LLVM refused the generated code: {answer.strip()[:2000]}")
+    return answer
+
+
+class CodeGenerator:
+    """Generates code on all cores, while the caller prepares more."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(min(thread_count(None), MAX_WORKERS))
+
+    def submit(self, text: str, target: Target, optimize: bool = True) -> Future[bytes]:
+        return self._threads.submit(generate, text, target, optimize=optimize)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._threads.shutdown(cancel_futures=True)

@@ -1,0 +1,106 @@
+"""The passes by name, the pipelines between the levels, and running them."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from ..errors import Error, InternalError
+
+# Passes load when they are asked for, since those of the onnx level import onnx, which is slow.
+PIPELINES: dict[str, dict[str, str]] = {
+    "onnx-to-linalg": {
+        "infer-shapes": "passes.infer_shapes",
+        "convert-onnx-to-linalg": "lowering.onnx_to_linalg",
+        "hoist-checks": "passes.hoist_checks",
+        "fuse": "passes.fuse",
+        "widen-storage": "passes.widen_storage",
+        "block-channels": "passes.block_channels",
+        "add-halos": "passes.add_halos",
+        "pack-operands": "passes.pack_operands",
+        "hoist-constants": "passes.hoist_constants",
+    },
+    "linalg-to-kernels": {
+        "bufferize": "lowering.linalg_to_kernels.bufferize",
+        "outline-kernels": "lowering.linalg_to_kernels.outline",
+        "merge-kernels": "passes.merge_kernels",
+        "write-halos": "passes.write_halos",
+        "plan-memory": "passes.plan_memory",
+    },
+    "kernels-to-loops": {
+        "approximate-math": "passes.approximate_math",
+        "expand-narrow-types": "passes.expand_narrow_types",
+        "schedule-kernels": "lowering.cpu.schedule",
+        "lower-host": "lowering.host",
+    },
+}
+PASS_MODULES = {name: path for passes in PIPELINES.values() for name, path in passes.items()}
+
+
+def find_pass(name: str) -> type[ModulePass]:
+    if name not in PASS_MODULES:
+        raise Error(f"there is no pass named '{name}'; see stepwell opt --list-passes")
+    module = import_module(f"..{PASS_MODULES[name]}", __package__)
+    return next(item for item in vars(module).values() if getattr(item, "name", None) == name)
+
+
+def parse_passes(text: str) -> list[ModulePass]:
+    """`pass,pass{option=value}`. A pipeline hands each option to the passes that take it."""
+    try:
+        specs = [part for spec in parse_pipeline(text) for part in _expand(spec)]
+        return [find_pass(spec.name).from_spec(spec) for spec in specs]
+    except ArgSpecParseError as error:
+        raise Error(
+            f"cannot read the passes '{text}': {str(error).splitlines()[-1].strip(' ^')}"
+        ) from None
+    except ValueError as error:
+        raise Error(f"bad option in '{text}': {error}") from None
+
+
+def _expand(spec: ArgSpec) -> list[ArgSpec]:
+    if spec.name not in PIPELINES:
+        return [spec]
+    options, specs = spec.normalize_parameter_names().parameters, []
+    for name in PIPELINES[spec.name]:
+        fields = find_pass(name).__dataclass_fields__
+        specs.append(ArgSpec(name, {key: options[key] for key in options if key in fields}))
+    if unknown := set(options).difference(*(part.parameters for part in specs)):
+        raise ValueError(f"no pass of {spec.name} takes '{min(unknown)}'")
+    return specs
+
+
+def run_passes(
+    module: ModuleOp,
+    passes: Iterable[ModulePass],
+    after_each: Callable[[ModulePass], None] = lambda _: None,
+) -> None:
+    for one in passes:
+        try:
+            one.apply(Context(), module)
+        except (Error, MemoryError):
+            raise
+        except Exception as error:
+            raise InternalError(
+                f"pass '{one.name}' failed: {type(error).__name__}: {error}"
+            ) from error
+        after_each(one)
+
+
+@contextmanager
+def paused_garbage_collection() -> Iterator[None]:
+    """IR is many small objects that live long, so that collections take time and free little."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -1,0 +1,64 @@
+"""Reading and writing files, with errors that name them."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from .errors import Error, ModelError
+
+StrPath = str | os.PathLike[str]
+
+
+def open_file(path: StrPath) -> BinaryIO:
+    try:
+        return Path(path).open("rb")
+    except FileNotFoundError:
+        raise ModelError(f"{path} does not exist") from None
+    except IsADirectoryError:
+        raise ModelError(f"{path} is a directory, not a file") from None
+    except OSError as error:
+        raise ModelError(f"cannot open {path}: {error.strerror}") from None
+
+
+def read_file(path: StrPath) -> bytes:
+    with open_file(path) as stream:
+        return stream.read()
+
+
+def write_atomically(path: StrPath, chunks: Iterable[Any], make_folder: bool = False) -> None:
+    """Replace a file all at once, so that no reader and no crash sees a part of it."""
+    final = Path(path)
+    try:
+        if (
+            final.exists() and not final.is_file()
+        ):  # such as /dev/stdout, which must stay what it is
+            with final.open("wb") as stream:
+                stream.writelines(chunks)
+            return
+        if make_folder:
+            final.parent.mkdir(parents=True, exist_ok=True)
+        final = final.resolve()
+        partial = final.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            with partial.open("xb") as stream:
+                stream.writelines(chunks)
+            partial.replace(final)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("STEPWELL_CACHE"):
+        return Path(chosen)
+    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or default, "stepwell").expanduser()
+    except RuntimeError:  # a user without a home, as in some containers
+        return Path(os.devnull)

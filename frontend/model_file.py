@@ -1,0 +1,143 @@
+"""Opens an ONNX model, and serves as the store of its weights."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from ..dialects.sym.constants import StoreLocation, WeightStore
+from ..errors import ModelError
+from ..files import cache_folder, read_file, write_atomically
+from .tensors import TensorSource, external_path, read_array
+
+# The first bytes of files that users take for models.
+_IMPOSTORS = {
+    b"version https://git-lfs": "a Git LFS pointer; fetch the model with `git lfs pull`",
+    b"<!doctype html": "an HTML page; download the raw file instead",
+    b"<html": "an HTML page; download the raw file instead",
+    b"pk\x03\x04": "a zip archive, such as a PyTorch checkpoint; export it with torch.onnx.export",
+    b"stepwell": "a compiled artifact; open it with stepwell.load",
+}
+
+
+class ModelFile:
+    """A model, and every tensor in it under a unique name."""
+
+    def __init__(self, proto: onnx.ModelProto, path: Path | None = None) -> None:
+        self.proto, self.path = proto, path
+        self.label = str(path) if path else "the model"
+        if not proto.HasField("graph"):
+            raise ModelError(f"{self.label} has no graph")
+        self._sources: dict[str, TensorSource] = {}
+        self._names: dict[int, str] = {}
+        for name, source in _tensors_of(proto):
+            while name in self._sources:
+                name += f"#{len(self._sources)}"
+            self._sources[name], self._names[id(source)] = source, name
+
+    @classmethod
+    def open(cls, source: str | os.PathLike[str] | bytes | onnx.ModelProto) -> ModelFile:
+        if isinstance(source, onnx.ModelProto):
+            return cls(source)
+        if isinstance(source, bytes):
+            return cls(_parse(source, "the model"))
+        if not isinstance(source, str | os.PathLike):
+            kind = type(source).__name__
+            raise ModelError(f"a model is a path, bytes or an onnx.ModelProto, not {kind}")
+        return cls(_parse(read_file(source), str(source)), Path(source).absolute())
+
+    @classmethod
+    def of_store(cls, store: WeightStore) -> ModelFile:
+        """Open the weights that a module names."""
+        if isinstance(store, ModelFile):
+            return store
+        location = store.locate()
+        try:
+            model = cls.open(location.path)
+        except ModelError as error:
+            raise ModelError(f"cannot open the weights that the IR names: {error}") from None
+        if model.locate().digest != location.digest:
+            raise ModelError(f"{location.path} has changed since it was imported; import it again")
+        return model
+
+    @property
+    def folder(self) -> Path | None:
+        return self.path.parent if self.path else None
+
+    def name_of(self, source: TensorSource) -> str:
+        return self._names[id(source)]
+
+    def array(self, name: str) -> Any:
+        if name not in self._sources:
+            raise ModelError(f"{self.label} has no tensor named '{name}'")
+        return read_array(self._sources[name], name, self.folder)
+
+    def locate(self) -> StoreLocation:
+        return self._location
+
+    @cached_property
+    def _location(self) -> StoreLocation:
+        data = read_file(self.path) if self.path else self.proto.SerializeToString()
+        digest = hashlib.sha256(data)
+        files = (external_path(s, name, self.folder) for name, s in self._sources.items())
+        for file in dict.fromkeys(filter(None, files)):
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        path = self.path or cache_folder() / "weights" / f"{digest.hexdigest()}.onnx"
+        if not self.path and not path.exists():
+            write_atomically(path, [data], make_folder=True)
+        return StoreLocation(str(path), digest.hexdigest())
+
+
+def _parse(data: bytes, label: str) -> onnx.ModelProto:
+    if not data:
+        raise ModelError(f"{label} is empty")
+    for start, what in _IMPOSTORS.items():
+        if data[:256].lstrip().lower().startswith(start):
+            raise ModelError(f"{label} is no ONNX model, but {what}")
+    try:
+        return onnx.ModelProto.FromString(data)
+    except DecodeError:
+        raise ModelError(f"{label} is truncated or damaged, or is no ONNX model") from None
+
+
+def _tensors_of(proto: onnx.ModelProto) -> Iterator[tuple[str, TensorSource]]:
+    """Every tensor, in a fixed order: stored IR refers to them by the names that it gives."""
+    yield from _graph_tensors(proto.graph)
+    for function in proto.functions:
+        for attribute in function.attribute_proto:
+            yield from _attribute_tensors(attribute, attribute.name)
+        for node in function.node:
+            yield from _node_tensors(node)
+
+
+def _graph_tensors(graph: onnx.GraphProto) -> Iterator[tuple[str, TensorSource]]:
+    yield from ((tensor.name, tensor) for tensor in graph.initializer)
+    yield from ((tensor.values.name, tensor) for tensor in graph.sparse_initializer)
+    for node in graph.node:
+        yield from _node_tensors(node)
+
+
+def _node_tensors(node: onnx.NodeProto) -> Iterator[tuple[str, TensorSource]]:
+    for attribute in node.attribute:
+        yield from _attribute_tensors(attribute, node.output[0] if node.output else node.op_type)
+
+
+def _attribute_tensors(
+    attribute: onnx.AttributeProto, name: str
+) -> Iterator[tuple[str, TensorSource]]:
+    if attribute.HasField("g"):
+        yield from _graph_tensors(attribute.g)
+    elif (
+        attribute.HasField("t")
+        or attribute.HasField("sparse_tensor")
+        or attribute.name in ("value_floats", "value_ints")
+    ):
+        yield name, attribute

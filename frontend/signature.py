@@ -1,0 +1,111 @@
+"""Turns a graph's declared inputs into types, with a symbol for each size that may vary."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from onnx import TensorShapeProto, ValueInfoProto
+
+from ..dialects.sym.size import Size, symbol
+from ..dialects.sym.types import TensorType
+from ..errors import InputError, ModelError
+from .tensors import element_type
+
+Dims = Mapping[str, int]
+Shapes = Mapping[str, Sequence[int]]
+
+# Words of the size syntax, and the names that passes give to their own symbols.
+_RESERVED = re.compile(r"min|max|mod|broadcast|inf|nan|true|false|[a-z]\d+")
+
+
+class InputTypes:
+    """Applies the user's `dims` and `shapes`. Axes with the same `dim_param` share a symbol."""
+
+    def __init__(self, inputs: Sequence[ValueInfoProto], dims: Dims, shapes: Shapes) -> None:
+        names = [value.name for value in inputs]
+        params = [dim.dim_param for v in inputs for dim in v.type.tensor_type.shape.dim]
+        _require_known("input", shapes, names)
+        _require_known("dimension", dims, list(dict.fromkeys(filter(None, params))))
+        self._fixed = {name: _whole(size, f"dimension '{name}'") for name, size in dims.items()}
+        self._shapes = {name: _whole_shape(shape, name) for name, shape in shapes.items()}
+        self._symbols: dict[str, str] = {}
+        self._taken: set[str] = set()
+        for value in inputs:
+            self._fix_sizes(value)
+
+    def type_of(self, value: ValueInfoProto) -> TensorType:
+        what = f"input '{value.name}'"
+        if not value.type.HasField("tensor_type"):
+            raise ModelError(f"{what} is not a tensor, which is not supported")
+        tensor = value.type.tensor_type
+        dtype = element_type(tensor.elem_type, what)
+        if value.name in self._shapes:
+            return TensorType.of(self._shapes[value.name], dtype)
+        if not tensor.HasField("shape"):
+            raise ModelError(f"{what} has no declared rank; give its shape with --shape or shapes=")
+        axes = enumerate(tensor.shape.dim)
+        return TensorType.of([self._size(dim, f"{value.name}_{n}") for n, dim in axes], dtype)
+
+    def _fix_sizes(self, value: ValueInfoProto) -> None:
+        tensor, shape = value.type.tensor_type, self._shapes.get(value.name)
+        if shape is None or not tensor.HasField("shape"):
+            return
+        declared = [_declared(dim) for dim in tensor.shape.dim]
+        wanted = [
+            self._fixed.get(size, size) if isinstance(size, str) else size for size in declared
+        ]
+        if len(shape) != len(wanted) or any(
+            isinstance(size, int) and size != given
+            for size, given in zip(wanted, shape, strict=True)
+        ):
+            shown = ", ".join("?" if size is None else str(size) for size in wanted)
+            raise InputError(f"shape {list(shape)} does not fit input '{value.name}': [{shown}]")
+        self._fixed |= {s: n for s, n in zip(declared, shape, strict=True) if isinstance(s, str)}
+
+    def _size(self, dim: TensorShapeProto.Dimension, fallback: str) -> Size:
+        size = _declared(dim)
+        if size is None:
+            return symbol(self._new_symbol(fallback))
+        if isinstance(size, int):
+            return size
+        if size in self._fixed:
+            return self._fixed[size]
+        if size not in self._symbols:
+            self._symbols[size] = self._new_symbol(size)
+        return symbol(self._symbols[size])
+
+    def _new_symbol(self, wish: str) -> str:
+        name = re.sub(r"\W+", "_", wish, flags=re.ASCII).strip("_")
+        name = name if name[:1].isalpha() else f"size_{name}"
+        while name in self._taken or _RESERVED.fullmatch(name):
+            name += "_"
+        self._taken.add(name)
+        return name
+
+
+def _declared(dim: TensorShapeProto.Dimension) -> int | str | None:
+    """A fixed size, a shared name, or None for a size that is simply unknown."""
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return dim.dim_value
+    return None if dim.dim_param in ("", "?", "*", "-1", "None") else dim.dim_param
+
+
+def _require_known(kind: str, given: Mapping[str, object], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            listed = ", ".join(f"'{other}'" for other in known) or "none"
+            raise InputError(f"the model has no {kind} named '{name}'; it has {listed}")
+
+
+def _whole(size: object, what: str) -> int:
+    index = getattr(size, "__index__", None)
+    if index is None or index() < 0:
+        raise InputError(f"{what} must be a whole number of at least 0, not {size!r}")
+    return index()
+
+
+def _whole_shape(shape: Sequence[int], name: str) -> tuple[int, ...]:
+    if isinstance(shape, str) or not hasattr(shape, "__iter__"):
+        raise InputError(f"the shape of input '{name}' must be a list of sizes, not {shape!r}")
+    return tuple(_whole(size, f"each size of input '{name}'") for size in shape)

@@ -1,0 +1,103 @@
+"""Reads the tensors of a model, in all the forms that exporters store them."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path, PurePath
+from typing import TypeAlias
+
+import numpy as np
+from onnx import AttributeProto, SparseTensorProto, TensorProto, numpy_helper
+
+from .. import dtypes
+from ..dtypes import DType
+from ..errors import ModelError
+
+TensorSource: TypeAlias = TensorProto | SparseTensorProto | AttributeProto
+
+
+def element_type(code: int, what: str) -> DType:
+    if code in dtypes.BY_ONNX_CODE:
+        return dtypes.BY_ONNX_CODE[code]
+    known = code in TensorProto.DataType.values()
+    name = TensorProto.DataType.Name(code).lower() if known else code
+    raise ModelError(f"{what} has element type {name}, which is not supported")
+
+
+def describe(source: TensorSource, name: str) -> tuple[tuple[int, ...], DType]:
+    """A tensor's shape and element type, without reading its data."""
+    tensor = _unwrap(source)
+    code = (tensor.values if isinstance(tensor, SparseTensorProto) else tensor).data_type
+    if any(size < 0 for size in tensor.dims):
+        raise ModelError(f"tensor '{name}' has a negative size in {list(tensor.dims)}")
+    return tuple(tensor.dims), element_type(code, f"tensor '{name}'")
+
+
+def read_array(source: TensorSource, name: str, folder: Path | None) -> np.ndarray:
+    tensor = _unwrap(source)
+    shape, dtype = describe(tensor, name)
+    try:
+        if isinstance(tensor, SparseTensorProto):
+            dense = np.zeros(shape, dtype.numpy)
+            indices = read_array(tensor.indices, name, folder)
+            at = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)
+            dense.reshape(-1)[at] = read_array(tensor.values, name, folder)
+            return dense
+        if path := external_path(tensor, name, folder):
+            return _read_external(tensor, name, path)
+        return numpy_helper.to_array(tensor)
+    except (ValueError, IndexError, TypeError):
+        raise ModelError(
+            f"the data of tensor '{name}' does not fit its type, {dtype.numpy_name}{list(shape)}"
+        ) from None
+
+
+def external_path(source: TensorSource, name: str, folder: Path | None) -> Path | None:
+    """The file that holds a tensor's data, if that is not the model's own."""
+    tensor = source.t if isinstance(source, AttributeProto) else source
+    if not isinstance(tensor, TensorProto) or tensor.data_location != TensorProto.EXTERNAL:
+        return None
+    location = next((e.value for e in tensor.external_data if e.key == "location"), "")
+    relative = PurePath(location.replace("\\", "/"))
+    where = f"tensor '{name}' is stored in '{location}'"
+    if folder is None:
+        raise ModelError(f"{where}; pass the model's path, so that this file can be found")
+    if relative.is_absolute() or ".." in relative.parts:
+        raise ModelError(f"{where}, which is outside the model's folder")
+    if not (folder / relative).is_file():
+        raise ModelError(f"{where}, which is missing from {folder}")
+    return folder / relative
+
+
+def _read_external(tensor: TensorProto, name: str, path: Path) -> np.ndarray:
+    shape, dtype = describe(tensor, name)
+    offset = int(next((e.value for e in tensor.external_data if e.key == "offset"), 0))
+    length = math.prod(shape) * dtype.bytes
+    available = path.stat().st_size
+    if offset + length > available:
+        raise ModelError(
+            f"{path} is too short: tensor '{name}' ends at byte {offset + length} of {available}"
+        )
+    try:
+        data = np.memmap(path, np.uint8, "r", offset, length) if length else np.empty(0, np.uint8)
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    return np.asarray(data).view(dtype.numpy).reshape(shape)
+
+
+def _unwrap(source: TensorSource) -> TensorProto | SparseTensorProto:
+    if not isinstance(source, AttributeProto):
+        return source
+    if source.HasField("t"):
+        return source.t
+    if source.HasField("sparse_tensor"):
+        return source.sparse_tensor
+    values = {
+        AttributeProto.FLOAT: np.array(source.f, np.float32),
+        AttributeProto.FLOATS: np.array(source.floats, np.float32),
+        AttributeProto.INT: np.array(source.i, np.int64),
+        AttributeProto.INTS: np.array(source.ints, np.int64),
+    }
+    if source.type not in values:
+        return TensorProto(data_type=TensorProto.STRING)
+    return numpy_helper.from_array(values[source.type])

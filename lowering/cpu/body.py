@@ -1,0 +1,211 @@
+"""Emits the ops of a generic's body for one element, or for one vector of elements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntAttr, IntegerType, i64
+from xdsl.dialects.math import FmaOp
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...dialects.lin import ops as lin
+from ...dialects.lin.analysis import factors
+from ...dialects.lin.nests import Nest
+from ...dialects.locations import OpError
+from ...dialects.loop import element_of, lanes_of
+from ...dialects.sym.ops import SizeOp
+from ...dialects.sym.ranges import Ranges
+from ...dialects.sym.size import Size, maximum, substitute, symbols_of
+from ..loop_builder import INDEX, LoopBuilder, Values
+from .generic_info import GenericInfo
+from .lanes import Lanes, load, store, vector_fold
+
+# Inner loops of a reduction are unrolled while that stays under this many ops.
+MAX_UNROLLED_OPS = 128
+
+_COMBINERS: dict[str, tuple[type[Operation] | None, type[Operation] | None]] = {
+    "add": (arith.AddfOp, arith.AddiOp),
+    "mul": (arith.MulfOp, arith.MuliOp),
+    "maximumf": (arith.MaximumfOp, None),
+    "minimumf": (arith.MinimumfOp, None),
+    "maxsi": (None, arith.MaxSIOp),
+    "minsi": (None, arith.MinSIOp),
+    "maxui": (None, arith.MaxUIOp),
+    "minui": (None, arith.MinUIOp),
+    "and": (None, arith.AndIOp),
+    "or": (None, arith.OrIOp),
+}
+
+
+@dataclass(frozen=True)
+class Body:
+    """A place in the generated loops: which indices are bound, and which ops are emitted.
+
+    An index of the generic becomes an expression in the loops of its `Nest`, and those become
+    expressions of the builder. Going into a loop makes a new `Body`.
+    """
+
+    b: LoopBuilder
+    info: GenericInfo
+    status: SSAValue | None
+    values: dict[SSAValue, SSAValue]
+    ranges: Ranges
+    reshaped: Mapping[str, Size] = field(default_factory=dict)
+    bound: dict[str, Size] = field(default_factory=dict)
+    emitted: set[Operation] = field(default_factory=set)
+    lanes: Lanes | None = None
+
+    def entering(self, nest: Nest) -> Body:
+        reshaped = {**self.reshaped, **nest.indices}
+        return replace(self, reshaped=reshaped, ranges=self.ranges.within(nest.loops))
+
+    def at(self, indices: Mapping[str, Size], lanes: Lanes | None = None) -> Body:
+        return replace(
+            self,
+            values=dict(self.values),
+            bound={**self.bound, **indices},
+            emitted=set(self.emitted),
+            lanes=lanes or self.lanes,
+        )
+
+    def resolve(self, size: Size) -> Size:
+        reshaped = self.ranges.simplify(substitute(size, self.reshaped))
+        return self.b.ranges.simplify(substitute(reshaped, self.bound))
+
+    def emit(self, ops: Iterable[Operation]) -> None:
+        """Emit those of the ops that are not emitted yet."""
+        for op in ops:
+            if op not in self.emitted:
+                self.emitted.add(op)
+                if (value := _EMITTERS.get(type(op), Body._arithmetic)(self, op)) is not None:
+                    self.values[op.results[0]] = value
+
+    def emit_ready(self) -> None:
+        """Emit all that does not vary along the loops that are still to come."""
+        ops = list(self.info.generic.body.ops)[:-1]
+        self.emit(
+            op for op in ops if op not in self.emitted and self._loops_of(op) <= self.bound.keys()
+        )
+
+    def _loops_of(self, op: Operation) -> frozenset[str]:
+        return symbols_of(*(self.reshaped[name] for name in self.info.dependencies.of(op)))
+
+    def _arithmetic(self, op: Operation) -> SSAValue | None:
+        if isinstance(op, lin.YieldOp):
+            return None
+        if op.dialect_name() not in ("arith", "math"):
+            hint = "run approximate-math and expand-narrow-types first"
+            raise OpError(op, f"cannot schedule '{op.name}'; {hint}")
+        operands, type = [self.values[operand] for operand in op.operands], op.results[0].type
+        return self.b.apply(op.__class__, *operands, element=type, properties=op.properties)
+
+    def _size(self, op: SizeOp) -> SSAValue:
+        return self.b.apply(arith.IndexCastOp, self.b.size(self.resolve(op.size)), element=i64)
+
+    def _index(self, op: lin.IndexOp) -> None:
+        b, (name, extent) = self.b, op.loop
+        extent = self.resolve(extent)
+        value = b.apply(arith.IndexCastOp, self.values[op.value], element=INDEX)
+        below = b.apply(arith.MinSIOp, value, b.size(maximum(extent - 1, 0)))
+        self.bound[name] = b.bind(b.apply(arith.MaxSIOp, below, b.size(0)), extent)
+
+    def _read(self, op: lin.ReadOp) -> SSAValue:
+        b, memory = self.b, self.values[op.source]
+        tests = [
+            b.compare("ult", *map(self.resolve, axis)) for axis in self.info.bounds_to_test(op)
+        ]
+        valid = reduce(lambda x, y: b.apply(arith.AndIOp, x, y), tests) if tests else None
+        padding = self.values[op.operands[1]] if tests else None
+        return load(b, memory, self.resolve(self.info.address(op)), self.lanes, valid, padding)
+
+    def _write(self, op: lin.WriteOp) -> None:
+        at = self.resolve(self.info.address(op))
+        store(self.b, self.values[op.value], self.values[op.source], at, self.lanes)
+
+    def _assert(self, op: lin.AssertOp) -> None:
+        b, holds = self.b, self.values[op.condition]
+        assert self.status is not None
+        if not isinstance(op.message, IntAttr):
+            raise OpError(op, "inside a kernel, the message of an assertion is a number")
+        if lanes_of(holds.type):
+            holds = b.reduce_lanes(
+                "and", self._where_active(holds, b.constant(1, op.condition.type))
+            )
+        failed = b.constant(op.message.data + 1, i64)
+        b.store(b.apply(arith.SelectOp, holds, b.load(self.status, 0), failed), self.status, 0)
+
+    def _where_active(self, value: SSAValue, otherwise: SSAValue) -> SSAValue:
+        mask = self.lanes and self.lanes.mask
+        return self.b.apply(arith.SelectOp, mask, value, otherwise) if mask else value
+
+    def _reduce(self, op: lin.ReduceOp) -> SSAValue:
+        """Runs in the lanes of the loop around it if it varies along them, else in its own."""
+        b, nest = self.b, self.info.nest(op)
+        varies = any(b.is_vector(self.bound[name]) for name in self._loops_of(op))
+        along = None if varies else self.info.vector_loop(op)
+        loops = sorted(nest.loops, key=lambda loop: loop[0] == along)
+        count = self.info.lanes_for(loops[-1][1]) if along else None
+        start = b.constant(_identity(op.kind.data, op.result.type), op.result.type)
+        start = b.splat(start, self.lanes.count if varies and self.lanes else count)
+
+        def run(body: Body, depth: int, total: SSAValue) -> Values:
+            if depth == len(loops):
+                return [body._accumulate(op, total)]
+            name, extent = loops[depth][0], body.resolve(loops[depth][1])
+            if name == along and count:
+
+                def masked(index: Size, lanes: Lanes, totals: Values) -> Values:
+                    inner = body.at({name: index}, lanes)
+                    return [inner._where_active(inner._accumulate(op, totals[0]), totals[0])]
+
+                return vector_fold(b, extent, count, [total], masked)
+            if not along and self._is_short(op, loops[depth:]) and isinstance(extent, int):
+                for index in range(extent):
+                    [total] = run(body.at({name: index}), depth + 1, total)
+                return [total]
+            return b.fold(extent, [total], lambda i, t: run(body.at({name: i}), depth + 1, t[0]))
+
+        [total] = run(self.entering(nest).at({}), 0, start)
+        return b.reduce_lanes(op.kind.data, total) if along else total
+
+    def _is_short(self, op: lin.ReduceOp, loops: Iterable[lin.Loop]) -> bool:
+        work = sum(map(self.info.work, op.body.ops))
+        for _, extent in loops:
+            work *= extent
+        return isinstance(work, int) and work <= MAX_UNROLLED_OPS
+
+    def _accumulate(self, op: lin.ReduceOp, total: SSAValue) -> SSAValue:
+        pair = factors(op)
+        if pair and op.yielded.has_one_use() and op.is_ancestor(op.yielded.owner):
+            self.emit(inner for inner in op.body.ops if inner is not op.yielded.owner)
+            return multiply_add(self.b, self.values[pair[0]], self.values[pair[1]], total)
+        self.emit(op.body.ops)
+        combiner = _COMBINERS[op.kind.data][isinstance(op.result.type, IntegerType)]
+        assert combiner is not None
+        return self.b.apply(combiner, total, self.values[op.yielded])
+
+
+def multiply_add(b: LoopBuilder, left: SSAValue, right: SSAValue, total: SSAValue) -> SSAValue:
+    if isinstance(element_of(total.type), IntegerType):
+        return b.apply(arith.AddiOp, total, b.apply(arith.MuliOp, left, right))
+    return b.apply(FmaOp, left, right, total)
+
+
+def _identity(kind: str, type: Attribute) -> float:
+    half = 1 << (type.bitwidth - 1) if isinstance(type, IntegerType) else 0
+    others = {"mul": 1, "maximumf": -math.inf, "minimumf": math.inf, "and": -1, "minui": -1}
+    return {**others, "maxsi": -half, "minsi": half - 1}.get(kind, 0)
+
+
+_EMITTERS: dict[type[Operation], Callable[..., SSAValue | None]] = {
+    SizeOp: Body._size,
+    lin.IndexOp: Body._index,
+    lin.ReadOp: Body._read,
+    lin.WriteOp: Body._write,
+    lin.AssertOp: Body._assert,
+    lin.ReduceOp: Body._reduce,
+}

@@ -1,0 +1,215 @@
+"""The register-tiled schedule, for every contraction that `pack-operands` has marked.
+
+The rows are all parallel loops that the packed factor does not vary along, flattened: the pixels
+of a convolution, or the tokens of a batch. A task is one block of rows and one panel.
+
+    for tile in block:                      # heights differ by at most one, so no tile is thin
+        acc[row][vector] = 0
+        for k, the innermost loop unrolled:
+            prefetch this tile's share of the next panel
+            acc[row][vector] += broadcast(streamed[row, k]) * panel[k, vector]
+        for row, vector: the rest of the body, on acc
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import loop
+from ...dialects.lin.analysis import factors, reductions
+from ...dialects.lin.ops import IndexOp, ReadOp, ReduceOp
+from ...dialects.sym.indexing import delinearize
+from ...dialects.sym.ops import mentioned_symbols
+from ...dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, product
+from ...dialects.sym.types import shaped_type
+from ...passes.tiling import tile_rows
+from ...target import Target
+from ..loop_builder import Values
+from .body import Body, multiply_add
+from .generic_info import GenericInfo
+from .lanes import Lanes, vector_fold
+
+MAX_BLOCK_TILES = 32
+MAX_UNROLLED_STEPS = 8
+MAX_UNROLLED_EPILOGUE_OPS = 64
+# The first tiles of a block share the prefetching of the next panel.
+PREFETCHING_TILES = 8
+
+
+def marked_contraction(info: GenericInfo) -> ReduceOp | None:
+    found = reductions(info.generic)
+    if len(found) != 1 or found[0].panel is None or (pair := factors(found[0])) is None:
+        return None
+    return found[0] if isinstance(pair[1].owner, ReadOp) else None
+
+
+class TileSchedule:
+    def __init__(self, info: GenericInfo, reduce: ReduceOp, target: Target) -> None:
+        pair, generic = factors(reduce), info.generic
+        assert pair and reduce.panel and isinstance(pair[1].owner, ReadOp)
+        self._info, self._reduce, self._target = info, reduce, target
+        self._streamed, self._packed = pair[0], pair[1].owner
+        self._name, self._width = str(reduce.panel.data[0]), estimate(reduce.panel.data[1])
+        self._bytes = shaped_type(self._packed.source).dtype.bytes
+        self._lanes = min(self._width, target.vector_bytes // self._bytes)
+        self._vectors = self._width // self._lanes
+        self._depth = product(extent for _, extent in reduce.loops)
+
+        others = [loop for loop in generic.loops if loop[0] != self._name]
+        self._batch = {n: extent for n, extent in others if n in info.dependencies.of(self._packed)}
+        self._rows = {name: extent for name, extent in others if name not in self._batch}
+        self._columns = dict(generic.loops)[self._name]
+        self._height = tile_rows(target, self._vectors)
+        self._row_count = product(self._rows.values())
+        self._tiles = ceil_div(self._row_count, self._height)
+        self._blocks = ceil_div(self._tiles, self._tiles_per_block())
+        self._grid = (*self._batch.values(), self._blocks, ceil_div(self._columns, self._width))
+        self.tasks = product(self._grid)
+
+    def _tiles_per_block(self) -> int:
+        """As many as keep the streamed factor in L2, next to two panels."""
+        read = self._streamed.owner
+        rows, depth = max(estimate(self._row_count), 1), estimate(self._depth)
+        if isinstance(read, ReadOp):  # the windows of a convolution overlap
+            depth = min(depth, estimate(shaped_type(read.source).count) // rows)
+        tile_bytes = max(depth, 1) * self._bytes * self._height
+        return min(max(self._target.l2_bytes // 3 // tile_bytes, 4), MAX_BLOCK_TILES)
+
+    def emit(self, body: Body, task: Size) -> None:
+        b = body.b
+        position = zip(delinearize(task, self._grid), self._grid, strict=True)
+        *batch, block, panel = (b.let(index, extent) for index, extent in position)
+        body = body.at(dict(zip(self._batch, batch, strict=True)))
+        tiles, blocks = b.let(self._tiles), b.let(self._blocks)
+        least, taller = b.let(self._row_count // tiles), b.let(self._row_count % tiles)
+        first = b.let(block * tiles // blocks)
+        sums = b.stack(self._reduce.result.type, self._height * self._width)
+
+        def tile(number: Size) -> None:
+            index = first + number
+            start = b.let(index * least + minimum(index, taller))
+            height = b.let(least + minimum(1, maximum(taller - index, 0)))
+            multiply = partial(self._multiply, body, panel, number, start, sums)
+            heights = self._heights()
+            if len(heights) == 1:
+                multiply(heights[0], heights[0])
+            else:
+                for most, fewer in zip(heights, [*heights[1:], 0], strict=True):
+                    exact = most - fewer == 1 or isinstance(self._row_count, int)
+                    with b.when(b.compare("ult", height - fewer - 1, most - fewer)):
+                        multiply(most, most if exact else height)
+            b.repeat(height, lambda row: self._finish(body, panel, start, row, sums))
+
+        b.repeat((block + 1) * tiles // blocks - first, tile)
+
+    def _heights(self) -> list[int]:
+        """The heights to make code for. A tile in between repeats its last row."""
+        if isinstance(self._row_count, int) and isinstance(self._tiles, int):
+            least, taller = divmod(self._row_count, max(self._tiles, 1))
+            return [least + 1, least] if taller else [max(least, 1)]
+        return sorted({self._height, self._height - 1, 1}, reverse=True)
+
+    def _row(self, number: Size) -> Mapping[str, Size]:
+        return dict(zip(self._rows, delinearize(number, list(self._rows.values())), strict=True))
+
+    def _multiply(
+        self,
+        body: Body,
+        panel: Size,
+        tile: Size,
+        start: Size,
+        sums: SSAValue,
+        height: int,
+        used: Size,
+    ) -> None:
+        b, nest = body.b, self._info.nest(self._reduce)
+        column, lanes = panel * self._width, Lanes.first(b, self._lanes, self._lanes)
+        rows = [self._row(start + (minimum(row, used - 1))) for row in range(height)]
+        streamed_ops = _ops_behind(self._streamed, self._info)
+        *outer, (inner, extent) = nest.loops or (("", 1),)
+        unroll = _unroll_factor(extent)
+
+        def step(body: Body, totals: Values) -> Values:
+            vectors: Values = []
+            for number in range(self._vectors):
+                at = body.at({self._name: column + number * self._lanes + lanes.index}, lanes)
+                at.emit([self._packed])
+                vectors.append(at.values[self._packed.result])
+            updated: Values = []
+            for row in rows:
+                at = body.at({**row, self._name: column})
+                at.emit(streamed_ops)
+                for vector in vectors:
+                    updated.append(
+                        multiply_add(b, at.values[self._streamed], vector, totals[len(updated)])
+                    )
+            return updated
+
+        def run(body: Body, depth: int, totals: Values) -> Values:
+            if depth < len(outer):
+                name, count = outer[depth]
+                return b.fold(count, totals, lambda i, t: run(body.at({name: i}), depth + 1, t))
+
+            def steps(index: Size, totals: Values) -> Values:
+                self._prefetch(body.at({inner: index * unroll, self._name: column}), tile, unroll)
+                for offset in range(unroll):
+                    totals = step(body.at({inner: index * unroll + offset}), totals)
+                return totals
+
+            return b.fold(extent // unroll, totals, steps)
+
+        zeros = [b.zero(self._reduce.result.type, self._lanes)] * (height * self._vectors)
+        for number, total in enumerate(run(body.entering(nest), 0, zeros)):
+            b.store(total, sums, number * self._lanes)
+
+    def _prefetch(self, body: Body, tile: Size, steps: int) -> None:
+        """For the lines that these steps read, ask for a share of those one panel further on."""
+        tiles = estimate(self._tiles) // max(estimate(self._blocks), 1)
+        if self._row_count == 1:
+            return
+        line = self._target.cache_line // self._bytes
+        lines = -(-steps * self._width // line)
+        share = -(-lines // min(max(tiles, 1), PREFETCHING_TILES))
+        here = body.resolve(self._info.address(self._packed))
+        first = here + self._depth * self._width + minimum(tile * share, lines - share) * line
+        for number in range(share):
+            operands = [body.values[self._packed.source], body.b.size(first + number * line)]
+            body.b.add(loop.PrefetchOp.create(operands=operands))
+
+    def _finish(self, body: Body, panel: Size, start: Size, row: Size, sums: SSAValue) -> None:
+        b, column, ops = body.b, panel * self._width, self._info.generic.body.ops
+        indices = self._row(start + row)
+
+        def vector(index: Size, lanes: Lanes, _: Values) -> Values:
+            at = body.at({**indices, self._name: column + index}, lanes)
+            first = row * self._width + index - lanes.index
+            at.values[self._reduce.result] = b.load(sums, first, lanes.count)
+            at.emit(op for op in ops if op is not self._reduce)
+            return []
+
+        extent = self._width
+        if self._columns % self._width != 0:
+            extent = b.let(minimum(self._columns - column, self._width))
+        unroll, whole = len(ops) <= MAX_UNROLLED_EPILOGUE_OPS, self._columns % self._lanes == 0
+        vector_fold(b, extent, self._lanes, (), vector, unroll=unroll, whole=whole)
+
+
+def _unroll_factor(extent: Size) -> int:
+    if isinstance(extent, int) and 0 < extent <= MAX_UNROLLED_STEPS:
+        return extent
+    return next(factor for factor in (4, 3, 2, 1) if extent % factor == 0)
+
+
+def _ops_behind(value: SSAValue, info: GenericInfo) -> list[Operation]:
+    """The ops that a value is computed by, in order."""
+    needed: list[Operation] = []
+    values, symbols = {value}, set[str]()
+    for op in reversed(list(info.generic.body.walk())):
+        if op.loop[0] in symbols if isinstance(op, IndexOp) else not values.isdisjoint(op.results):
+            needed.append(op)
+            values.update(op.operands)
+            symbols |= mentioned_symbols(op)
+    return needed[::-1]

@@ -1,0 +1,110 @@
+"""The general schedule: any generic, with one loop in vectors and the outer ones as tasks.
+
+for row in this task's share of the outer loops, flattened:
+    reductions that vary only along those, each in vectors of its own
+    for each inner loop, one of them in vectors and a masked tail:
+        the rest of the body
+"""
+
+from __future__ import annotations
+
+from ...dialects.lin.analysis import reductions
+from ...dialects.lin.ops import Loops, WriteOp
+from ...dialects.sym.indexing import delinearize
+from ...dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, product
+from ..loop_builder import Values
+from .body import Body
+from .generic_info import GenericInfo
+from .lanes import Lanes, vector_fold
+
+# Operations in a task: a few microseconds, which is long against claiming it.
+TASK_WORK = 16384
+
+
+class VectorSchedule:
+    def __init__(self, info: GenericInfo) -> None:
+        self._info, generic = info, info.generic
+        self._nest, self._along = info.nest(generic), info.vector_loop(generic)
+        self._shared = [info.varies_with(self._nest, op) for op in reductions(generic)]
+        loops = self._order_loops()
+        self._lanes = info.lanes_for(dict(loops)[self._along]) if self._along else 1
+        count = 0
+        while self._can_divide(loops[count:]) and loops[count][0] != self._along:
+            count += 1
+        self._outer, self._inner = loops[:count], loops[count:]
+
+        # A long vector loop is cut into pieces, which count as one more outer loop.
+        self._piece: int | None = None
+        pieces, work = 1, self._work(self._inner)
+        if self._can_divide(self._inner):
+            (_, extent), *rest = self._inner
+            vectors = max(1, TASK_WORK // max(1, estimate(self._work(tuple(rest)))))
+            self._piece = vectors * self._lanes
+            pieces, work = ceil_div(extent, self._piece), minimum(work, TASK_WORK)
+        self._rows = (*(extent for _, extent in self._outer), pieces)
+        self._rows_per_task = maximum(TASK_WORK // maximum(work, 1), 1)
+        self.tasks = ceil_div(product(self._rows), self._rows_per_task)
+
+    def emit(self, body: Body, task: Size) -> None:
+        b, body = body.b, body.entering(self._nest)
+        share = b.let(self._rows_per_task)
+        first = b.let(task * share)
+        body.emit_ready()
+
+        def row(number: Size) -> None:
+            position = delinearize(first + number, self._rows)
+            *indices, piece = (b.let(*index) for index in zip(position, self._rows, strict=True))
+            names = (name for name, _ in self._outer)
+            self._emit_loops(body.at(dict(zip(names, indices, strict=True))), self._inner, piece)
+
+        b.repeat(
+            b.ranges.simplify(minimum(share, product(self._rows) - first)) if share != 1 else 1, row
+        )
+
+    def _emit_loops(self, body: Body, loops: Loops, piece: Size) -> None:
+        if not loops:
+            body.emit(self._info.generic.body.ops)
+            return
+        body.emit_ready()
+        b, (name, extent), rest = body.b, loops[0], loops[1:]
+        if name != self._along:
+            b.repeat(extent, lambda index: self._emit_loops(body.at({name: index}), rest, piece))
+            return
+        start, whole = 0, extent % self._lanes == 0
+        if self._piece:
+            start = piece * self._piece
+            extent = b.let(minimum(extent - start, self._piece))
+
+        def vector(index: Size, lanes: Lanes, _: Values) -> Values:
+            self._emit_loops(body.at({name: start + index}, lanes), rest, piece)
+            return []
+
+        vector_fold(b, extent, self._lanes, (), vector, whole=whole)
+
+    def _order_loops(self) -> Loops:
+        """Loops that reductions vary along come first, so that no reduction is repeated."""
+        write = self._info.generic.body.last_op
+        assert isinstance(write, WriteOp)
+        loops = self._nest.ordered_by(self._info.address_in(self._nest, write)).loops
+
+        def rank(name: str) -> tuple[int, bool]:
+            return sum(name not in varying for varying in self._shared), name == self._along
+
+        return tuple(sorted(loops, key=lambda loop: rank(loop[0])))
+
+    def _can_divide(self, loops: Loops) -> bool:
+        """Whether the first of these loops is worth sharing among tasks."""
+        if not loops or any(loops[0][0] not in varying for varying in self._shared if varying):
+            return False
+        return not isinstance(loops[0][1], int) or estimate(self._work(loops)) > TASK_WORK
+
+    def _work(self, loops: Loops) -> Size:
+        """The operations in one run of these loops."""
+        total: Size = 0
+        for op in self._info.generic.body.ops:
+            varying = self._info.varies_with(self._nest, op)
+            lanes = {self._along: self._lanes}
+            trips = product(ceil_div(e, lanes.get(name, 1)) for name, e in loops if name in varying)
+            work = self._info.work(op)
+            total += trips * (work if self._along in varying else ceil_div(work, self._info.lanes))
+        return total

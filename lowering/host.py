@@ -1,0 +1,169 @@
+"""Lowers host functions to arithmetic on sizes and calls of the runtime.
+
+Needs scheduled kernels, for their task counts. A function then takes the memory of each input and
+the value of each symbol, and returns the memory of each output followed by its sizes. The
+attribute `signature` keeps the types that it had.
+
+    kern.launch @k [n] reads(%x) writes(%y)     ->     %tasks = arith.divui ...
+                                                       host.launch @k tasks %tasks (%x, %y, %n)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import singledispatchmethod
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IntAttr, ModuleOp, i8
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from ..dialects import host, kern
+from ..dialects.kern import BufferType, KernelOp, buffer_type
+from ..dialects.locations import OpError
+from ..dialects.module import SIGNATURE_KEY, argument_symbols, functions, kernels, new_function
+from ..dialects.rewriting import erase, insert_before
+from ..dialects.sym import ops as sym
+from ..dialects.sym.size import Size, ceil_div, estimate, substitute, symbol_name
+from ..dialects.sym.types import storage_type
+from ..passes.base import Pass
+from .loop_builder import INDEX, LoopBuilder, memory_of
+
+SLOT_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class LowerHost(Pass):
+    """Lower host functions to size arithmetic and calls of the runtime."""
+
+    name = "lower-host"
+
+    def run(self, module: ModuleOp) -> None:
+        by_name = {kernel.sym_name.data: kernel for kernel in kernels(module)}
+        for function in functions(module):
+            if SIGNATURE_KEY not in function.attributes:
+                insert_before(function, _Lowering(function, by_name).run())
+                erase(function)
+
+
+def _memory(value: SSAValue) -> Attribute:
+    return memory_of(storage_type(buffer_type(value).dtype))
+
+
+class _Lowering:
+    def __init__(self, function: func.FuncOp, kernels: Mapping[str, KernelOp]) -> None:
+        self._function, self._kernels = function, kernels
+        for type in (*function.function_type.inputs, *function.function_type.outputs):
+            if not isinstance(type, BufferType) or not type.data.is_dense:
+                raise OpError(
+                    function, f"expected row-major buffers, not {type}; run bufferize first"
+                )
+        for size in (size for argument in function.args for size in buffer_type(argument).shape):
+            if not isinstance(size, int) and not symbol_name(size):
+                raise OpError(function, f"the size of an input is a number or a symbol, not {size}")
+        symbols = argument_symbols(function.function_type.inputs)
+        self._block = Block(arg_types=[*map(_memory, function.args), *[INDEX] * len(symbols)])
+        self._b = LoopBuilder(self._block)
+        self._values: dict[SSAValue, SSAValue] = dict(
+            zip(function.args, self._block.args, strict=False)
+        )
+        self._slots: dict[SSAValue, tuple[SSAValue, Size]] = {}
+        for old, new in self._values.items():
+            new.name_hint = old.name_hint
+        for name, value in zip(symbols, self._block.args[len(function.args) :], strict=True):
+            self._b.define(name, value)
+
+    def run(self) -> func.FuncOp:
+        *ops, terminator = self._function.body.ops
+        for op in ops:
+            self._lower(op)
+        results: list[SSAValue] = []
+        for position, value in enumerate(terminator.operands):
+            if not isinstance(value.owner, kern.AllocOp) or value in terminator.operands[:position]:
+                raise OpError(terminator, "each result must be a kern.alloc of its own")
+            results += [self._values[value], *map(self._b.size, buffer_type(value).shape)]
+        function = new_function(self._function.sym_name.data, self._block, results)
+        function.attributes = {
+            **self._function.attributes,
+            SIGNATURE_KEY: self._function.function_type,
+        }
+        return function
+
+    def _replace(self, old: Operation, new: Operation) -> None:
+        self._b.add(new).location = old.location
+        self._values.update(zip(old.results, new.results, strict=True))
+
+    @singledispatchmethod
+    def _lower(self, op: Operation) -> None:
+        raise OpError(
+            op, f"cannot lower '{op.name}' in a host function; run linalg-to-kernels first"
+        )
+
+    @_lower.register
+    def _(self, op: sym.ConstantOp) -> None:
+        properties = {"value": op.value, "bytes": IntAttr(estimate(buffer_type(op.result).bytes))}
+        self._replace(
+            op, host.ConstantOp.create(properties=properties, result_types=[_memory(op.result)])
+        )
+
+    @_lower.register
+    def _(self, op: sym.CheckOp) -> None:
+        holds = self._b.compare("eq" if op.relation.data == "==" else "sle", *op.sides.data)
+        operands = [holds, *map(self._b.size, op.values.data)]
+        self._replace(
+            op, host.CheckOp.create(operands=operands, properties={"message": op.message})
+        )
+
+    @_lower.register
+    def _(self, op: kern.AllocOp) -> None:
+        size = self._b.size(buffer_type(op.result).bytes)
+        self._replace(
+            op, host.AllocateOp.create(operands=[size], result_types=[_memory(op.result)])
+        )
+
+    @_lower.register
+    def _(self, op: kern.ReleaseOp) -> None:
+        self._replace(op, host.ReleaseOp.create(operands=[self._values[op.buffer]]))
+
+    @_lower.register
+    def _(self, op: kern.ArenaOp) -> None:
+        offsets: list[Size] = [0]
+        for size in op.sizes.data:
+            offsets.append(
+                self._b.let(offsets[-1] + ceil_div(size, SLOT_ALIGNMENT) * SLOT_ALIGNMENT)
+            )
+        arena = host.ArenaOp.create(
+            operands=[self._b.size(offsets[-1])], result_types=[memory_of(i8)]
+        )
+        self._b.add(arena)
+        self._slots.update(
+            (slot, (arena.result, at)) for slot, at in zip(op.slots, offsets, strict=False)
+        )
+
+    @_lower.register
+    def _(self, op: kern.SlotOp) -> None:
+        self._offset(op.result, *self._slots[op.slot])
+
+    @_lower.register
+    def _(self, op: kern.ViewOp) -> None:
+        offset = op.offset.data[0] * buffer_type(op.result).dtype.bytes
+        self._offset(op.result, self._values[op.source], offset)
+
+    def _offset(self, result: SSAValue, base: SSAValue, offset: Size) -> None:
+        if offset != 0 or base.type != _memory(result):
+            operands = [base, self._b.size(offset)]
+            base = self._b.add(
+                host.OffsetOp.create(operands=operands, result_types=[_memory(result)])
+            ).results[0]
+        self._values[result] = base
+
+    @_lower.register
+    def _(self, op: kern.LaunchOp) -> None:
+        kernel = self._kernels[op.kernel.data]
+        if kernel.tasks is None:
+            raise OpError(op, f"@{op.kernel.data} has no task count; run schedule-kernels first")
+        tasks = self._b.size(substitute(kernel.tasks.data[0], kernel.sizes_for(op.sizes.data)))
+        arguments = [*(self._values[v] for v in op.operands), *map(self._b.size, op.sizes.data)]
+        self._replace(
+            op, host.LaunchOp.of(op.kernel.data, tasks, arguments, [e.data for e in op.errors])
+        )

@@ -1,0 +1,1 @@
+"""From generics on tensors to a host function that launches kernels on buffers."""

@@ -1,0 +1,124 @@
+"""Gives every tensor memory. The parts of a concat and the source of a reshape become views.
+
+Needs the linalg level. Leaves generics that write to buffers. A part that cannot be written in
+place, and a result that is an input, a weight or returned twice, is copied.
+
+    %a = lin.generic [i0 < 2] ...                  %y = kern.alloc : !kern.buffer<[5], f32>
+    %b = lin.generic [i0 < 3] ...           ->     %a = kern.view %y from 0 : !kern.buffer<[2], f32>
+    %y = lin.concat(%a, %b) axis 0                 lin.generic [i0 < 2] { ... lin.write %v, %a[i0] }
+                                                   %b = kern.view %y from 2 : !kern.buffer<[3], f32>
+                                                   lin.generic [i0 < 3] { ... lin.write %v, %b[i0] }
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...dialects.kern import AllocOp, BufferInfo, BufferType, ViewOp
+from ...dialects.lin.layouts import copy_of
+from ...dialects.lin.ops import ConcatOp, GenericOp, WriteOp
+from ...dialects.locations import locate, nodes_of
+from ...dialects.rewriting import erase, insert_after, insert_before, remove_dead_ops, retype
+from ...dialects.sym.ops import ConstantOp
+from ...dialects.sym.size import substitute
+from ...dialects.sym.types import Layout, TensorType, tensor_type
+from ...passes.base import FunctionPass
+from ...target import Target
+from .placement import Place, Placement
+
+
+@dataclass(frozen=True)
+class Bufferize(FunctionPass):
+    """Replace tensors with buffers, and concats and reshapes with views."""
+
+    name = "bufferize"
+
+    def rewrite(self, block: Block, target: Target) -> None:
+        terminator = block.last_op
+        assert terminator is not None
+        types = [*block.arg_types, *(type for op in block.ops for type in op.result_types)]
+        if any(isinstance(type, TensorType) for type in types):
+            _copy_borrowed_results(terminator)
+            _Bufferizer(block).run(terminator)
+
+
+def _copy_borrowed_results(terminator: Operation) -> None:
+    """Each result belongs to the caller, so it needs memory of its own."""
+    for position, value in enumerate(terminator.operands):
+        if (
+            not isinstance(value.owner, GenericOp | ConcatOp)
+            or value in terminator.operands[:position]
+        ):
+            copy = insert_before(terminator, copy_of(value, tensor_type(value)))
+            terminator.operands[position] = copy.results[0]
+
+
+def _storage(type: TensorType) -> BufferType:
+    return BufferType.dense(type.layout.stored_shape(type.shape), type.dtype)
+
+
+class _Bufferizer:
+    def __init__(self, block: Block) -> None:
+        self._block, self._placement = block, Placement(block)
+        self._memory: dict[SSAValue, SSAValue] = {}
+
+    def run(self, terminator: Operation) -> None:
+        """Makes all buffers first, as placement looks at tensors, and then swaps them in."""
+        buffers: dict[SSAValue, SSAValue] = {}
+        writers: list[tuple[GenericOp, SSAValue]] = []
+        for op in list(self._block.ops):
+            if not isinstance(op, ConstantOp | GenericOp | ConcatOp):
+                continue
+            result = op.results[0]
+            if isinstance(op, ConstantOp):
+                self._memory[result] = insert_before(
+                    op, ConstantOp.of(op.value, _storage(tensor_type(result)))
+                ).results[0]
+            buffers[result] = self._view(self._placement.place_of(result), tensor_type(result), op)
+            if isinstance(op, ConcatOp):
+                writers += self._copy_parts(op)
+            elif isinstance(op, GenericOp) and not self._placement.is_in_place(op):
+                writers.append((op, buffers[result]))
+        terminator.operands = [self._memory[value] for value in terminator.operands]
+        for generic, buffer in writers:
+            _write_to(generic, buffer)
+        for tensor, buffer in buffers.items():
+            tensor.replace_all_uses_with(buffer)
+        for argument in self._block.args:
+            retype(argument, _storage(tensor_type(argument)))
+        remove_dead_ops(self._block)
+
+    def _copy_parts(self, concat: ConcatOp) -> list[tuple[GenericOp, SSAValue]]:
+        copies: list[tuple[GenericOp, SSAValue]] = []
+        for position, part in enumerate(concat.parts):
+            place = self._placement.place_of_part(concat, position)
+            if self._placement.place_of(part) != place:
+                type = tensor_type(part).with_layout(Layout(halo=tensor_type(concat.result).halo))
+                buffer, copy = self._view(place, type, concat), copy_of(part, type)
+                insert_before(concat, copy).location = concat.location
+                copies.append((copy, buffer))
+        return copies
+
+    def _view(self, place: Place, type: TensorType, user: Operation) -> SSAValue:
+        if place.owner not in self._memory:
+            alloc = AllocOp.create(result_types=[_storage(tensor_type(place.owner))])
+            alloc.location = locate(nodes_of(user)[-1:])
+            self._memory[place.owner] = insert_before(user, alloc).results[0]
+        memory = self._memory[place.owner]
+        offset = substitute(place.address, {f"d{axis}": 0 for axis in range(len(type.shape))})
+        view = BufferType(BufferInfo(type.shape, type.dtype, place.address - offset, type.halo))
+        if (offset, view) == (0, memory.type):
+            return memory
+        return insert_before(user, ViewOp.of(memory, offset, view)).results[0]
+
+
+def _write_to(generic: GenericOp, buffer: SSAValue) -> None:
+    """Move the body into a generic that writes each element. The old one is left dead."""
+    value, terminator = generic.yielded, generic.body.last_op
+    assert terminator is not None
+    erase(terminator)
+    generic.body.add_op(WriteOp.of(value, buffer, generic.indices))
+    writer = GenericOp.of(generic.loops, generic.region.detach_block(0), None)
+    insert_after(generic, writer).location = generic.location

@@ -1,0 +1,105 @@
+"""Decides which tensors are written straight into the memory of others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.ir import Block, SSAValue
+
+from ...dialects.kern import axis_indices
+from ...dialects.lin.analysis import is_view
+from ...dialects.lin.ops import ConcatOp, GenericOp, ReadOp
+from ...dialects.sym.indexing import linearize, reshape_indices
+from ...dialects.sym.ranges import Ranges, count_divisions
+from ...dialects.sym.size import Shape, Size, substitute
+from ...dialects.sym.types import Layout, TensorType, tensor_type
+
+
+@dataclass(frozen=True)
+class Place:
+    """The memory of the tensor `owner`, and where in it the element `[d0, d1, ...]` lies."""
+
+    owner: SSAValue
+    address: Size
+
+    def seen_through(self, indices: Shape, type: TensorType) -> Place:
+        """The place of a tensor of `type`, whose elements are ours at `indices`."""
+        address = substitute(self.address, {f"d{axis}": i for axis, i in enumerate(indices)})
+        ranges = Ranges((f"d{axis}", size) for axis, size in enumerate(type.shape))
+        return Place(self.owner, ranges.simplify(address))
+
+
+class Placement:
+    """Goes from the results back to their sources, so that nested views end in one buffer."""
+
+    def __init__(self, block: Block) -> None:
+        self._places: dict[SSAValue, Place] = {}
+        assert block.last_op is not None
+        for result in block.last_op.operands:
+            self.place_of(result)
+        for op in reversed(block.ops):
+            if isinstance(op, ConcatOp):
+                for position, part in enumerate(op.parts):
+                    if _fits_into(op, position):
+                        self._propose(part, self.place_of_part(op, position))
+            elif isinstance(op, GenericOp) and (source := _reshaped_by(op)):
+                if place := self._place_before_reshape(op, source):
+                    self._propose(source, place)
+
+    def place_of(self, value: SSAValue) -> Place:
+        if value not in self._places:
+            type = tensor_type(value)
+            self._places[value] = Place(value, type.address(axis_indices(type.shape, type.halo)))
+        return self._places[value]
+
+    def place_of_part(self, concat: ConcatOp, position: int) -> Place:
+        type = tensor_type(concat.parts[position])
+        indices = list(axis_indices(type.shape, tensor_type(concat.result).halo))
+        indices[concat.axis] += concat.offsets()[position]
+        return self.place_of(concat.result).seen_through(tuple(indices), type)
+
+    def is_in_place(self, generic: GenericOp) -> bool:
+        """Whether a generic is a reshape that has nothing left to copy."""
+        source = _reshaped_by(generic)
+        return bool(source) and self.place_of(source) == self._place_before_reshape(generic, source)
+
+    def _place_before_reshape(self, generic: GenericOp, source: SSAValue) -> Place | None:
+        type = tensor_type(source)
+        indices = reshape_indices(axis_indices(type.shape), type.shape, generic.type.shape)
+        outer = self.place_of(generic.results[0])
+        place = outer.seen_through(indices, type)
+        return place if count_divisions(place.address) <= count_divisions(outer.address) else None
+
+    def _propose(self, value: SSAValue, place: Place) -> None:
+        if isinstance(value.owner, GenericOp | ConcatOp):
+            self._places.setdefault(value, place)
+
+
+def _fits_into(concat: ConcatOp, position: int) -> bool:
+    """Whether a part would have the layout that its readers and its producer were promised."""
+    whole, part = tensor_type(concat.result), tensor_type(concat.parts[position]).layout
+    if part.halo != whole.halo or not part.block or not whole.layout.block:
+        return part == whole.layout
+    axis, run = whole.layout.block
+    aligned = (
+        axis != concat.axis or run == whole.shape[axis] or concat.offsets()[position] % run == 0
+    )
+    return part.block[0] == axis and aligned
+
+
+def _reshaped_by(generic: GenericOp) -> SSAValue | None:
+    """The tensor that a generic copies without changing the order or the type of its elements."""
+    read = generic.yielded.owner
+    if not isinstance(read, ReadOp) or read.padding is not None or not is_view(generic):
+        return None
+    source, result = tensor_type(read.source), generic.type
+    if (source.layout, result.layout) != (Layout(), Layout()):
+        return None
+    in_order = Ranges(generic.loops).simplify(read.address) == linearize(
+        generic.indices, result.shape
+    )
+    return (
+        read.source
+        if in_order and (source.count, source.dtype) == (result.count, result.dtype)
+        else None
+    )

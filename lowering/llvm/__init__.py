@@ -1,0 +1,1 @@
+"""From the loops level to the text of LLVM IR."""

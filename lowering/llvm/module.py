@@ -1,0 +1,82 @@
+"""Translates kernels and host functions, which take their arguments as arrays of 64-bit words.
+
+    i64 @kernel(ptr %arguments, i64 %task)
+    i64 @stepwell_main(ptr %call, ptr %arguments, ptr %results)
+
+Both return 0 on success.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects.kern import KernelOp
+from ...dialects.locations import OpError
+from ...dialects.loop import ReturnOp
+from ...dialects.module import SIGNATURE_KEY
+from ...runtime.abi import entry_point
+from ...target import Target
+from . import arithmetic, control, memory
+from .host import HostWriter
+from .writer import Writer, global_name, llvm_type
+
+__all__ = ["arithmetic", "control", "emit_llvm", "memory"]
+
+
+def emit_llvm(ops: Iterable[Operation], target: Target) -> str:
+    """One LLVM module that defines these kernels and functions."""
+    definitions: list[str] = []
+    declarations: dict[str, str] = {}
+    defined: set[str] = set()
+    for op in ops:
+        if isinstance(op, KernelOp):
+            writer, text = _kernel(op)
+            defined.add(global_name(op.sym_name.data))
+        elif isinstance(op, FuncOp) and SIGNATURE_KEY in op.attributes:
+            writer, text = _host_function(op)
+        else:
+            raise OpError(op, f"cannot translate this '{op.name}'; run kernels-to-loops first")
+        definitions.append(text)
+        declarations |= writer.globals
+    needed = "\n".join(text for name, text in declarations.items() if name not in defined)
+    return "\n\n".join([f'target triple = "{target.triple}"', *definitions, needed]) + "\n"
+
+
+def _kernel(kernel: KernelOp) -> tuple[Writer, str]:
+    """The body is a function of its own, since only parameters can be marked `noalias`."""
+    if kernel.tasks is None or not isinstance(kernel.body.last_op, ReturnOp):
+        raise OpError(kernel, "cannot translate this kernel; run kernels-to-loops first")
+    name, (*arguments, task) = kernel.sym_name.data, kernel.body.args
+    body, entry, inner = Writer(name), Writer(name), global_name(f"{name}.body")
+    body.names.update((argument, body.fresh()) for argument in kernel.body.args)
+    parameters = body.typed(*kernel.body.args).replace("ptr ", "ptr noalias ")
+    body.ops(kernel.body.ops)
+
+    _unpack(entry, arguments)
+    entry.names[task] = "%task"
+    entry.do(f"ret i64 {entry.let(f'call i64 {inner}({entry.typed(*kernel.body.args)})')}")
+    return body, "\n\n".join(
+        [
+            body.definition(f"internal i64 {inner}({parameters})"),
+            entry.definition(f"i64 {global_name(name)}(ptr %arguments, i64 %task)"),
+        ]
+    )
+
+
+def _host_function(function: FuncOp) -> tuple[Writer, str]:
+    name = entry_point(function.sym_name.data)
+    writer = HostWriter(function, name)
+    _unpack(writer, function.args)
+    writer.ops(function.body.ops)
+    return writer, writer.definition(
+        f"i64 {global_name(name)}(ptr %call, ptr %arguments, ptr %results)"
+    )
+
+
+def _unpack(writer: Writer, arguments: Sequence[SSAValue]) -> None:
+    for position, argument in enumerate(arguments):
+        word = writer.word("%arguments", position)
+        writer.names[argument] = writer.let(f"load {llvm_type(argument.type)}, ptr {word}")

@@ -1,0 +1,249 @@
+"""The tensor builder: the `b` that every definition is given."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+from xdsl.ir import Operation, SSAValue
+
+from ..dialects.lin.body import body
+from ..dialects.lin.functions import Functions
+from ..dialects.lin.ops import ConcatOp
+from ..dialects.lin.primitives import reduction_identity
+from ..dialects.lin.scalars import NotConstant, Operand, Scalar, apply, is_folding, scalar
+from ..dialects.sym import size as sizes
+from ..dialects.sym.constants import MAX_INLINE_ELEMENTS, ConstantValue, ElementsAttr
+from ..dialects.sym.indexing import reshape_indices
+from ..dialects.sym.ops import ConstantOp, escape_message
+from ..dialects.sym.ranges import Ranges
+from ..dialects.sym.size import Size
+from ..dialects.sym.types import TensorType, tensor_type
+from ..dtypes import DType, i64
+from ..errors import ModelError
+from .requirements import Requirements, broadcast_index
+from .tensor import Index, Tensor
+
+
+class Builder(Functions, Requirements):
+    """Makes the tensors of one node. Each method checks its operands and infers its shape."""
+
+    def __init__(self, subject: str = "", output_count: int = 1) -> None:
+        super().__init__(subject)
+        self.output_count = output_count
+        self.built: list[Operation] = []
+
+    def add(self, op: Operation) -> Operation:
+        self.built.append(op)
+        return op
+
+    # Sources
+
+    def wrap(self, value: SSAValue) -> Tensor:
+        """A tensor that is already in the IR."""
+        type, owner = tensor_type(value), value.owner
+        if isinstance(owner, ConstantOp) and isinstance(owner.value, ElementsAttr):
+            return self.from_attribute(owner.value, type)
+        return Tensor(self, type.shape, type.dtype, build=lambda: value)
+
+    def from_attribute(self, value: ConstantValue, type: TensorType) -> Tensor:
+        if isinstance(value, ElementsAttr):
+            return self.constant(value.data.values, type.dtype, type.shape)
+        return Tensor(self, type.shape, type.dtype, build=lambda: ConstantOp.of(value, type))
+
+    def constant(
+        self, values: Sequence[Any], dtype: DType = i64, shape: Sequence[Size] | None = None
+    ) -> Tensor:
+        """A tensor of these numbers or sizes, in row-major order; a vector unless `shape` says."""
+        shape = (len(values),) if shape is None else shape
+        tensor = Tensor(self, shape, dtype)
+        known = (scalar(value, dtype).cast(dtype).known for value in values)
+        tensor.known = tuple(value for value in known if value is not None)
+        return tensor
+
+    def full(self, shape: Sequence[Size], value: Tensor | float, dtype: DType) -> Tensor:
+        if isinstance(value, Tensor):
+            self.require_equal(value.count, 1, "expected one value, but got {}", value.count)
+            return self.map(shape, dtype, lambda *_: value.item())
+        return self.map(shape, dtype, lambda *_: value)
+
+    # The general forms
+
+    def map(self, shape: Sequence[Size], dtype: DType, element: Callable[..., Operand]) -> Tensor:
+        """The tensor whose elements are `element(*indices)`."""
+        return Tensor(self, shape, dtype, element)
+
+    def elementwise(
+        self, function: Callable[..., Operand], *operands: Any, dtype: DType | None = None
+    ) -> Tensor:
+        """Apply `function` to scalars of the operands, which broadcast as in NumPy."""
+        tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+        shape = self.broadcast_shapes(*(tensor.shape for tensor in tensors))
+
+        def element(*indices: Size) -> Operand:
+            def pick(operand: Any) -> Any:
+                if not isinstance(operand, Tensor):
+                    return operand
+                return operand[broadcast_index(indices, shape, operand.shape)]
+
+            return function(*map(pick, operands))
+
+        return self.map(shape, dtype or tensors[0].dtype, element)
+
+    def reduce(
+        self, name: str, x: Tensor, axes: Iterable[int] | None = None, keepdims: bool = True
+    ) -> Tensor:
+        """Combine along axes, or along all, by "add", "mul", "max" or "min"."""
+        reduced = range(x.rank) if axes is None else sorted(x.axes(list(axes)))
+        kept = [axis for axis in range(x.rank) if keepdims or axis not in reduced]
+
+        def element(*indices: Size) -> Scalar:
+            def term(*along: Size) -> Scalar:
+                at = dict(zip(kept, indices, strict=True)) | dict(zip(reduced, along, strict=True))
+                return x[[at[axis] for axis in range(x.rank)]]
+
+            return self.fold(name, [x.shape[axis] for axis in reduced], term, x.dtype)
+
+        return self.map([1 if a in reduced else x.shape[a] for a in kept], x.dtype, element)
+
+    def mean(self, x: Tensor, axes: Iterable[int] | None = None, keepdims: bool = True) -> Tensor:
+        axes = range(x.rank) if axes is None else x.axes(list(axes))
+        total = self.reduce("add", x.cast(x.dtype.compute), axes, keepdims)
+        count = sizes.product(x.shape[axis] for axis in axes)
+        return self.elementwise(lambda value: value / count, total, dtype=x.dtype)
+
+    def contract(
+        self, operands: Sequence[tuple[Tensor, Sequence[Any]]], result: Sequence[Any]
+    ) -> Tensor:
+        """Multiply tensors whose axes carry labels, and sum over the labels that `result` lacks.
+
+        Axes with a label in `result` broadcast.
+        """
+        extents: dict[Any, Size] = {}
+        for tensor, labels in operands:
+            for label, size in zip(labels, tensor.shape, strict=True):
+                other = extents.setdefault(label, size)
+                extents[label] = (
+                    self.broadcast_sizes(other, size)
+                    if label in result
+                    else self.require_equal(other, size, "cannot sum over sizes {} and {}")
+                )
+        summed = [label for label in extents if label not in result]
+        dtype = operands[0][0].dtype
+
+        def element(*indices: Size) -> Scalar:
+            def term(*along: Size) -> Scalar:
+                at = dict(zip((*result, *summed), indices + along, strict=True))
+
+                def factor(tensor: Tensor, labels: Sequence[Any]) -> Scalar:
+                    own = zip(labels, tensor.shape, strict=True)
+                    whole = [extents[label] if label in result else size for label, size in own]
+                    return tensor[broadcast_index([at[n] for n in labels], whole, tensor.shape)]
+
+                return reduce(lambda a, b: a * b, itertools.starmap(factor, operands))
+
+            return self.fold("add", [extents[label] for label in summed], term, dtype)
+
+        return self.map([extents[label] for label in result], dtype, element)
+
+    # Moving elements
+
+    def reshape(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+        shape = tuple(shape)
+        if shape == x.shape:
+            return x
+        self.require_equal(x.count, sizes.product(shape), "cannot reshape {} elements into {}")
+        return self.map(shape, x.dtype, lambda *at: x[reshape_indices(at, shape, x.shape)])
+
+    def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
+        """Axis `n` of the result is axis `order[n]` of `x`."""
+        order = x.axes(order)
+        if len(order) != x.rank:
+            raise ModelError(f"{order} is no permutation of {x.rank} axes")
+        shape = [x.shape[axis] for axis in order]
+        return self.map(shape, x.dtype, lambda *at: x[[at[order.index(a)] for a in range(x.rank)]])
+
+    def expand(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+        """Broadcast `x` and `shape` against each other."""
+        shape = self.broadcast_shapes(x.shape, shape)
+        if shape == x.shape:
+            return x
+        return self.map(shape, x.dtype, lambda *at: x[broadcast_index(at, shape, x.shape)])
+
+    def slice(self, x: Tensor, axis: int, start: Size, count: Size, step: Size = 1) -> Tensor:
+        """`count` elements along an axis, which must all be in range."""
+        if (start, count, step) == (0, x.shape[axis], 1):
+            return x
+        shape = replaced(x.shape, axis, count)
+        return self.map(shape, x.dtype, lambda *at: x[replaced(at, axis, start + at[axis] * step)])
+
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        first = parts[0]
+        axis, shape = first.axis(axis), list(first.shape)
+        for number, part in enumerate(parts):
+            if part.rank != first.rank:
+                raise ModelError(
+                    f"input {number} has rank {part.rank}, but input 0 has {first.rank}"
+                )
+            for other in range(first.rank):
+                if other != axis:
+                    message = f"axis {other} has size {{}} in input 0, but {{}} in input {number}"
+                    shape[other] = self.require_equal(shape[other], part.shape[other], message)
+        shape[axis] = sum(part.shape[axis] for part in parts)
+        parts = [part for part in parts if part.shape[axis] != 0] or [first]
+        if len(parts) == 1:
+            return parts[0]
+
+        def known_element(*indices: Size) -> Scalar:
+            position = indices[axis]
+            for part in parts:
+                if Ranges().is_within(position, part.shape[axis]):
+                    return part[replaced(indices, axis, position)]
+                position -= part.shape[axis]
+            raise NotConstant
+
+        def build() -> Operation:
+            values = [part.value for part in parts]
+            return ConcatOp.of(values, axis, TensorType.of(shape, first.dtype))
+
+        return Tensor(self, shape, first.dtype, known_element, build)
+
+    # Inside the function of a `map`
+
+    scalar = staticmethod(scalar)
+
+    def fold(
+        self, name: str, extents: Sequence[Size], term: Callable[..., Scalar], dtype: DType
+    ) -> Scalar:
+        """Combine `term(*indices)`, a scalar of `dtype`, by "add", "mul", "max" or "min"."""
+        identity = scalar(reduction_identity(name, dtype), dtype)
+        if 0 in extents:
+            return identity
+        if not is_folding():
+            return body().reduce(name, extents, term)
+        count = sizes.product(extents)
+        if not isinstance(count, int) or count > MAX_INLINE_ELEMENTS:
+            raise NotConstant
+        positions = itertools.product(*(range(sizes.estimate(size)) for size in extents))
+        return reduce(lambda a, b: apply(name, a, b), itertools.starmap(term, positions))
+
+    def index(self, position: Index, extent: Size) -> Size:
+        """A scalar as an index, clamped to `0 .. extent - 1`. Sizes pass unchanged."""
+        if not isinstance(position, Scalar):
+            return position
+        known = position.cast(i64).known
+        if known is None or isinstance(known, float):
+            return body().index(position, extent)
+        return sizes.maximum(sizes.minimum(known, extent - 1), 0)
+
+    def check(self, condition: Scalar, message: str) -> None:
+        """Fail the run with `message` if the condition is false for any element."""
+        if condition.known != 1:
+            body().check(condition, escape_message(f"{self.subject}: {message}"))
+
+
+def replaced(items: Sequence[Any], position: int, item: Any) -> tuple[Any, ...]:
+    """A shape or an index with one entry changed."""
+    return (*items[:position], item, *items[position + 1 :])

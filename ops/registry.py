@@ -1,0 +1,29 @@
+"""The table from an op's domain and type to its definition."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Definition = Callable[..., Any]
+D = TypeVar("D", bound=Definition)
+
+DEFINITIONS: dict[tuple[str, str], Definition] = {}
+
+
+def op(domain: str, op_type: str) -> Callable[[D], D]:
+    """Define an op. The default domain is `""`.
+
+    The function takes a builder, then the node's inputs as tensors (None where one is left out),
+    then its attributes as keywords. It returns a tensor, or one for each output.
+
+        @stepwell.op("com.acme", "Swish")
+        def swish(b, x, *, beta=1.0):
+            return x * b.sigmoid(beta * x)
+    """
+
+    def register(definition: D) -> D:
+        DEFINITIONS["" if domain == "ai.onnx" else domain, op_type] = definition
+        return definition
+
+    return register

@@ -1,0 +1,89 @@
+"""Conditions on sizes: proved or refused while compiling, else checked at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import zip_longest
+
+from ..dialects.sym import size as sizes
+from ..dialects.sym.ops import CheckOp, count_fields, escape_message
+from ..dialects.sym.ranges import Ranges
+from ..dialects.sym.size import Shape, Size
+from ..errors import ModelError
+
+
+class Requirements:
+    """Collects the run-time checks of one node.
+
+    The `{}` of a message are filled with `values`, or else with the two sizes that are compared.
+    """
+
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
+        self.checks: list[CheckOp] = []
+
+    def require_equal(self, left: Size, right: Size, message: str, *values: Size) -> Size:
+        """Returns the simpler of the two sizes."""
+        if left != right:
+            ranges = Ranges()
+            broken = ranges.is_nonnegative(left - right - 1) or ranges.is_nonnegative(
+                right - left - 1
+            )
+            self._require(left, "==", right, broken, message, values)
+        return min(left, right, key=_complexity)
+
+    def require_at_most(self, left: Size, right: Size, message: str, *values: Size) -> None:
+        ranges = Ranges()
+        if not ranges.is_nonnegative(right - left):
+            self._require(
+                left, "<=", right, ranges.is_nonnegative(left - right - 1), message, values
+            )
+
+    def broadcast_sizes(self, left: Size, right: Size) -> Size:
+        if left == right or 1 in (left, right):
+            return right if left == 1 else left
+        first, second = sorted((left, right), key=_complexity)
+        if isinstance(first, int) or _is_one_only_with(first, second):
+            result = first
+        else:
+            result = second if _is_one_only_with(second, first) else sizes.broadcast(left, right)
+        for size in (left, right):
+            if size != result:
+                misfit = sizes.minimum(1, sizes.maximum(size - 1, 1 - size)) * (size - result)
+                self.require_equal(misfit, 0, "cannot broadcast sizes {} and {}", left, right)
+        return result
+
+    def broadcast_shapes(self, *shapes: Sequence[Size]) -> Shape:
+        axes = zip_longest(*map(reversed, shapes), fillvalue=1)
+        return tuple(reduce(self.broadcast_sizes, axis) for axis in axes)[::-1]
+
+    def _require(
+        self, left: Size, relation: str, right: Size, broken: bool, message: str, values: Shape
+    ) -> None:
+        values = values or (left, right)[: count_fields(message)]
+        if broken:
+            raise ModelError(message.format(*values))
+        message = f"{escape_message(self.subject)}: {message}"
+        self.checks.append(CheckOp.of(left, relation, right, message, values))
+
+
+def broadcast_index(indices: Sequence[Size], shape: Sequence[Size], source: Shape) -> Shape:
+    """Where an element of a broadcast tensor is in its source.
+
+    Along an axis whose size may or may not be 1, the stride is 0 or 1.
+    """
+    first = len(shape) - len(source)
+    axes = zip(indices[first:], shape[first:], source, strict=True)
+    return tuple(i if own == whole else i * sizes.minimum(1, own // 2) for i, whole, own in axes)
+
+
+def _is_one_only_with(size: Size, other: Size) -> bool:
+    """Whether `size == 1` implies `other == 1`, so that broadcasting the two gives `size`."""
+    offset = sizes.constant_term(size)
+    name = sizes.symbol_name(size - offset)
+    return name is not None and sizes.substitute(other, {name: 1 - offset}) == 1
+
+
+def _complexity(size: Size) -> int:
+    return 0 if isinstance(size, int) else len(str(size))

@@ -1,0 +1,169 @@
+"""Ops that describe, rearrange or select elements without computing any."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from ..dialects.lin.scalars import Scalar
+from ..dialects.sym.ranges import Ranges
+from ..dialects.sym.size import Size, ceil_div, maximum, minimum, product
+from ..dtypes import f32, i64
+from ..errors import ModelError
+from .builder import Builder
+from .registry import op
+from .tensor import Tensor
+
+# Exporters write "to the end" as the largest int32 or int64.
+ENDLESS = 2**31 - 1
+
+
+@op("", "Identity")
+def identity(b: Builder, x: Tensor) -> Tensor:
+    return x
+
+
+@op("", "Shape")
+def shape(b: Builder, x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return b.constant(x.shape[start:end])
+
+
+@op("", "Size")
+def size(b: Builder, x: Tensor) -> Tensor:
+    return b.constant([x.count], i64, [])
+
+
+def sizes_of(b: Builder, shape: Tensor) -> list[Size]:
+    """The elements of a tensor that is a shape."""
+    sizes = shape.sizes("the shape")
+    for size in sizes:
+        b.require_at_most(0, size, "a size cannot be {}", size)
+    return sizes
+
+
+@op("", "ConstantOfShape")
+def constant_of_shape(b: Builder, shape: Tensor, *, value: Tensor | None = None) -> Tensor:
+    if value is None:
+        return b.full(sizes_of(b, shape), 0, f32)
+    return b.full(sizes_of(b, shape), value, value.dtype)
+
+
+@op("", "Expand")
+def expand(b: Builder, x: Tensor, shape: Tensor) -> Tensor:
+    return b.expand(x, sizes_of(b, shape))
+
+
+@op("", "Reshape")
+def reshape(b: Builder, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+    sizes = shape.sizes("the shape")
+    if not allowzero:
+        if 0 in sizes[x.rank :]:
+            raise ModelError(f"a 0 in the shape {sizes} has no axis of the input to copy")
+        sizes = [x.shape[axis] if size == 0 else size for axis, size in enumerate(sizes)]
+    if sizes.count(-1) == 1:
+        sizes[sizes.index(-1)] = x.count // product(size for size in sizes if size != -1)
+    for size in sizes:
+        b.require_at_most(0, size, "a size cannot be {}; only one may be -1", size)
+    return b.reshape(x, sizes)
+
+
+@op("", "Flatten")
+def flatten(b: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
+    axis = axis if axis == x.rank else x.axis(axis)
+    return b.reshape(x, [product(x.shape[:axis]), product(x.shape[axis:])])
+
+
+@op("", "Squeeze")
+def squeeze(b: Builder, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    if axes is not None and axes.count != 0:
+        dropped = x.axes(axes.numbers("the axes"))
+    else:
+        dropped = [axis for axis, size in enumerate(x.shape) if size == 1]
+        for size in x.shape:
+            if not isinstance(size, int):
+                message = "without axes, an axis whose size is only known at run time cannot be 1"
+                b.require_at_most(1, maximum(size - 1, 1 - size), message)
+    for axis in dropped:
+        b.require_equal(x.shape[axis], 1, f"axis {axis} has size {{}}, not 1")
+    kept = [axis for axis in range(x.rank) if axis not in dropped]
+
+    def element(*at: Size) -> Scalar:
+        return x[[at[kept.index(axis)] if axis in kept else 0 for axis in range(x.rank)]]
+
+    return b.map([x.shape[axis] for axis in kept], x.dtype, element)
+
+
+@op("", "Unsqueeze")
+def unsqueeze(b: Builder, x: Tensor, axes: Tensor) -> Tensor:
+    added = axes.numbers("the axes")
+    shape = list(x.shape)
+    for axis in sorted(x.axes(added, extra=len(added))):
+        shape.insert(axis, 1)
+    return b.reshape(x, shape)
+
+
+@op("", "Transpose")
+def transpose(b: Builder, x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
+    return b.transpose(x, range(x.rank)[::-1] if perm is None else perm)
+
+
+@op("", "Concat")
+def concat(b: Builder, *parts: Tensor, axis: int) -> Tensor:
+    return b.concat(parts, axis)
+
+
+@op("", "Split")
+def split(
+    b: Builder, x: Tensor, sizes: Tensor | None = None, *, axis: int = 0, num_outputs: int = 0
+) -> list[Tensor]:
+    axis, count = x.axis(axis), b.output_count
+    whole = x.shape[axis]
+    if sizes is not None:
+        parts = sizes_of(b, sizes)
+    elif num_outputs:
+        chunk = ceil_div(whole, count)
+        parts = [minimum(chunk, maximum(whole - n * chunk, 0)) for n in range(count)]
+    else:
+        parts = [whole // count] * count
+    if len(parts) != count:
+        raise ModelError(f"there are {len(parts)} sizes for {count} outputs")
+    if sizes is not None or not num_outputs:
+        b.require_equal(sum(parts), whole, "the parts add up to {}, but the axis has size {}")
+    starts = accumulate(parts, initial=0)
+    return [b.slice(x, axis, start, part) for start, part in zip(starts, parts, strict=False)]
+
+
+@op("", "Slice")
+def slice_(
+    b: Builder,
+    x: Tensor,
+    starts: Tensor,
+    ends: Tensor,
+    axes: Tensor | None = None,
+    steps: Tensor | None = None,
+) -> Tensor:
+    first, last = starts.sizes("the starts"), ends.sizes("the ends")
+    along = x.axes(range(len(first)) if axes is None else axes.numbers("the axes"))
+    strides = [1] * len(first) if steps is None else steps.numbers("the steps")
+    if not len(first) == len(last) == len(along) == len(strides) or 0 in strides:
+        raise ModelError("starts, ends, axes and steps need the same length, and no step can be 0")
+    for axis, start, end, step in zip(along, first, last, strides, strict=True):
+        size = x.shape[axis]
+        if step > 0:
+            start, end = _position(start, size, 0, size), _position(end, size, 0, size)
+        else:
+            start, end = _position(start, size, 0, size - 1), _position(end, size, -1, size - 1)
+        step = max(min(step, ENDLESS), -ENDLESS)
+        span = end - start if step > 0 else start - end
+        x = b.slice(x, axis, start, Ranges().simplify(ceil_div(maximum(span, 0), abs(step))), step)
+    return x
+
+
+def _position(position: Size, size: Size, least: Size, greatest: Size) -> Size:
+    """Count a negative position from the end, and clamp it."""
+    ranges = Ranges()
+    if isinstance(position, int) and abs(position) >= ENDLESS:
+        position = greatest if position > 0 else least
+    elif not ranges.is_nonnegative(position):
+        position += size * minimum(1, maximum(-position, 0))
+    return ranges.simplify(minimum(ranges.simplify(maximum(position, least)), greatest))

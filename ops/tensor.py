@@ -1,0 +1,175 @@
+"""The tensors that definitions work with."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from xdsl.ir import Operation, SSAValue
+
+from ..dialects.lin.body import body, build_generic
+from ..dialects.lin.scalars import (
+    NotConstant,
+    Operand,
+    Scalar,
+    Value,
+    apply,
+    building,
+    scalar,
+    where,
+)
+from ..dialects.sym.constants import MAX_INLINE_ELEMENTS, Element, Elements, ElementsAttr
+from ..dialects.sym.indexing import linearize
+from ..dialects.sym.ops import ConstantOp
+from ..dialects.sym.size import Expr, Shape, Size, product
+from ..dialects.sym.types import TensorType
+from ..dialects.syntax import format_list
+from ..dtypes import DType
+from ..errors import ModelError
+
+if TYPE_CHECKING:
+    from .builder import Builder
+
+Index: TypeAlias = "Size | Scalar"
+
+MAX_ELEMENTS = 2**48
+
+
+class Tensor(Value):
+    """A shape, an element type, and a recipe for the elements.
+
+    Nothing is built until `value` is asked for. So shape inference runs a definition just for its
+    shapes, and folding runs `element` on known numbers.
+    """
+
+    def __init__(
+        self,
+        builder: Builder,
+        shape: Sequence[Size],
+        dtype: DType,
+        element: Callable[..., Operand] | None = None,
+        build: Callable[[], SSAValue | Operation] | None = None,
+    ) -> None:
+        self.builder = builder
+        self.shape: Shape = tuple(shape)
+        self.dtype = dtype
+        self._element, self._build = element, build
+        if isinstance(count := self.count, int) and count > MAX_ELEMENTS:
+            raise ModelError(f"{self} is too large; a tensor has at most 2**48 elements")
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def count(self) -> Size:
+        return product(self.shape)
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType.of(self.shape, self.dtype)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.numpy_name}{format_list(self.shape)}"
+
+    def axis(self, axis: int, extra: int = 0) -> int:
+        """Check an axis, and count it from the front. `extra` widens the rank."""
+        rank = self.rank + extra
+        if not -rank <= axis < rank:
+            allowed = f"{-rank} to {rank - 1}" if rank else "none, for a scalar"
+            raise ModelError(f"axis {axis} is out of range ({allowed})")
+        return axis % rank
+
+    def axes(self, axes: Sequence[int], extra: int = 0) -> list[int]:
+        counted = [self.axis(axis, extra) for axis in axes]
+        if len(set(counted)) != len(counted):
+            raise ModelError(f"an axis appears twice in {list(axes)}")
+        return counted
+
+    def __getitem__(self, indices: Index | Sequence[Index]) -> Scalar:
+        """An element. An index that is a scalar is clamped into range; a size must be in range."""
+        return self.read(indices if isinstance(indices, tuple | list) else [indices])  # type: ignore[list-item]
+
+    def read(self, indices: Sequence[Index], padding: Operand | None = None) -> Scalar:
+        """An element, or `padding` where a size among the indices is out of range."""
+        if len(indices) != self.rank:
+            raise ModelError(f"{len(indices)} indices do not fit {self}")
+        at = [
+            self.builder.index(index, size) for index, size in zip(indices, self.shape, strict=True)
+        ]
+        outside = None if padding is None else scalar(padding, self.dtype)
+        if all(isinstance(index, int) for index in at) and self.known is not None:
+            if all(0 <= index < size for index, size in zip(at, self.shape, strict=True)):  # type: ignore[operator]
+                return Scalar(self.dtype, self.known[linearize(at, self.shape)])  # type: ignore[index]
+            if outside is not None:
+                return outside
+        return body().read(self.value, at, outside)
+
+    def item(self) -> Scalar:
+        """The element of a tensor that has just one."""
+        self.builder.require_equal(self.count, 1, "expected one value, but got {}", self.count)
+        return self.read([0] * self.rank)
+
+    @cached_property
+    def known(self) -> tuple[Element, ...] | None:
+        """The elements in row-major order, if they are few and known while compiling."""
+        shape = [size for size in self.shape if isinstance(size, int)]
+        if len(shape) != self.rank or math.prod(shape) > MAX_INLINE_ELEMENTS:
+            return None
+        if 0 in shape:
+            return ()
+        try:
+            with building(None):
+                positions = itertools.product(*map(range, shape))
+                values = [self._compute(*indices).cast(self.dtype).known for indices in positions]
+        except NotConstant:
+            return None
+        return tuple(value for value in values if value is not None)
+
+    def sizes(self, what: str) -> list[Size]:
+        """The elements of an integer tensor that describes a shape or a position."""
+        values = self.known
+        if values is None or self.dtype.is_float:
+            raise ModelError(f"{what} must be integers that are constant or derived from shapes")
+        return [value for value in values if not isinstance(value, float)]
+
+    def numbers(self, what: str) -> list[Any]:
+        """The elements of a tensor that decides an op's structure, such as its axes."""
+        if self.known is None or any(isinstance(value, Expr) for value in self.known):
+            raise ModelError(f"{what} must be constant")
+        return list(self.known)
+
+    @cached_property
+    def value(self) -> SSAValue:
+        """The tensor in the IR. Asking for it builds it, and whatever it reads."""
+        if self.known is not None and not any(isinstance(v, Expr) for v in self.known):
+            built = ConstantOp.of(ElementsAttr(Elements(self.known, self.dtype)), self.type)
+        elif self.known is not None:
+            built = build_generic(self.type, self._choose_known)
+        else:
+            built = self._build() if self._build else build_generic(self.type, self._compute)
+        return built if isinstance(built, SSAValue) else self.builder.add(built).results[0]
+
+    def cast(self, dtype: DType) -> Tensor:
+        return self if dtype is self.dtype else self.lift(lambda x: x.cast(dtype), [self], dtype)
+
+    def lift(
+        self, function: Callable[..., Scalar], operands: Sequence[Any], dtype: DType
+    ) -> Tensor:
+        return self.builder.elementwise(function, *operands, dtype=dtype)
+
+    def _compute(self, *indices: Size) -> Scalar:
+        if self._element is None:
+            raise NotConstant
+        return scalar(self._element(*indices), self.dtype).cast(self.dtype.compute)
+
+    def _choose_known(self, *indices: Size) -> Scalar:
+        assert self.known
+        position = linearize(indices, self.shape)
+        chosen = Scalar(self.dtype, self.known[0])
+        for number, value in enumerate(self.known[1:], 1):
+            chosen = where(apply("eq", position, number), Scalar(self.dtype, value), chosen)
+        return chosen

@@ -1,0 +1,143 @@
+"""Decides where a generic is inlined.
+
+- A view always is: it only changes the indices.
+- Any other generic is inlined into all of its readers or into none, and only if that computes no
+  element twice, or if doing so is cheaper than storing it.
+- A contraction takes one elementwise reader as its epilogue, and nothing but views as its factors.
+- What depends only on weights stays apart, for `hoist-constants`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+
+from ..dialects.lin.analysis import (
+    Dependencies,
+    arithmetic,
+    contraction_in,
+    enclosing_generic,
+    is_view,
+    reductions,
+)
+from ..dialects.lin.ops import GenericOp, IndexOp, ReadOp, ReduceOp, enclosing_loops
+from ..dialects.sym.size import Shape, estimate, product, symbol_name, symbols_of
+from ..dialects.sym.types import Layout, shaped_type
+
+# Bounds the size of a kernel, and with it the time that this pass and LLVM take.
+MAX_BODY_OPS = 200
+_CHEAP_OPS = arith.AddfOp | arith.SubfOp | arith.MulfOp
+
+
+@dataclass
+class Site:
+    """All reads of one element of the producer, within one consumer."""
+
+    consumer: GenericOp
+    indices: Shape
+    reads: list[ReadOp]
+
+    @cached_property
+    def anchor(self) -> Operation:
+        """The op before which the element is computed: outside all reductions that it can be."""
+        anchor: Operation = next(op for op in self.consumer.walk() if op in self.reads)
+        used = symbols_of(*self.indices)
+        while isinstance(reduce := anchor.parent_op(), ReduceOp):
+            from_data = [op.loop[0] for op in reduce.body.ops if isinstance(op, IndexOp)]
+            if not used.isdisjoint([*reduce.symbols_inside(), *from_data]):
+                break
+            anchor = reduce
+        return anchor
+
+    def evaluations(self) -> int:
+        """How often the element is computed, given that loops only repeat what varies in them."""
+        dependencies, parent = Dependencies(self.consumer), self.anchor.parent_op()
+        varying = dependencies.of(self.reads[0])
+        if isinstance(parent, ReduceOp):
+            varying |= dependencies.of(parent).union(parent.symbols_inside())
+        extents = 1
+        for loops in self.consumer.loops, enclosing_loops(self.anchor)[len(self.consumer.loops) :]:
+            last = max((n for n, (name, _) in enumerate(loops) if name in varying), default=-1)
+            extents *= estimate(product(extent for _, extent in loops[: last + 1]))
+        return extents
+
+
+def sites_to_fuse(producer: GenericOp, constants: set[SSAValue]) -> list[Site]:
+    result = producer.results[0]
+    if producer.type.layout != Layout() or any(map(_is_tiled, (producer, *_readers(result)))):
+        return []
+    users = [use.operation for use in result.uses]
+    reads = [op for op in users if isinstance(op, ReadOp) and op.padding is None]
+    sites: dict[tuple[GenericOp, Shape], Site] = {}
+    for read in reads:
+        key = enclosing_generic(read), read.indices
+        sites.setdefault(key, Site(*key, [])).reads.append(read)
+    found = list(sites.values())
+    if is_view(producer):
+        return found
+    if len(reads) < len(users) or not all(_accepts(site, producer, constants) for site in found):
+        return []
+    if reductions(producer):
+        return found if len(found) == 1 and _keeps_reductions(found[0], producer) else []
+    evaluations, count = sum(site.evaluations() for site in found), estimate(producer.type.count)
+    return found if evaluations <= count * (2 if _is_cheap_to_repeat(producer) else 1) else []
+
+
+def _readers(tensor: SSAValue) -> set[GenericOp]:
+    users = (use.operation for use in tensor.uses)
+    return {enclosing_generic(op) for op in users if isinstance(op, ReadOp)}
+
+
+def _is_tiled(generic: GenericOp) -> bool:
+    return any(reduce.panel for reduce in reductions(generic))
+
+
+def _accepts(site: Site, producer: GenericOp, constants: set[SSAValue]) -> bool:
+    consumer = site.consumer
+    if producer.results[0] in constants and consumer.results[0] not in constants:
+        return False
+    if sum(1 for generic in (producer, consumer) for _ in generic.walk()) > MAX_BODY_OPS:
+        return False
+    contraction = contraction_in(consumer)
+    if contraction is None:
+        return True
+    return not reductions(producer) and not any(map(contraction.is_ancestor, site.reads))
+
+
+def _keeps_reductions(site: Site, producer: GenericOp) -> bool:
+    """Whether the producer's reductions would run as often as before, and keep their schedule."""
+    consumer, names = site.consumer, [symbol_name(index) for index in site.indices]
+    renamed = dict(zip(producer.symbols_inside(), names, strict=True))
+    moving = [(renamed[name], extent) for name, extent in producer.loops if extent != 1]
+    if len(set(moving)) < len(moving) or not set(moving) <= set(consumer.loops):
+        return False
+    if contraction_in(producer):
+        return not reductions(consumer) and producer.type.count == consumer.type.count
+    if site.evaluations() > estimate(producer.type.count):
+        return False
+    inner, outer = Dependencies(producer), Dependencies(consumer)
+    varying = [{renamed[name] for name in inner.of(op)} for op in reductions(producer)]
+    return _can_nest([*varying, *(set(outer.of(op)) for op in reductions(consumer))])
+
+
+def _can_nest(index_sets: Sequence[set[str] | set[str | None]]) -> bool:
+    """Whether one order of loops has each set of indices outermost."""
+    return all(a <= b or b <= a for a, b in combinations(index_sets, 2))
+
+
+def _is_cheap_to_repeat(producer: GenericOp) -> bool:
+    """An operation or two on one tensor that is stored anyway, like `x - mean` in a LayerNorm."""
+    work = arithmetic(producer)
+    if len(work) > 2 or not all(isinstance(op, _CHEAP_OPS) for op in work):
+        return False
+    sources = {read.source for read in producer.reads()}
+    large = [source for source in sources if shaped_type(source).count == producer.type.count]
+    return len(large) == 1 and (
+        not isinstance(large[0].owner, GenericOp)
+        or any(not producer.is_ancestor(use.operation) for use in large[0].uses)
+    )

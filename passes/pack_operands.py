@@ -1,0 +1,111 @@
+"""Copies one factor of each contraction into panels, in the order in which the tile reads it.
+
+Needs final layouts: the reduction is reordered to walk through the other factor's memory. Leaves
+the reduction marked with its panel. Other weights that a blocked generic reads along its blocked
+axis, such as a depthwise filter, are copied into that layout. `hoist-constants` then moves the
+copies of weights to compile time.
+
+    lin.reduce add [k0 < 384] { ... lin.read %w[k0, i1] ... }
+
+    %p = lin.generic [i0 < 24, i1 < 384, i2 < 64] { lin.yield %w[i1, 64*i0 + i2] }
+    lin.reduce add [k0 < 384] panel i1 by 64 { ... lin.read %p[i1/64, k0, i1 mod 64] ... }
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import count
+
+from xdsl.ir import Block, SSAValue
+
+from ..dialects.lin.analysis import constant_tensors, generics, ranges_in
+from ..dialects.lin.body import body, build_generic, indices_of
+from ..dialects.lin.layouts import insert_copy
+from ..dialects.lin.nests import Nest
+from ..dialects.lin.ops import GenericOp, LoopsAttr, ReadOp
+from ..dialects.lin.scalars import Scalar, scalar
+from ..dialects.rewriting import insert_before, map_sizes, remove_dead_ops, substitution
+from ..dialects.sym.size import Size, ceil_div, stride, substitute, symbol, symbols_of
+from ..dialects.sym.types import Layout, SizesAttr, TensorType, tensor_type
+from ..target import Target
+from .base import FunctionPass
+from .tiling import Tiling, choose_tiling
+
+
+@dataclass(frozen=True)
+class PackOperands(FunctionPass):
+    """Pack one factor of each contraction into panels for the register tile."""
+
+    name = "pack-operands"
+
+    def rewrite(self, block: Block, target: Target) -> None:
+        constants = constant_tensors(block.ops)
+        for generic in generics(block):
+            tiling = choose_tiling(generic, constants, target)
+            if tiling is None:
+                _block_weights(generic, constants)
+            elif tiling.reduce.panel is None:
+                _order_reduction(generic, tiling)
+                _pack(generic, tiling)
+        remove_dead_ops(block)
+
+
+def _order_reduction(generic: GenericOp, tiling: Tiling) -> None:
+    reduce, read = tiling.reduce, tiling.streamed.owner
+    if not isinstance(read, ReadOp):
+        return
+    ranges = ranges_in(generic)
+    nest = Nest.of(reduce.loops, [read.address], ranges).split()
+    nest = nest.ordered_by(nest.sizes[0])
+    taken = set(ranges.extents).difference(reduce.symbols_inside())
+    free = (f"k{n}" for n in count() if f"k{n}" not in taken)
+    names = {old: new for (old, _), new in zip(nest.loops, free, strict=False)}
+    renamed: dict[str, Size] = {old: symbol(new) for old, new in names.items()}
+    loops = tuple((names[old], extent) for old, extent in nest.loops)
+    indices = {name: substitute(index, renamed) for name, index in nest.indices.items()}
+    change = substitution(indices, ranges.within(loops))
+    reduce.properties["nest"] = LoopsAttr(loops)
+    for op in reduce.body.ops:
+        op.properties = {name: map_sizes(value, change) for name, value in op.properties.items()}
+
+
+def _pack(generic: GenericOp, tiling: Tiling) -> None:
+    read, width, reduce = tiling.packed, tiling.width, tiling.reduce
+    name, extent = generic.loops[tiling.axis]
+    used, dtype = symbols_of(*read.indices), tensor_type(read.source).dtype.compute
+    batch = tuple(loop for loop in generic.loops if loop[0] in used and loop[0] != name)
+
+    def element(*at: Size) -> Scalar:
+        *outer, lane = at
+        panel = outer.pop(len(batch))
+        values = dict(zip((n for n, _ in batch + reduce.loops), outer, strict=True))
+        indices = [substitute(i, values | {name: panel * width + lane}) for i in read.indices]
+        return body().read(read.source, indices, scalar(0, dtype) if extent % width != 0 else None)
+
+    shape = [*(e for _, e in batch), ceil_div(extent, width), *(e for _, e in reduce.loops), width]
+    packed = insert_before(generic, build_generic(TensorType.of(shape, dtype), element))
+    packed.location = generic.location
+    index, simplify = symbol(name), ranges_in(generic).simplify
+    at = (*indices_of(batch), index // width, *indices_of(reduce.loops), index % width)
+    fresh = ReadOp.create(
+        operands=packed.results,
+        properties={"at": SizesAttr(tuple(map(simplify, at)))},
+        result_types=read.result_types,
+    )
+    product = reduce.yielded.owner
+    assert not isinstance(product, Block)
+    product.operands = [tiling.streamed, insert_before(product, fresh).results[0]]
+    reduce.properties["panel"] = SizesAttr((index, width))
+
+
+def _block_weights(generic: GenericOp, constants: set[SSAValue]) -> None:
+    if not (block := generic.type.layout.block):
+        return
+    name = generic.loops[block[0]][0]
+    for read in generic.reads():
+        type = tensor_type(read.source)
+        if read.source in constants and stride(read.address, name) not in (0, 1):
+            if symbol(name) in read.indices and type.layout == Layout():
+                layout = Layout((read.indices.index(symbol(name)), block[1]))
+                wide = TensorType.of(type.shape, type.dtype.compute).with_layout(layout)
+                read.operands[0] = insert_copy(read.source, wide, generic)

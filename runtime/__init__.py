@@ -1,0 +1,1 @@
+"""Loads and runs compiled models. Imports neither xdsl nor onnx."""

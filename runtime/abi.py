@@ -1,0 +1,33 @@
+"""What generated code and the runtime agree on. `native.ll` declares the same record."""
+
+import ctypes
+
+# The functions through which a host function reaches its device, and the LLVM types they return.
+# Each takes the `Call` first. New ones go at the end, so that older artifacts keep working.
+TABLE = {
+    "arena": "ptr",  # (bytes): the call's scratch memory, or null
+    "allocate": "ptr",  # (bytes): a block with one reference, or null
+    "release": "i64",  # (block): drops a reference
+    "launch": "i64",  # (kernel, arguments, tasks): the greatest status of any task
+    "fail": "i64",  # (message, values, count): records an error, and returns 1
+}
+
+
+class Call(ctypes.Structure):
+    """The state of one run. Concurrent runs each have their own."""
+
+    _fields_ = (
+        ("table", ctypes.c_void_p),
+        ("constants", ctypes.c_void_p),
+        ("pool", ctypes.c_void_p),
+        ("arena", ctypes.c_void_p),
+        ("arena_bytes", ctypes.c_int64),
+        ("blocks", ctypes.c_void_p),
+        ("message", ctypes.c_char_p),
+        ("value_count", ctypes.c_int64),
+        ("values", ctypes.c_int64 * 8),
+    )
+
+
+def entry_point(function: str) -> str:
+    return f"stepwell_{function}"

@@ -1,0 +1,128 @@
+"""A compiled model as data, and the `.stepwell` file that holds it.
+
+bytes 0-7     "STEPWELL"
+8-11          the format version              numbers are little-endian
+12-15         the CRC-32 of the header
+16-23         the length of the header
+24-           the header, in JSON
+then          the object files, one after another
+then          the weights, from the next multiple of 4096
+"""
+
+from __future__ import annotations
+
+import json
+import mmap
+import struct
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import numpy_dtype
+from ..errors import ModelError
+from ..files import StrPath, open_file, write_atomically
+from .signature import ValueInfo
+
+MAGIC = b"STEPWELL"
+FORMAT_VERSION = 1
+_PREFIX = struct.Struct("<8sIIQ")
+_PAGE = 4096
+
+
+@dataclass(frozen=True)
+class Program:
+    """Object code, and how to call it. `sizes` are the symbols that follow the inputs."""
+
+    entry: str
+    inputs: Sequence[ValueInfo]
+    sizes: Sequence[str]
+    outputs: Sequence[ValueInfo]
+    objects: Sequence[bytes]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """`constants` are offsets into `weights`, in the order of the program's constant table."""
+
+    program: Program
+    weights: np.ndarray
+    constants: Sequence[int]
+    triple: str
+    features: Sequence[str]
+
+
+def write_artifact(artifact: Artifact, path: StrPath) -> None:
+    program, code = artifact.program, b"".join(artifact.program.objects)
+    header = json.dumps(
+        {
+            "triple": artifact.triple,
+            "features": artifact.features,
+            "entry": program.entry,
+            "inputs": [_describe(info) for info in program.inputs],
+            "sizes": program.sizes,
+            "outputs": [_describe(info) for info in program.outputs],
+            "objects": [len(item) for item in program.objects],
+            "code_crc32": zlib.crc32(code),
+            "constants": artifact.constants,
+            "weights": len(artifact.weights),
+            "weights_crc32": zlib.crc32(artifact.weights.data),
+        }
+    ).encode()
+    front = _PREFIX.pack(MAGIC, FORMAT_VERSION, zlib.crc32(header), len(header)) + header + code
+    write_atomically(path, [front, bytes(-len(front) % _PAGE), artifact.weights.data])
+
+
+def is_artifact(path: StrPath) -> bool:
+    with open_file(path) as stream:
+        return stream.read(len(MAGIC)) == MAGIC
+
+
+def read_artifact(path: StrPath) -> Artifact:
+    """The weights are mapped, not read."""
+    damaged = ModelError(f"{path} is truncated or damaged; compile the model again")
+    with open_file(path) as stream:
+        prefix = stream.read(_PREFIX.size)
+        if not prefix.startswith(MAGIC):
+            raise ModelError(f"{path} is no Stepwell artifact; make one with `stepwell compile`")
+        if len(prefix) < _PREFIX.size:
+            raise damaged
+        try:
+            data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        except (OSError, ValueError) as error:
+            raise ModelError(f"cannot map {path} into memory: {error}") from None
+    _, version, checksum, length = _PREFIX.unpack(prefix)
+    if version > FORMAT_VERSION:
+        raise ModelError(
+            f"{path} has format version {version}, but this Stepwell reads up to "
+            f"{FORMAT_VERSION}; upgrade Stepwell, or compile the model again"
+        )
+    text = data[_PREFIX.size : _PREFIX.size + min(length, len(data))]
+    if zlib.crc32(text) != checksum or version == 0:
+        raise damaged
+    try:
+        header = json.loads(text)
+        ends = list(accumulate(header["objects"], initial=_PREFIX.size + length))
+        weights = np.frombuffer(data, np.uint8, header["weights"], ends[-1] + -ends[-1] % _PAGE)
+        checksums = zlib.crc32(data[ends[0] : ends[-1]]), zlib.crc32(weights.data)
+        if checksums != (header["code_crc32"], header["weights_crc32"]):
+            raise damaged
+        inputs, outputs = (
+            [_value_info(**item) for item in header[key]] for key in ("inputs", "outputs")
+        )
+        objects = [data[start:end] for start, end in pairwise(ends)]
+        program = Program(header["entry"], inputs, header["sizes"], outputs, objects)
+        return Artifact(program, weights, header["constants"], header["triple"], header["features"])
+    except (ValueError, KeyError, TypeError):
+        raise damaged from None
+
+
+def _describe(info: ValueInfo) -> dict[str, Any]:
+    return {"name": info.name, "dtype": info.dtype.name, "shape": info.shape}
+
+
+def _value_info(name: str, dtype: str, shape: Sequence[int | str]) -> ValueInfo:
+    return ValueInfo(name, numpy_dtype(dtype), tuple(shape))

@@ -1,0 +1,73 @@
+"""A program that is linked into this process. A run is one native call, without the GIL."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import RunError
+from .abi import Call
+from .artifact import Program
+from .native import Memory, link, native
+from .signature import ValueInfo, bind_inputs
+
+
+def address_of(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+class Executable:
+    """`constants` are addresses of memory that the caller keeps alive."""
+
+    def __init__(self, program: Program, constants: Sequence[int], threads: int) -> None:
+        self._program, self._threads = program, threads
+        self._native = native()
+        self._library = link(program.objects, [program.entry])
+        self._entry = self._library[program.entry]
+        self._constants = (ctypes.c_void_p * len(constants))(*constants)
+        self._idle: list[_Context] = []
+
+    def run(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+        program = self._program
+        arrays, sizes = bind_inputs(program.inputs, feeds)
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            context = _Context(program, ctypes.addressof(self._constants))
+        try:
+            context.arguments[:] = [
+                *map(address_of, arrays),
+                *(sizes[name] for name in program.sizes),
+            ]
+            context.call.pool = self._native.pool(self._threads)
+            if self._native.run(context.address, self._entry, context.arguments, context.results):
+                call = context.call
+                raise RunError(call.message.decode().format(*call.values[: call.value_count]))
+            words = iter(context.results[:])
+        finally:
+            self._idle.append(context)
+        return [
+            self._take(info, next(words), *(next(words) for _ in info.shape))
+            for info in program.outputs
+        ]
+
+    def _take(self, info: ValueInfo, address: int, *shape: int) -> np.ndarray:
+        memory = Memory(address, shape, f"<u{info.dtype.itemsize}", self._native.free_block)
+        return np.asarray(memory).view(info.dtype)
+
+
+class _Context:
+    """What one call at a time needs. Its arena is kept for the next call."""
+
+    def __init__(self, program: Program, constants: int) -> None:
+        self._free = native().free_pages
+        self.call = Call(table=native().table, constants=constants)
+        self.address = ctypes.addressof(self.call)
+        self.arguments = (ctypes.c_int64 * (len(program.inputs) + len(program.sizes)))()
+        self.results = (ctypes.c_int64 * sum(1 + len(info.shape) for info in program.outputs))()
+
+    def __del__(self) -> None:
+        self._free(self.call.arena)

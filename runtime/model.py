@@ -1,0 +1,87 @@
+"""The compiled model that users hold."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, ModelError
+from ..files import StrPath
+from ..target import host_target
+from .artifact import Artifact, read_artifact, write_artifact
+from .executable import Executable, address_of
+from .signature import ValueInfo
+
+MAX_THREADS = 1024
+
+
+class Model:
+    """A compiled model. Make one with `stepwell.compile` or `stepwell.load`."""
+
+    def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
+        self._artifact = artifact
+        self._threads = thread_count(threads)
+        self._output_names = [info.name for info in artifact.program.outputs]
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        return list(self._artifact.program.inputs)
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return list(self._artifact.program.outputs)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns new arrays, by name, in the graph's output order. Threads may call it at once."""
+        return dict(zip(self._output_names, self._executable.run(inputs), strict=True))
+
+    def save(self, path: StrPath) -> None:
+        write_artifact(self._artifact, path)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, infos)) for infos in (self.inputs, self.outputs))
+        return f"<stepwell.Model ({inputs}) -> ({outputs})>"
+
+    @cached_property
+    def _executable(self) -> Executable:
+        """Linked at the first run, so that a model for another processor can still be saved."""
+        artifact = self._artifact
+        require_runnable(artifact, "the model")
+        base = address_of(artifact.weights)
+        return Executable(artifact.program, [base + at for at in artifact.constants], self._threads)
+
+
+def load(path: StrPath, threads: int | None = None) -> Model:
+    """Open a `.stepwell` file. It holds native code: trust it as you would a shared library."""
+    artifact = read_artifact(path)
+    require_runnable(artifact, str(path))
+    return Model(artifact, threads)
+
+
+def require_runnable(artifact: Artifact, label: str) -> None:
+    host = host_target()
+    if _platform(artifact.triple) != _platform(host.triple):
+        raise ModelError(f"{label} was compiled for {artifact.triple}, but this is {host.triple}")
+    if missing := sorted(set(artifact.features) - set(host.required_features)):
+        raise ModelError(
+            f"{label} needs processor features that this machine lacks ({', '.join(missing)}); "
+            "compile it here, or for an older target such as cpu:x86-64-v3"
+        )
+
+
+def _platform(triple: str) -> tuple[str, bool]:
+    return triple.partition("-")[0], "linux" in triple
+
+
+def thread_count(threads: int | None) -> int:
+    """By default, as many as the cores that this process may run on."""
+    if threads is None:
+        affinity = getattr(os, "sched_getaffinity", None)
+        return min(len(affinity(0)) if affinity else os.cpu_count() or 1, MAX_THREADS)
+    if not isinstance(threads, int | np.integer) or not 1 <= threads <= MAX_THREADS:
+        raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
+    return int(threads)

@@ -1,0 +1,407 @@
+; The CPU's table of functions and its thread pool. It needs only libc and pthreads.
+; `native.py` adds @pause for the processor at hand.
+
+; As in abi.py:  0 table, 1 constants, 2 pool, 3 arena, 4 arena bytes, 5 live blocks,
+;                6 message, 7 value count, 8 values
+%Call = type { ptr, ptr, ptr, ptr, i64, ptr, ptr, i64, [8 x i64] }
+
+; Lies in the 64 bytes before a block's data.
+; 0 the pointer that leads here, 1 next block, 2 references, 3 what malloc returned
+%Block = type { ptr, ptr, i64, ptr }
+
+; One thread's run of a launch's tasks: 0 tasks left, 1 end of the run, 2 pool, 3 thread number
+%Share = type { i64, i64, ptr, i64, [4 x i64] }
+
+; Counters that threads contend for have a cache line each.
+; 0 threads, 1 kernel, 2 arguments, 3 status, 5 busy, 7 launches, 9 unfinished tasks,
+; 11 sleepers, 13 mutex, 14 condition variable, 15 shares
+%Pool = type { i64, ptr, ptr, i64, [4 x i64], i64, [7 x i64], i64, [7 x i64], i64, [7 x i64],
+               i64, [7 x i64], [16 x i64], [16 x i64], [0 x %Share] }
+
+@stepwell_table = constant [5 x ptr] [ptr @arena, ptr @allocate, ptr @release, ptr @launch, ptr @fail]
+
+declare ptr @malloc(i64)
+declare void @free(ptr)
+declare i32 @posix_memalign(ptr, i64, i64)
+declare i32 @madvise(ptr, i64, i32)
+declare ptr @memset(ptr, i32, i64)
+declare ptr @memcpy(ptr, ptr, i64)
+declare i32 @sched_yield()
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_broadcast(ptr)
+
+; Runs a host function. The blocks that are live after a success are its results, and belong to
+; the caller. After a failure they are freed.
+define i64 @stepwell_run(ptr %call, ptr %function, ptr %arguments, ptr %results) nounwind {
+entry:
+  %status = call i64 %function(ptr %call, ptr %arguments, ptr %results)
+  %blocks = getelementptr %Call, ptr %call, i64 0, i32 5
+  %first = load ptr, ptr %blocks
+  store ptr null, ptr %blocks
+  %failed = icmp ne i64 %status, 0
+  br i1 %failed, label %next, label %done
+next:
+  %block = phi ptr [%first, %entry], [%following, %drop]
+  %none = icmp eq ptr %block, null
+  br i1 %none, label %done, label %drop
+drop:
+  %link = getelementptr %Block, ptr %block, i64 0, i32 1
+  %following = load ptr, ptr %link
+  %data = getelementptr i8, ptr %block, i64 64
+  call void @stepwell_free_block(ptr %data)
+  br label %next
+done:
+  ret i64 %status
+}
+
+define internal i64 @fail(ptr %call, ptr %message, ptr %values, i64 %count) nounwind {
+  %message.field = getelementptr %Call, ptr %call, i64 0, i32 6
+  store ptr %message, ptr %message.field
+  %count.field = getelementptr %Call, ptr %call, i64 0, i32 7
+  store i64 %count, ptr %count.field
+  %values.field = getelementptr %Call, ptr %call, i64 0, i32 8
+  %bytes = mul i64 %count, 8
+  call ptr @memcpy(ptr %values.field, ptr %values, i64 %bytes)
+  ret i64 1
+}
+
+; Memory
+
+; Aligned memory for `free`, in huge pages from 2 MiB on. Null if there is none.
+define ptr @stepwell_pages(i64 %bytes) nounwind {
+entry:
+  %slot = alloca ptr
+  %large = icmp uge i64 %bytes, 2097152
+  %alignment = select i1 %large, i64 2097152, i64 64
+  %some = or i64 %bytes, 1
+  %error = call i32 @posix_memalign(ptr %slot, i64 %alignment, i64 %some)
+  %ok = icmp eq i32 %error, 0
+  br i1 %ok, label %allocated, label %refused
+allocated:
+  %memory = load ptr, ptr %slot
+  br i1 %large, label %advise, label %done
+advise:
+  call i32 @madvise(ptr %memory, i64 %bytes, i32 14)  ; MADV_HUGEPAGE
+  br label %done
+done:
+  ret ptr %memory
+refused:
+  ret ptr null
+}
+
+define void @stepwell_free_pages(ptr %memory) nounwind {
+  call void @free(ptr %memory)
+  ret void
+}
+
+define internal ptr @arena(ptr %call, i64 %bytes) nounwind {
+entry:
+  %arena.field = getelementptr %Call, ptr %call, i64 0, i32 3
+  %size.field = getelementptr %Call, ptr %call, i64 0, i32 4
+  %old = load ptr, ptr %arena.field
+  %size = load i64, ptr %size.field
+  %exists = icmp ne ptr %old, null
+  %enough = icmp ule i64 %bytes, %size
+  %fits = and i1 %exists, %enough
+  br i1 %fits, label %keep, label %grow
+keep:
+  ret ptr %old
+grow:
+  call void @free(ptr %old)
+  %new = call ptr @stepwell_pages(i64 %bytes)
+  store ptr %new, ptr %arena.field
+  store i64 %bytes, ptr %size.field
+  ret ptr %new
+}
+
+; Aligns by hand: glibc's memalign fragments the heap when it is called for every run.
+define internal ptr @allocate(ptr %call, i64 %bytes) nounwind {
+entry:
+  %negative = icmp slt i64 %bytes, 0
+  br i1 %negative, label %refused, label %ask
+ask:
+  %padded = add i64 %bytes, 128
+  %raw = call ptr @malloc(i64 %padded)
+  %none = icmp eq ptr %raw, null
+  br i1 %none, label %refused, label %link
+link:
+  %past = getelementptr i8, ptr %raw, i64 63
+  %block = call ptr @llvm.ptrmask.p0.i64(ptr %past, i64 -64)
+  %head = getelementptr %Call, ptr %call, i64 0, i32 5
+  %next = load ptr, ptr %head
+  store ptr %head, ptr %block
+  %next.field = getelementptr %Block, ptr %block, i64 0, i32 1
+  store ptr %next, ptr %next.field
+  %references = getelementptr %Block, ptr %block, i64 0, i32 2
+  store i64 1, ptr %references
+  %raw.field = getelementptr %Block, ptr %block, i64 0, i32 3
+  store ptr %raw, ptr %raw.field
+  store ptr %block, ptr %head
+  %last = icmp eq ptr %next, null
+  br i1 %last, label %done, label %relink
+relink:
+  store ptr %next.field, ptr %next
+  br label %done
+done:
+  %data = getelementptr i8, ptr %block, i64 64
+  ret ptr %data
+refused:
+  ret ptr null
+}
+
+define internal i64 @release(ptr %call, ptr %data) nounwind {
+entry:
+  %block = getelementptr i8, ptr %data, i64 -64
+  %references = getelementptr %Block, ptr %block, i64 0, i32 2
+  %before = load i64, ptr %references
+  %after = sub i64 %before, 1
+  store i64 %after, ptr %references
+  %unused = icmp eq i64 %after, 0
+  br i1 %unused, label %unlink, label %done
+unlink:
+  %from = load ptr, ptr %block
+  %next.field = getelementptr %Block, ptr %block, i64 0, i32 1
+  %next = load ptr, ptr %next.field
+  store ptr %next, ptr %from
+  call void @stepwell_free_block(ptr %data)
+  %last = icmp eq ptr %next, null
+  br i1 %last, label %done, label %relink
+relink:
+  store ptr %from, ptr %next
+  br label %done
+done:
+  ret i64 0
+}
+
+define void @stepwell_free_block(ptr %data) nounwind {
+  %block = getelementptr i8, ptr %data, i64 -64
+  %raw.field = getelementptr %Block, ptr %block, i64 0, i32 3
+  %raw = load ptr, ptr %raw.field
+  call void @free(ptr %raw)
+  ret void
+}
+
+; Threads
+;
+; Each thread first claims the tasks of its own share, in order, which keeps neighbouring tasks and
+; their data on one core. Then it claims from the other shares. A launch waits for tasks and never
+; for threads, so a thread that is asleep or descheduled delays nothing.
+
+; A pool lives as long as the process. Null if there is no memory for it.
+define ptr @stepwell_new_pool(i64 %threads) nounwind {
+entry:
+  %thread = alloca ptr
+  %end = getelementptr %Pool, ptr null, i64 0, i32 15, i64 %threads
+  %bytes = ptrtoint ptr %end to i64
+  %pool = call ptr @stepwell_pages(i64 %bytes)
+  %none = icmp eq ptr %pool, null
+  br i1 %none, label %done, label %prepare
+prepare:
+  call ptr @memset(ptr %pool, i32 0, i64 %bytes)
+  store i64 %threads, ptr %pool
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 13
+  %wakeup = getelementptr %Pool, ptr %pool, i64 0, i32 14
+  call i32 @pthread_mutex_init(ptr %mutex, ptr null)
+  call i32 @pthread_cond_init(ptr %wakeup, ptr null)
+  br label %next
+next:
+  %number = phi i64 [1, %prepare], [%following, %start]
+  %more = icmp slt i64 %number, %threads
+  br i1 %more, label %start, label %done
+start:
+  %share = getelementptr %Pool, ptr %pool, i64 0, i32 15, i64 %number
+  %pool.field = getelementptr %Share, ptr %share, i64 0, i32 2
+  store ptr %pool, ptr %pool.field
+  %number.field = getelementptr %Share, ptr %share, i64 0, i32 3
+  store i64 %number, ptr %number.field
+  call i32 @pthread_create(ptr %thread, ptr null, ptr @worker, ptr %share)
+  %following = add i64 %number, 1
+  br label %next
+done:
+  ret ptr %pool
+}
+
+; Runs on the calling thread alone if there is one task, no pool, or another call has the pool.
+define internal i64 @launch(ptr %call, ptr %kernel, ptr %arguments, i64 %tasks) nounwind {
+entry:
+  %pool.field = getelementptr %Call, ptr %call, i64 0, i32 2
+  %pool = load ptr, ptr %pool.field
+  %pooled = icmp ne ptr %pool, null
+  %several = icmp sgt i64 %tasks, 1
+  %worthwhile = and i1 %pooled, %several
+  br i1 %worthwhile, label %acquire, label %alone
+acquire:
+  %busy = getelementptr %Pool, ptr %pool, i64 0, i32 5
+  %was = atomicrmw xchg ptr %busy, i64 1 acquire
+  %ours = icmp eq i64 %was, 0
+  br i1 %ours, label %together, label %alone
+together:
+  %shared = call i64 @launch_together(ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks)
+  store atomic i64 0, ptr %busy release, align 8
+  ret i64 %shared
+alone:
+  %task = phi i64 [0, %entry], [0, %acquire], [%following, %run]
+  %status = phi i64 [0, %entry], [0, %acquire], [%worst, %run]
+  %more = icmp slt i64 %task, %tasks
+  br i1 %more, label %run, label %done
+run:
+  %own = call i64 %kernel(ptr %arguments, i64 %task)
+  %worst = call i64 @llvm.smax.i64(i64 %status, i64 %own)
+  %following = add i64 %task, 1
+  br label %alone
+done:
+  ret i64 %status
+}
+
+define internal i64 @launch_together(ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks) nounwind {
+entry:
+  %threads = load i64, ptr %pool
+  %kernel.field = getelementptr %Pool, ptr %pool, i64 0, i32 1
+  store ptr %kernel, ptr %kernel.field
+  %arguments.field = getelementptr %Pool, ptr %pool, i64 0, i32 2
+  store ptr %arguments, ptr %arguments.field
+  %status = getelementptr %Pool, ptr %pool, i64 0, i32 3
+  store i64 0, ptr %status
+  %unfinished = getelementptr %Pool, ptr %pool, i64 0, i32 9
+  store atomic i64 %tasks, ptr %unfinished monotonic, align 8
+  br label %deal
+deal:
+  %number = phi i64 [0, %entry], [%following, %deal]
+  %begin = phi i64 [0, %entry], [%end, %deal]
+  %following = add i64 %number, 1
+  %scaled = mul i64 %following, %tasks
+  %end = udiv i64 %scaled, %threads
+  %count = sub i64 %end, %begin
+  %share = getelementptr %Pool, ptr %pool, i64 0, i32 15, i64 %number
+  %end.field = getelementptr %Share, ptr %share, i64 0, i32 1
+  store i64 %end, ptr %end.field
+  store atomic i64 %count, ptr %share release, align 8
+  %more = icmp slt i64 %following, %threads
+  br i1 %more, label %deal, label %announce
+announce:
+  %launches = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  atomicrmw add ptr %launches, i64 1 seq_cst
+  %sleepers.field = getelementptr %Pool, ptr %pool, i64 0, i32 11
+  %sleepers = load atomic i64, ptr %sleepers.field seq_cst, align 8
+  %awake = icmp eq i64 %sleepers, 0
+  br i1 %awake, label %help, label %wake
+wake:
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 13
+  %wakeup = getelementptr %Pool, ptr %pool, i64 0, i32 14
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call i32 @pthread_cond_broadcast(ptr %wakeup)
+  br label %help
+help:
+  call void @claim_tasks(ptr %pool, i64 0)
+  br label %join
+join:
+  %spins = phi i64 [0, %help], [%spun, %spin], [%spun, %give_way]
+  %left = load atomic i64, ptr %unfinished acquire, align 8
+  %finished = icmp eq i64 %left, 0
+  br i1 %finished, label %done, label %spin
+spin:
+  call void @pause()
+  %spun = add i64 %spins, 1
+  %patient = icmp slt i64 %spun, 4000
+  br i1 %patient, label %join, label %give_way
+give_way:
+  call i32 @sched_yield()
+  br label %join
+done:
+  %worst = load i64, ptr %status
+  ret i64 %worst
+}
+
+; The launch's fields are read only after a claim succeeds: it cannot end while that task is open.
+define internal void @claim_tasks(ptr %pool, i64 %own) nounwind {
+entry:
+  %threads = load i64, ptr %pool
+  br label %visit
+visit:
+  %step = phi i64 [0, %entry], [%next.step, %leave]
+  %done.before = phi i64 [0, %entry], [%done, %leave]
+  %position = add i64 %own, %step
+  %number = urem i64 %position, %threads
+  %share = getelementptr %Pool, ptr %pool, i64 0, i32 15, i64 %number
+  br label %look
+look:
+  %done = phi i64 [%done.before, %visit], [%done.after, %run], [%done.after, %report]
+  %seen = load atomic i64, ptr %share monotonic, align 8
+  %any = icmp sgt i64 %seen, 0
+  br i1 %any, label %claim, label %leave
+claim:
+  %left = atomicrmw sub ptr %share, i64 1 acquire
+  %won = icmp sgt i64 %left, 0
+  br i1 %won, label %run, label %leave
+run:
+  %end.field = getelementptr %Share, ptr %share, i64 0, i32 1
+  %end = load i64, ptr %end.field
+  %task = sub i64 %end, %left
+  %kernel.field = getelementptr %Pool, ptr %pool, i64 0, i32 1
+  %kernel = load ptr, ptr %kernel.field
+  %arguments.field = getelementptr %Pool, ptr %pool, i64 0, i32 2
+  %arguments = load ptr, ptr %arguments.field
+  %status = call i64 %kernel(ptr %arguments, i64 %task)
+  %done.after = add i64 %done, 1
+  %fine = icmp eq i64 %status, 0
+  br i1 %fine, label %look, label %report
+report:
+  %status.field = getelementptr %Pool, ptr %pool, i64 0, i32 3
+  atomicrmw max ptr %status.field, i64 %status monotonic
+  br label %look
+leave:
+  %next.step = add i64 %step, 1
+  %more = icmp slt i64 %next.step, %threads
+  br i1 %more, label %visit, label %finish
+finish:
+  %unfinished = getelementptr %Pool, ptr %pool, i64 0, i32 9
+  atomicrmw sub ptr %unfinished, i64 %done release
+  ret void
+}
+
+; Spins for a fraction of a millisecond between launches, and then sleeps.
+define internal ptr @worker(ptr %share) nounwind {
+entry:
+  %pool.field = getelementptr %Share, ptr %share, i64 0, i32 2
+  %pool = load ptr, ptr %pool.field
+  %number.field = getelementptr %Share, ptr %share, i64 0, i32 3
+  %number = load i64, ptr %number.field
+  %launches = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  %sleepers = getelementptr %Pool, ptr %pool, i64 0, i32 11
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 13
+  %wakeup = getelementptr %Pool, ptr %pool, i64 0, i32 14
+  br label %watch
+watch:
+  %seen = phi i64 [0, %entry], [%now, %work], [%seen, %spin], [%seen, %rise]
+  %spins = phi i64 [0, %entry], [0, %work], [%spun, %spin], [0, %rise]
+  %now = load atomic i64, ptr %launches acquire, align 8
+  %news = icmp ne i64 %now, %seen
+  br i1 %news, label %work, label %spin
+work:
+  call void @claim_tasks(ptr %pool, i64 %number)
+  br label %watch
+spin:
+  call void @pause()
+  %spun = add i64 %spins, 1
+  %patient = icmp slt i64 %spun, 20000
+  br i1 %patient, label %watch, label %lie_down
+lie_down:
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  atomicrmw add ptr %sleepers, i64 1 seq_cst
+  %latest = load atomic i64, ptr %launches seq_cst, align 8
+  %quiet = icmp eq i64 %latest, %seen
+  br i1 %quiet, label %sleep, label %rise
+sleep:
+  call i32 @pthread_cond_wait(ptr %wakeup, ptr %mutex)
+  br label %rise
+rise:
+  atomicrmw sub ptr %sleepers, i64 1 seq_cst
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  br label %watch
+}

@@ -1,0 +1,85 @@
+"""A model's inputs and outputs, and the check of a call against them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """An input or an output. A size that may vary is a string: a name, or a formula of names."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+    @property
+    def type(self) -> str:
+        return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.type}"
+
+
+def bind_inputs(
+    inputs: Sequence[ValueInfo], feeds: Mapping[str, Any]
+) -> tuple[list[np.ndarray], dict[str, int]]:
+    """The arrays in the model's order, contiguous and aligned, and the sizes that they give."""
+    if not isinstance(feeds, Mapping):
+        raise InputError(f"inputs are a dict from names to arrays, not {type(feeds).__name__}")
+    if len(feeds) != len(inputs) or not all(info.name in feeds for info in inputs):
+        raise InputError(_explain_names(inputs, feeds))
+    arrays: list[np.ndarray] = []
+    sizes: dict[str, int] = {}
+    for info in inputs:
+        array = _to_array(info, feeds[info.name])
+        if array.ndim != len(info.shape):
+            raise _misfit(info, array)
+        for wanted, given in zip(info.shape, array.shape, strict=True):
+            if (sizes.setdefault(wanted, given) if isinstance(wanted, str) else wanted) != given:
+                source = next((other.name for other in inputs if wanted in other.shape), "")
+                reason = (
+                    f", and input '{source}' makes {wanted} {sizes[wanted]}"
+                    if isinstance(wanted, str)
+                    else ""
+                )
+                raise _misfit(info, array, reason)
+        arrays.append(array)
+    return arrays, sizes
+
+
+def _to_array(info: ValueInfo, value: Any) -> np.ndarray:
+    """Python numbers and lists take the input's type. Arrays must already have it."""
+    try:
+        array = np.asarray(value)
+        if isinstance(value, int | float | list | tuple):
+            loose = array.dtype.kind != "f" or not array.size or info.dtype.kind not in "iub"
+            array = np.array(value, info.dtype) if loose and array.dtype.kind in "fiub" else array
+    except (ValueError, TypeError, OverflowError, RuntimeError) as error:
+        raise InputError(f"input '{info.name}' must be an array, {info.type}: {error}") from None
+    if array.dtype != info.dtype and array.dtype.name != info.dtype.name:
+        raise _misfit(info, array, f"; convert it with .astype('{info.dtype.name}')")
+    flags = array.flags
+    if flags.c_contiguous and flags.aligned and array.dtype.isnative:
+        return array
+    return np.array(array, info.dtype, order="C")
+
+
+def _misfit(info: ValueInfo, array: np.ndarray, reason: str = "") -> InputError:
+    given = ValueInfo(info.name, array.dtype, array.shape)
+    return InputError(
+        f"input '{info.name}' is {given.type}, but the model takes {info.type}{reason}"
+    )
+
+
+def _explain_names(inputs: Sequence[ValueInfo], feeds: Mapping[str, Any]) -> str:
+    names = [info.name for info in inputs]
+    faults = [f"input '{name}' is missing" for name in names if name not in feeds]
+    faults += [f"there is no input '{name}'" for name in feeds if name not in names]
+    return f"{'; '.join(faults)}. The model takes {', '.join(map(str, inputs)) or 'no inputs'}"

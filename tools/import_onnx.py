@@ -1,0 +1,26 @@
+"""Print an ONNX model as IR."""
+
+import argparse
+
+from . import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="an .onnx file")
+    options.add_text_output(parser)
+    options.add_sizes(parser)
+    options.add_target(parser)
+    parser.add_argument("--raw", action="store_true", help="neither infer shapes nor fold")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..dialects.text import print_ir
+    from ..driver.compiler import lower_to, open_module
+
+    options.refuse_to_overwrite(arguments.model, arguments.output)
+    module = open_module(
+        arguments.model, arguments.target, dict(arguments.dim), dict(arguments.shape)
+    )
+    if not arguments.raw:
+        lower_to("onnx", module)
+    options.write_text(print_ir(module), arguments.output)

@@ -1,0 +1,58 @@
+"""The `stepwell` command. Exit status: 0 done, 1 refused or failed, 2 wrong usage."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from .. import __version__
+from ..errors import Error
+from . import compile, import_onnx, opt, run, translate
+
+# Each has `add_arguments` and `run`, and imports the compiler only when it runs.
+COMMANDS = {
+    "import-onnx": import_onnx,
+    "opt": opt,
+    "translate": translate,
+    "compile": compile,
+    "run": run,
+}
+
+
+def execute(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(prog="stepwell", description="Compile and run ONNX models.")
+    parser.add_argument("--version", action="version", version=f"stepwell {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        summary = module.__doc__
+        module.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    options = parser.parse_args(arguments)
+    try:
+        COMMANDS[options.command].run(options)
+        sys.stdout.flush()
+    except Error as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("error: out of memory", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # the reader has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def main() -> NoReturn:
+    sys.exit(execute(sys.argv[1:]))
+
+
+def main_import_onnx() -> NoReturn:
+    sys.exit(execute(["import-onnx", *sys.argv[1:]]))
+
+
+def main_opt() -> NoReturn:
+    sys.exit(execute(["opt", *sys.argv[1:]]))

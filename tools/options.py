@@ -1,0 +1,59 @@
+"""The options that several subcommands take."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from ..errors import Error
+from ..files import write_atomically
+from ..target import NAMED_TARGETS
+
+
+def add_sizes(parser: argparse.ArgumentParser) -> None:
+    repeatable = {"action": "append", "default": []}
+    parser.add_argument("--dim", type=_dim, metavar="NAME=N", help="fix a named size", **repeatable)
+    parser.add_argument(
+        "--shape",
+        type=_shape,
+        metavar="INPUT=1x3x640x640",
+        help="fix an input's shape",
+        **repeatable,
+    )
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    names = ", ".join(NAMED_TARGETS)
+    parser.add_argument("--target", default="cpu", help=f"cpu (this machine; the default), {names}")
+
+
+def add_text_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", default="-", metavar="FILE", help="default: stdout")
+
+
+def write_text(text: str, path: str) -> None:
+    if path == "-":
+        sys.stdout.buffer.write(text.encode(errors="replace"))
+    else:
+        write_atomically(path, [text.encode(errors="replace")])
+
+
+def refuse_to_overwrite(source: str, output: str | None) -> None:
+    if output and Path(output).exists() and Path(source).exists() and Path(source).samefile(output):
+        raise Error(f"{output} is the model itself; choose another output file")
+
+
+def _dim(text: str) -> tuple[str, int]:
+    if not (match := re.fullmatch(r"(.+)=\s*(\d+)\s*", text, re.DOTALL)):
+        raise argparse.ArgumentTypeError(f"expected a name and a size, like batch=1, not {text!r}")
+    return match[1], int(match[2])
+
+
+def _shape(text: str) -> tuple[str, list[int]]:
+    if not (
+        match := re.fullmatch(r"(.+)=[\[(]?((?:\s*\d+\s*(?:[xX,](?=\s*\d)|(?!\d)))*)[\])]?", text)
+    ):
+        raise argparse.ArgumentTypeError(f"expected the form images=1x3x640x640, not {text!r}")
+    return match[1], [int(size) for size in re.findall(r"\d+", match[2])]
