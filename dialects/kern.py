@@ -39,7 +39,7 @@ from xdsl.utils.exceptions import VerifyException
 from ..dtypes import DType
 from .sym.indexing import linearize, numbered
 from .sym.ops import BindsSymbols
-from .sym.size import Shape, Size, substitute, symbol
+from .sym.size import Shape, Size, substitute, symbol, symbols_of
 from .sym.types import Halo, ShapedType, SizesAttr, TextData, format_halo, parse_halo
 from .syntax import (
     format_list,
@@ -116,7 +116,8 @@ class BufferType(TextData[BufferInfo], ShapedType):
         return info
 
     def sizes(self) -> Iterable[Size]:
-        return (*self.shape, self.address([1] * len(self.shape)))
+        strides = symbols_of(self.data.address) - symbols_of(*numbered("d", len(self.shape)))
+        return (*self.shape, *map(symbol, strides))
 
     def map_sizes(self, change: Callable[[Size], Size]) -> Self:
         shape = tuple(map(change, self.shape))

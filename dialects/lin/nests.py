@@ -52,10 +52,10 @@ class Nest:
             for divisor in _divisors(self.sizes, name):
                 count = exact_quotient(extent, divisor)
                 if count is not None and 1 not in (count, divisor):
-                    return self.split_loop(position, count, divisor).split()
+                    return self._split_loop(position, count, divisor).split()
         return self
 
-    def split_loop(self, position: int, count: Size, run: Size) -> Nest:
+    def _split_loop(self, position: int, count: Size, run: Size) -> Nest:
         name = self.loops[position][0]
         outer, inner = f"{name}o", f"{name}i"
         loops = [*self.loops[:position], (outer, count), (inner, run), *self.loops[position + 1 :]]
@@ -64,16 +64,10 @@ class Nest:
     def merge(self) -> Nest:
         """Join each two loops that every size runs through as if they were one."""
         for (outer, count), (inner, run) in permutations(self.loops, 2):
-            strides = [(stride(size, outer), stride(size, inner)) for size in self.sizes]
-            if all(
-                big is not None
-                and small is not None
-                and big == small * run
-                and outer not in symbols_of(small)
-                for big, small in strides
-            ):
+            if run != 0 and all(_is_contiguous(size, outer, inner, run) for size in self.sizes):
                 loops = [(n, count * run if n == inner else e) for n, e in self.loops if n != outer]
-                return self._change(loops, {outer: 0}).merge()
+                both = symbol(inner)
+                return self._change(loops, {outer: both // run, inner: both % run}).merge()
         return self
 
     def ordered_by(self, address: Size) -> Nest:
@@ -83,7 +77,7 @@ class Nest:
 
     def _change(self, loops: Sequence[tuple[str, Size]], values: dict[str, Size]) -> Nest:
         ranges = self.outer.within(loops)
-        indices = {name: substitute(index, values) for name, index in self.indices.items()}
+        indices = {n: ranges.simplify(substitute(i, values)) for n, i in self.indices.items()}
         sizes = tuple(ranges.simplify(substitute(size, values)) for size in self.sizes)
         return Nest(tuple(loops), indices, sizes, self.outer)
 
@@ -91,6 +85,11 @@ class Nest:
 def typical_stride(address: Size, name: str) -> int:
     step = stride(address, name)
     return IRREGULAR if step is None else abs(estimate(step))
+
+
+def _is_contiguous(size: Size, outer: str, inner: str, run: Size) -> bool:
+    big, small = stride(size, outer), stride(size, inner)
+    return small is not None and big == small * run and outer not in symbols_of(small)
 
 
 def _divisors(sizes: Iterable[Size], name: str) -> Iterable[Size]:

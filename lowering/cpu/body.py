@@ -92,7 +92,8 @@ class Body:
         )
 
     def _loops_of(self, op: Operation) -> frozenset[str]:
-        return symbols_of(*(self.reshaped[name] for name in self.info.dependencies.of(op)))
+        indices = (self.reshaped[name] for name in self.info.dependencies.of(op))
+        return symbols_of(*indices).intersection(self.ranges.extents)
 
     def _arithmetic(self, op: Operation) -> SSAValue | None:
         if isinstance(op, lin.YieldOp):

@@ -45,7 +45,8 @@ class GenericInfo:
 
     def varies_with(self, nest: Nest, op: Operation) -> frozenset[str]:
         """The loops of `nest` along which the op's outcome varies."""
-        return symbols_of(*(nest.indices.get(name, 0) for name in self.dependencies.of(op)))
+        indices = (nest.indices.get(name, 0) for name in self.dependencies.of(op))
+        return symbols_of(*indices).intersection(name for name, _ in nest.loops)
 
     def work(self, op: Operation) -> Size:
         """About how many scalar operations one execution takes."""
