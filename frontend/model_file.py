@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+import onnx.parser
 from google.protobuf.message import DecodeError
 
 from ..dialects.sym.constants import StoreLocation, WeightStore
@@ -51,7 +52,8 @@ class ModelFile:
         if not isinstance(source, str | os.PathLike):
             kind = type(source).__name__
             raise ModelError(f"a model is a path, bytes or an onnx.ModelProto, not {kind}")
-        return cls(_parse(read_file(source), str(source)), Path(source).absolute())
+        parse = _parse_text if Path(source).suffix.lower() == ".onnxtxt" else _parse
+        return cls(parse(read_file(source), str(source)), Path(source).absolute())
 
     @classmethod
     def of_store(cls, store: WeightStore) -> ModelFile:
@@ -106,6 +108,15 @@ def _parse(data: bytes, label: str) -> onnx.ModelProto:
         return onnx.ModelProto.FromString(data)
     except DecodeError:
         raise ModelError(f"{label} is truncated or damaged, or is no ONNX model") from None
+
+
+def _parse_text(data: bytes, label: str) -> onnx.ModelProto:
+    """ONNX's own textual syntax."""
+    try:
+        return onnx.parser.parse_model(data.decode("utf-8-sig"))
+    except (onnx.parser.ParseError, ValueError) as error:
+        reason = error.args[0].decode() if isinstance(error.args[0], bytes) else str(error)
+        raise ModelError(f"cannot parse {label}: {' '.join(reason.split())[:300]}") from None
 
 
 def _tensors_of(proto: onnx.ModelProto) -> Iterator[tuple[str, TensorSource]]:

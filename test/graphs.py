@@ -66,14 +66,19 @@ class Graph:
         results = [onnx.ValueInfoProto(name=name) for name in outputs]
         graph = helper.make_graph(self.nodes, "test", self.inputs, results, self.weights)
         domains = {node.domain for node in self.nodes} - {""}
-        opsets = [helper.make_opsetid("", self.opset), *(helper.make_opsetid(d, 1) for d in domains)]
+        opsets = [
+            helper.make_opsetid("", self.opset),
+            *(helper.make_opsetid(d, 1) for d in domains),
+        ]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def feeds(self, **sizes):
         feeds = {}
         for seed, (name, (shape, dtype)) in enumerate(self.shapes.items()):
             values = noise(*(sizes.get(size, size) for size in shape), seed=seed)
-            feeds[name] = np.asarray(values > 0 if dtype.kind == "b" else values * 5 if dtype.kind in "iu" else values).astype(dtype)
+            feeds[name] = np.asarray(
+                values > 0 if dtype.kind == "b" else values * 5 if dtype.kind in "iu" else values
+            ).astype(dtype)
         return feeds
 
     def check(self, *outputs, sizes=({},), feeds=None, tiling=None, tolerance=1e-4):

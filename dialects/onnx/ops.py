@@ -243,7 +243,9 @@ class YieldOp(IRDLOperation):
 
 
 def _define(schema: OpSchema) -> type[StandardOp]:
-    graphs = sorted(n for n, kind in _attribute_kinds(schema).items() if kind == AttributeProto.GRAPH)
+    graphs = sorted(
+        n for n, kind in _attribute_kinds(schema).items() if kind == AttributeProto.GRAPH
+    )
     op = irdl_op_definition(
         type(f"{schema.name}Op", (StandardOp,), {"name": f"onnx.{schema.name}"})
     )

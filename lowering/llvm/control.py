@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, SSAValue
 
 from .writer import Writer, emits, llvm_type
@@ -37,9 +38,14 @@ def _join(w: Writer, label: str, op: Operation, edges: Sequence[Edge]) -> None:
 def for_loop(w: Writer, op: scf.ForOp) -> None:
     """The test is at the bottom, with a guard in front: no optimiser runs to rotate the loop."""
     body, done, block = w.fresh("loop"), w.fresh("done"), op.body.block
+    outside = _freeze_invariants(w, block)
     before, initial = w.block, [w[value] for value in op.iter_args]
-    enters = w.let(f"icmp slt {w.typed(op.lb)}, {w[op.ub]}")
-    w.do(f"br i1 {enters}, label %{body}, label %{done}")
+    runs = w[op.lb].isdigit() and w[op.ub].isdigit() and int(w[op.lb]) < int(w[op.ub])
+    if runs:
+        w.do(f"br label %{body}")
+    else:
+        enters = w.let(f"icmp slt {w.typed(op.lb)}, {w[op.ub]}")
+        w.do(f"br i1 {enters}, label %{body}, label %{done}")
     w.start(body)
     w.names.update((argument, w.fresh()) for argument in block.args)
     position = len(w.lines)
@@ -49,7 +55,21 @@ def for_loop(w: Writer, op: scf.ForOp) -> None:
     w.do(f"br i1 {continues}, label %{body}, label %{done}")
     edges = [(before, [w[op.lb], *initial]), (end, [index, *carried])]
     w.lines[position:position] = _phis(w, block.args, edges)
-    _join(w, done, op, [(before, initial), (end, carried)])
+    _join(w, done, op, [(end, carried)] if runs else [(before, initial), (end, carried)])
+    w.names.update(outside)
+
+
+def _freeze_invariants(w: Writer, block: Block) -> dict[SSAValue, str]:
+    """Hide how the indices that a loop takes from outside were computed. Returns their old names.
+
+    Otherwise LLVM's strength reduction takes them apart, and puts the parts back into the loop.
+    """
+    used = dict.fromkeys(operand for op in block.ops for operand in op.operands)
+    outside = {v: w[v] for v in used if isinstance(v.type, IndexType) and v in w.names}
+    for value, name in outside.items():
+        if name.startswith("%"):
+            w.names[value] = w.let(f"freeze i64 {name}")
+    return outside
 
 
 @emits("scf.if")

@@ -17,7 +17,14 @@ def test_matmul_with_weights(tiling, m, k, n):
 def test_matmul_of_two_inputs_with_all_sizes_open(tiling):
     g = Graph()
     y = g.MatMul(g.input("b", "m", "k"), g.input("b", "k", "n"))
-    shapes = [(1, 1, 1, 1), (2, 3, 17, 65), (3, 13, 4, 16), (1, 300, 9, 130), (1, 2, 0, 5), (0, 2, 2, 2)]
+    shapes = [
+        (1, 1, 1, 1),
+        (2, 3, 17, 65),
+        (3, 13, 4, 16),
+        (1, 300, 9, 130),
+        (1, 2, 0, 5),
+        (0, 2, 2, 2),
+    ]
     g.check(y, sizes=[dict(zip("bmkn", shape, strict=True)) for shape in shapes], tiling=tiling)
 
 
