@@ -2,7 +2,7 @@
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
@@ -11,7 +11,7 @@ from .locations import OpError
 from .module import argument_symbols, functions, kernels
 from .sym.ops import BindsSymbols, mentioned_symbols
 from .sym.size import maximum, substitute, symbols_of
-from .sym.types import HoldsSizes
+from .sym.types import HoldsSizes, storage_type
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -78,8 +78,15 @@ def _verify_launches(module: ModuleOp) -> None:
                 for type in expected
                 if isinstance(type, HoldsSizes)
             )
-        if expected != given:
+        if list(map(_as_bits, expected)) != list(map(_as_bits, given)):
             raise _invalid(op, f"@{op.kernel.data} takes ({', '.join(map(str, expected))})")
+
+
+def _as_bits(type: Attribute) -> object:
+    """A kernel may take a buffer's elements as integers of the same width."""
+    if not isinstance(type, kern.BufferType):
+        return type
+    return type.shape, type.data.address, type.halo, storage_type(type.dtype)
 
 
 def _verify_memory(function: FuncOp) -> None:

@@ -16,7 +16,7 @@ from itertools import count
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects.lin.analysis import constant_tensors, generics, ranges_in
+from ..dialects.lin.analysis import generics, ranges_in
 from ..dialects.lin.ops import GenericOp, IndexOp, ReduceOp, YieldOp
 from ..dialects.locations import locate, nodes_of
 from ..dialects.rewriting import (
@@ -30,7 +30,7 @@ from ..dialects.rewriting import (
 from ..dialects.sym.size import Size, symbol
 from ..target import Target
 from .base import FunctionPass
-from .fusion_rules import Site, sites_to_fuse
+from .fusion_rules import Roles, Site, sites_to_fuse
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Fuse(FunctionPass):
 
     def rewrite(self, block: Block, target: Target) -> None:
         remove_dead_ops(block)
-        constants = constant_tensors(block.ops)
+        roles = Roles(block)
         absorbed: dict[GenericOp, list[str]] = defaultdict(list)
         for producer in reversed(generics(block)):
-            for site in sites_to_fuse(producer, constants):
+            for site in sites_to_fuse(producer, roles):
                 _inline(producer, site)
                 absorbed[site.consumer][:0] = nodes_of(producer)
             if producer.results[0].first_use is None:

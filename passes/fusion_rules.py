@@ -3,7 +3,8 @@
 - A view always is: it only changes the indices.
 - Any other generic is inlined into all of its readers or into none, and only if that computes no
   element twice, or if doing so is cheaper than storing it.
-- A contraction takes one elementwise reader as its epilogue, and nothing but views as its factors.
+- A contraction takes the elementwise ops after it as its epilogue, in preference to a reduction
+  that follows them, and nothing but views as its factors.
 - What depends only on weights stays apart, for `hoist-constants`.
 """
 
@@ -15,13 +16,15 @@ from functools import cached_property
 from itertools import combinations
 
 from xdsl.dialects import arith
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects.lin.analysis import (
     Dependencies,
     arithmetic,
+    constant_tensors,
     contraction_in,
     enclosing_generic,
+    generics,
     is_view,
     reductions,
 )
@@ -67,7 +70,20 @@ class Site:
         return extents
 
 
-def sites_to_fuse(producer: GenericOp, constants: set[SSAValue]) -> list[Site]:
+class Roles:
+    """What is known of each tensor before anything is inlined."""
+
+    def __init__(self, block: Block) -> None:
+        self.constants = constant_tensors(block.ops)
+        self.epilogues: set[GenericOp] = set()
+        for generic in generics(block):
+            if generic in self.epilogues or contraction_in(generic):
+                readers = _readers(generic.results[0])
+                if all(not reductions(r) and not is_view(r) for r in readers):
+                    self.epilogues.update(r for r in readers if r.type.shape == generic.type.shape)
+
+
+def sites_to_fuse(producer: GenericOp, roles: Roles) -> list[Site]:
     result = producer.results[0]
     if producer.type.layout != Layout() or any(map(_is_tiled, (producer, *_readers(result)))):
         return []
@@ -80,7 +96,7 @@ def sites_to_fuse(producer: GenericOp, constants: set[SSAValue]) -> list[Site]:
     found = list(sites.values())
     if is_view(producer):
         return found
-    if len(reads) < len(users) or not all(_accepts(site, producer, constants) for site in found):
+    if len(reads) < len(users) or not all(_accepts(site, producer, roles) for site in found):
         return []
     if reductions(producer):
         return found if len(found) == 1 and _keeps_reductions(found[0], producer) else []
@@ -97,15 +113,15 @@ def _is_tiled(generic: GenericOp) -> bool:
     return any(reduce.panel for reduce in reductions(generic))
 
 
-def _accepts(site: Site, producer: GenericOp, constants: set[SSAValue]) -> bool:
-    consumer = site.consumer
+def _accepts(site: Site, producer: GenericOp, roles: Roles) -> bool:
+    consumer, constants = site.consumer, roles.constants
     if producer.results[0] in constants and consumer.results[0] not in constants:
         return False
     if sum(1 for generic in (producer, consumer) for _ in generic.walk()) > MAX_BODY_OPS:
         return False
     contraction = contraction_in(consumer)
     if contraction is None:
-        return True
+        return producer not in roles.epilogues or not reductions(consumer)
     return not reductions(producer) and not any(map(contraction.is_ancestor, site.reads))
 
 

@@ -4,9 +4,8 @@ import os
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
-
 import stepwell
+from onnx import helper, numpy_helper
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime

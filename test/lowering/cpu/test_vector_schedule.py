@@ -1,0 +1,78 @@
+"""The general schedule, at extents that leave tails, for every vector width."""
+
+import numpy as np
+import pytest
+from graphs import TILINGS, Graph, assert_close, compile_with_tiling, reference
+
+pytestmark = pytest.mark.parametrize("tiling", TILINGS)
+EXTENTS = [{"m": m, "n": n} for m, n in [(1, 1), (3, 15), (2, 16), (5, 17), (40, 1031), (2, 70001)]]
+
+
+def test_elementwise_with_broadcasts(tiling):
+    g = Graph()
+    y = g.Mul(g.Add(g.input("m", "n"), g.input("n")), g.Tanh(g.input("m", 1)))
+    g.check(y, sizes=[*EXTENTS, {"m": 0, "n": 3}, {"m": 3, "n": 0}], tiling=tiling)
+
+
+def test_sizes_that_may_or_may_not_broadcast(tiling):
+    g = Graph()
+    y = g.Sub(g.input("a", "b"), g.input("c", "d"))
+    cases = [(3, 20, 3, 20), (1, 20, 3, 1), (3, 1, 1, 20), (1, 1, 0, 5), (1, 1, 1, 1)]
+    g.check(y, sizes=[dict(zip("abcd", case, strict=True)) for case in cases], tiling=tiling)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_reductions(tiling, axis):
+    g = Graph()
+    x = g.input("m", "n")
+    outputs = [g.node(op, x, [axis]) for op in ("ReduceMean", "ReduceMax", "ReduceMin")]
+    g.check(*outputs, g.Softmax(x, axis=axis), sizes=EXTENTS, tiling=tiling)
+
+
+def test_integer_reductions(tiling):
+    g = Graph()
+    x = g.input(3, 21, dtype=np.int32)
+    g.check(g.ReduceSum(x, [1]), g.ReduceMax(x, [1]), g.ReduceMin(x), tiling=tiling)
+
+
+def test_two_softmaxes_along_different_axes(tiling):
+    g = Graph()
+    x = g.input(2, 19, 23)
+    g.check(g.Add(g.LogSoftmax(x, axis=1), g.LogSoftmax(x, axis=2)), tiling=tiling)
+
+
+def test_transposes_and_strided_slices(tiling):
+    g = Graph()
+    x = g.input("m", 6, "n")
+    reversed_rows = g.Slice(x, [-1], [-(2**63)], [2], [-2])
+    outputs = g.Transpose(x, perm=[2, 0, 1]), reversed_rows, g.Reshape(g.Transpose(x), [3, -1])
+    g.check(*outputs, sizes=EXTENTS[:5], tiling=tiling)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_gather_along_and_across_vectors(tiling, axis):
+    g = Graph()
+    g.check(g.Gather(g.input(9, 21), g.input(2, 19, dtype=np.int64), axis=axis), tiling=tiling)
+
+
+@pytest.mark.parametrize("channels", [1, 5, 32])
+def test_pooling_and_resize_in_plain_and_blocked_layouts(tiling, channels):
+    g = Graph()
+    x = g.input(1, channels, "h", "w")
+    outputs = []
+    for source in x, g.conv(x, channels, channels):
+        window = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 1, 1, 0]}
+        modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        outputs += [g.MaxPool(source, **window), g.AveragePool(source, ceil_mode=1, **window)]
+        outputs += [g.Resize(source, "", np.float32([1, 1, 2, 2]), **modes)]
+        outputs += [g.GlobalAveragePool(source)]
+    g.check(*outputs, sizes=[{"h": 8, "w": 19}, {"h": 3, "w": 2}], tiling=tiling)
+
+
+@pytest.mark.parametrize("options", ["tile=false", "tile=false vectorize=false"])
+def test_what_is_not_scheduled_still_runs(tiling, options):
+    g = Graph()
+    proto = g.model(g.Softmax(g.conv(g.silu(g.conv(g.input(2, 3, 5, 7), 3, 16)), 16, 20), axis=1))
+    passes = f"onnx-to-linalg,linalg-to-kernels,kernels-to-loops{{{options}}}"
+    model = compile_with_tiling(proto, tiling, passes)
+    assert_close(model.run(g.feeds()).values(), reference(proto, g.feeds()))

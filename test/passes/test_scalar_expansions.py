@@ -1,0 +1,73 @@
+"""The values that `approximate-math` and `expand-narrow-types` compute."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+import stepwell
+from graphs import Graph, compile_with_tiling
+from onnx import TensorProto
+
+SPECIAL = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-30, -1e-30, 88.7, 89, -104, 3e38, -3e38])
+
+
+@pytest.mark.parametrize(
+    "op, exact, tolerance",
+    [
+        ("Exp", np.exp, 3e-7),
+        ("Sigmoid", lambda x: 1 / (1 + np.exp(-x)), 1e-6),
+        ("Tanh", np.tanh, 5e-7),
+        ("Erf", np.vectorize(math.erf), 5e-7),
+    ],
+)
+def test_polynomials_are_accurate_over_the_whole_range(op, exact, tolerance):
+    g = Graph()
+    model = stepwell.compile(g.model(g.node(op, g.input("n"))))
+    spans = [np.linspace(-limit, limit, 20001) for limit in (0.01, 10, 110)]
+    x = np.concatenate([SPECIAL, *spans]).astype(np.float32)
+    [y] = model.run({"x0": x}).values()
+    with np.errstate(over="ignore"):
+        expected = exact(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(y, expected, rtol=tolerance, atol=1e-38)
+    np.testing.assert_array_equal(y[:5], expected[:5])
+
+
+@pytest.mark.parametrize(
+    "dtype, code, target",
+    [
+        (np.float16, TensorProto.FLOAT16, "cpu"),
+        (np.float16, TensorProto.FLOAT16, "cpu:x86-64-v2"),
+        (ml_dtypes.bfloat16, TensorProto.BFLOAT16, "cpu"),
+    ],
+)
+def test_narrow_floats_convert_exactly(dtype, code, target):
+    g = Graph()
+    narrowed = g.Cast(g.input("n"), to=code)
+    widened = g.Cast(g.input("m", dtype=dtype), to=TensorProto.FLOAT)
+    round_trip = g.Cast(g.Cast("x0", to=code), to=TensorProto.FLOAT)
+    model = compile_with_tiling(g.model(narrowed, widened, round_trip), target)
+    every = np.arange(2**16, dtype=np.uint16).view(dtype)
+    with np.errstate(all="ignore"):
+        exact = every.astype(np.float32)
+        ties = (exact[1:] / 2 + exact[:-1] / 2).astype(np.float32)
+        x = np.concatenate([SPECIAL, exact, ties, np.nextafter(ties, 0), np.float32([65520])])
+        rounded = x.astype(dtype).astype(np.float32)
+        results = [y.astype(np.float32) for y in model.run({"x0": x, "x1": every}).values()]
+    for result, expected in zip(results, [rounded, exact, rounded], strict=True):
+        np.testing.assert_array_equal(result, expected)
+        np.testing.assert_array_equal(*(np.signbit(v[~np.isnan(v)]) for v in (result, expected)))
+
+
+def test_float16_sums_accumulate_in_float32():
+    g = Graph()
+    x = g.input(1, 5000, dtype=np.float16)
+    model = stepwell.compile(g.model(g.ReduceSum(x), g.MatMul(x, np.ones((5000, 2), np.float16))))
+    total, products = model.run({"x0": np.ones((1, 5000), np.float16)}).values()
+    assert (total.tolist(), products.tolist()) == ([[5000]], [[5000, 5000]])
+
+
+def test_booleans_are_stored_as_bytes():
+    g = Graph()
+    x, mask = g.input(37), g.input(37, dtype=bool)
+    g.check(g.And(g.Greater(x, 0.0), g.Not(mask)), g.Where(mask, x, 2.0))

@@ -1,0 +1,107 @@
+"""The commands as a user types them."""
+
+import os
+import pty
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import llvmlite.binding as llvm
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+import stepwell
+from graphs import Graph, noise
+from stepwell.tools.main import execute
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+DIGITS, SEVEN = str(EXAMPLES / "digits.onnx"), str(EXAMPLES / "seven.npy")
+STEPWELL = Path(sysconfig.get_path("scripts"), "stepwell")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{STEPWELL.parent}{os.pathsep}{os.environ['PATH']}")
+
+
+def test_the_piped_pipeline_equals_the_direct_compile():
+    np.savez("case.npz", image=noise(3, 1, 8, 8))
+    script = f"""
+        stepwell-import-onnx '{DIGITS}' | stepwell opt -p onnx-to-linalg |
+            stepwell-opt -p linalg-to-kernels | stepwell opt -p kernels-to-loops > m.mlir
+        stepwell compile m.mlir -o m.stepwell
+        stepwell run m.stepwell --inputs case.npz -o out.npz
+        stepwell translate m.mlir --to llvm > m.ll
+    """
+    subprocess.run(["bash", "-eo", "pipefail", "-c", script], check=True)
+    direct = stepwell.compile(DIGITS).run(dict(np.load("case.npz")))
+    np.testing.assert_equal(dict(np.load("out.npz")), direct)
+    llvm.parse_assembly(Path("m.ll").read_text()).verify()
+
+
+def test_the_example_reads_its_seven():
+    assert execute(["run", DIGITS, "--input", f"image={SEVEN}", "-o", "out.npz"]) == 0
+    assert np.load("out.npz")["probabilities"].argmax() == 7
+
+
+def test_run_says_that_it_makes_up_inputs_and_they_are_seeded(capsys):
+    outputs = []
+    for seed in "0", "0", "1":
+        assert execute(["run", DIGITS, "--dim", "batch=4", "--seed", seed]) == 0
+        out, err = capsys.readouterr()
+        assert f"using random ones (seed {seed}): image float32[4, 1, 8, 8]" in err
+        assert out.startswith("probabilities: float32[4, 10], min ")
+        outputs.append(out)
+    assert outputs[0] == outputs[1] != outputs[2]
+
+
+def test_awkward_names_and_narrow_types_go_through_files():
+    g = Graph()
+    proto = g.model(g.Neg(g.input(3, dtype=ml_dtypes.bfloat16, name="a=b")))
+    proto.graph.node[0].output[0] = proto.graph.output[0].name = "file"
+    onnx.save(proto, "m.onnx")
+    x = noise(3, dtype=ml_dtypes.bfloat16)
+    np.save("x=1.npy", x.view("V2"))
+    assert execute(["run", "m.onnx", "--input", "a=b=x=1.npy", "-o", "out.npz"]) == 0
+    np.testing.assert_array_equal(np.load("out.npz")["file"].view(x.dtype), -x)
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["run", "absent.onnx"], "absent.onnx does not exist"),
+        (["run", DIGITS, "--input", f"picture={SEVEN}"], "the inputs are: image"),
+        (["run", DIGITS, "--input", DIGITS], "is no .npy or .npz file"),
+        (["run", DIGITS, "--inputs", SEVEN], "pass it with --input NAME="),
+        (["compile", DIGITS, "-o", DIGITS], "is the model itself"),
+        (["compile", DIGITS, "-o", "absent/m.stepwell"], "cannot write absent/m.stepwell"),
+        (["opt", DIGITS], "is not text"),
+    ],
+)
+def test_a_refusal_is_one_line_and_status_1(arguments, message, capsys):
+    assert execute(arguments) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.startswith("error: ")
+    assert message in line
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("arguments", [[], ["run"], ["run", DIGITS, "--shape", "image=1x"]])
+def test_wrong_usage_is_status_2(arguments):
+    with pytest.raises(SystemExit, match="2"):
+        execute(arguments)
+
+
+def test_progress_is_shown_on_a_terminal_only():
+    assert subprocess.run([STEPWELL, "compile", DIGITS], capture_output=True).stderr == b""
+    assert Path("digits.stepwell").exists()
+    reader, terminal = pty.openpty()
+    process, shown = subprocess.Popen([STEPWELL, "compile", DIGITS], stderr=terminal), b""
+    os.close(terminal)
+    while b"packing weights" not in shown:
+        shown += os.read(reader, 4096)
+    assert process.wait() == 0
+    os.close(reader)
+    assert b"lowering kernels" in shown
