@@ -1,0 +1,2 @@
+%a = sym.size 1
+// expected-error

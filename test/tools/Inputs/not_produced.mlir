@@ -1,0 +1,1 @@
+%a = sym.size 1  // expected-error {{not bound}}

@@ -1,0 +1,1 @@
+%a = sym.size n  // expected-error {{symbol 'm' is not bound}}
