@@ -15,4 +15,5 @@ config.test_exec_root = str(root / "build" / "lit")
 config.excludes = [path.name for path in root.glob(".*")] + ["Inputs", "build", "dist", "examples"]
 config.environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
 config.environment["STEPWELL_CACHE"] = str(root / "build" / "lit" / "cache")
+config.environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
 config.substitutions.append((r"\bFileCheck\b", "filecheck"))

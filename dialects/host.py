@@ -67,11 +67,30 @@ class ArenaOp(PlainOp):
 
 @irdl_op_definition
 class AllocateOp(PlainOp):
-    """A reference-counted block of this many bytes. Its location names who asked for it."""
+    """A block of this many bytes. Its location names who asked for it."""
 
     name = "host.allocate"
     bytes = operand_def(IndexType)
     result = result_def(MemRefType)
+
+
+@irdl_op_definition
+class ExtendOp(PlainOp):
+    """Takes over a block, and gives one of at least this many bytes that starts with the same."""
+
+    name = "host.extend"
+    block = operand_def(MemRefType)
+    bytes = operand_def(IndexType)
+    result = result_def(MemRefType)
+
+
+@irdl_op_definition
+class DrawOp(PlainOp):
+    """The next number of the model's count, offset at random unless it is to be repeatable."""
+
+    name = "host.draw"
+    repeatable = operand_def(i1)
+    result = result_def(IndexType)
 
 
 @irdl_op_definition
@@ -144,5 +163,7 @@ class CheckOp(IRDLOperation):
 
 
 Host = Dialect(
-    "host", [ConstantOp, ArenaOp, AllocateOp, ReleaseOp, OffsetOp, LaunchOp, CheckOp], []
+    "host",
+    [ConstantOp, ArenaOp, AllocateOp, ExtendOp, DrawOp, ReleaseOp, OffsetOp, LaunchOp, CheckOp],
+    [],
 )

@@ -137,7 +137,7 @@ def verify_dense(values: Iterable[SSAValue]) -> None:
 
 @irdl_op_definition
 class AllocOp(IRDLOperation):
-    """Memory with a lifetime of its own. It is returned, or ends at a `kern.release`."""
+    """Memory with a lifetime of its own. It is passed on, or ends at a `kern.release`."""
 
     name = "kern.alloc"
     result = result_def(BufferType)
@@ -145,6 +145,30 @@ class AllocOp(IRDLOperation):
 
     def verify_(self) -> None:
         verify_dense(self.results)
+
+
+@irdl_op_definition
+class ExtendOp(IRDLOperation):
+    """Takes over a buffer and gives a longer one that starts with its elements.
+
+    Spare room is kept, so that a loop which appends takes linear time.
+    """
+
+    name = "kern.extend"
+    buffer = operand_def(BufferType)
+    result = result_def(BufferType)
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.buffer, f" : {self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        buffer = parse_value(parser)
+        parser.parse_punctuation(":")
+        return cls.create(operands=[buffer], result_types=[parser.parse_type()])
+
+    def verify_(self) -> None:
+        verify_dense([self.buffer, self.result])
 
 
 @irdl_op_definition
@@ -286,6 +310,10 @@ class KernelOp(BindsSymbols, IRDLOperation):
         region = parser.parse_region(arguments)
         return cls.of(name, sizes, region.detach_block(0), tasks)
 
+    def verify_(self) -> None:
+        if self.tasks is None and not all(isinstance(t, BufferType) for t in self.body.arg_types):
+            raise VerifyException("until it is scheduled, a kernel takes only buffers")
+
     def sizes_for(self, values: Shape) -> dict[str, Size]:
         return dict(zip(self.symbols_inside(), values, strict=True))
 
@@ -357,5 +385,7 @@ class LaunchOp(LaunchLikeOp):
 
 
 Kern = Dialect(
-    "kern", [AllocOp, ReleaseOp, ArenaOp, SlotOp, ViewOp, KernelOp, LaunchOp], [BufferType]
+    "kern",
+    [AllocOp, ExtendOp, ReleaseOp, ArenaOp, SlotOp, ViewOp, KernelOp, LaunchOp],
+    [BufferType],
 )

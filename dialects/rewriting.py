@@ -8,8 +8,10 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
+from .flow import BinderOp
 from .lin.ops import ConcatOp, GenericOp, IndexOp, ReduceOp
-from .sym.ops import mentioned_symbols
+from .lin.routines import RoutineOp
+from .sym.ops import BindsSymbols, mentioned_symbols
 from .sym.ranges import Ranges
 from .sym.size import Size, substitute
 from .sym.types import HoldsSizes
@@ -72,9 +74,9 @@ def retype(value: SSAValue, type: Attribute) -> SSAValue:
 
 
 def is_removable(op: Operation) -> bool:
-    """Whether an op only matters through its results."""
-    computes = isinstance(op, GenericOp | ReduceOp | ConcatOp) and bool(op.results)
-    return computes or op.has_trait(Pure)
+    """Whether an op only matters through its results and the symbols that it binds."""
+    computes = isinstance(op, GenericOp | ReduceOp | ConcatOp | RoutineOp) and bool(op.results)
+    return computes or isinstance(op, IndexOp | BinderOp) or op.has_trait(Pure)
 
 
 def remove_dead_ops(block: Block) -> set[str]:
@@ -82,7 +84,9 @@ def remove_dead_ops(block: Block) -> set[str]:
     mentioned: set[str] = set()
     for op in list(reversed(block.ops)):
         unused = all(result.first_use is None for result in op.results)
-        if op.loop[0] not in mentioned if isinstance(op, IndexOp) else unused and is_removable(op):
+        if isinstance(op, BindsSymbols):
+            unused = unused and mentioned.isdisjoint(op.symbols_after())
+        if unused and is_removable(op):
             erase(op)
             continue
         mentioned |= mentioned_symbols(op)

@@ -45,11 +45,18 @@ def _parse_product(parser: AttrParser) -> Size:
         if parser.parse_optional_punctuation("*"):
             size = size * _parse_factor(parser)
         elif parser.parse_optional_punctuation("/"):
-            size = rebuild("div", (size, _parse_factor(parser)))
+            size = rebuild("div", (size, _parse_divisor(parser)))
         elif parser.parse_optional_keyword("mod"):
-            size = rebuild("mod", (size, _parse_factor(parser)))
+            size = rebuild("mod", (size, _parse_divisor(parser)))
         else:
             return size
+
+
+def _parse_divisor(parser: AttrParser) -> Size:
+    position, divisor = parser.pos, _parse_factor(parser)
+    if isinstance(divisor, int) and divisor <= 0:
+        parser.raise_error("a divisor must be positive", position)
+    return divisor
 
 
 def _parse_factor(parser: AttrParser) -> Size:

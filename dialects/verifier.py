@@ -6,7 +6,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
-from . import host, kern
+from . import flow, host, kern
 from .locations import OpError
 from .module import argument_symbols, functions, kernels
 from .sym.ops import BindsSymbols, mentioned_symbols
@@ -31,7 +31,7 @@ def _verify_op(op: Operation, values: set[SSAValue], symbols: set[str]) -> None:
         inside, after = list(op.symbols_inside()), list(op.symbols_after())
     elif isinstance(op, FuncOp):
         inside = argument_symbols(op.function_type.inputs)
-    bound = inside + after
+    bound = inside + [name for name in after if name not in inside]
     if twice := [name for name in bound if name in symbols or bound.count(name) > 1]:
         raise _invalid(op, f"symbol '{twice[0]}' is already bound")
     mentioned = mentioned_symbols(op)
@@ -69,8 +69,11 @@ def _verify_launches(module: ModuleOp) -> None:
             expected, given = expected[:-1], given[1:]
         elif isinstance(op, kern.LaunchOp):
             if len(op.sizes.data) != len(kernel.parameters):
-                raise _invalid(op, f"@{op.kernel.data} takes {len(kernel.parameters)} sizes")
+                raise _invalid(op, f"@{op.kernel.data} takes {len(kernel.parameters)} size(s)")
             if kernel.tasks is not None:
+                buffers = len(expected) - len(kernel.parameters) - 1
+                if len(given) != buffers:
+                    raise _invalid(op, f"@{op.kernel.data} takes {buffers} buffer(s)")
                 continue
             sizes = kernel.sizes_for(op.sizes.data)
             expected = tuple(
@@ -99,6 +102,8 @@ def _verify_memory(function: FuncOp) -> None:
                 raise _invalid(op, f"a buffer is used after {reason}")
         if isinstance(op, kern.ReleaseOp):
             ended[op.buffer] = "its release"
+        elif isinstance(op, flow.LoopOp | kern.ExtendOp):
+            ended.update(dict.fromkeys(op.operands, f"{op.name} has taken it over"))
         elif isinstance(op, kern.SlotOp):
             if op.slot in occupants:
                 ended[occupants[op.slot]] = "its slot has gone to another buffer"

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects.module import SIGNATURE_KEY, functions, main_function, set_target
+from ..dialects.module import functions, main_function, set_target
+from ..dialects.onnx.ops import is_at_onnx_level
 from ..dialects.text import Source, read_text
 from ..errors import InputError
 from ..files import StrPath
@@ -80,7 +81,7 @@ def _no_progress(activity: str, done: int, total: int) -> None:
 def lower_to(level: str, module: ModuleOp, progress: Progress = _no_progress) -> None:
     """Passes below the onnx level leave IR alone that is already past them."""
     levels = list(LEVELS)[: list(LEVELS).index(level) + 1]
-    if not _is_at_onnx_level(module):
+    if not any(is_at_onnx_level(function.body.block) for function in functions(module)):
         levels = levels[2:]
     elif len(levels) > 1:
         levels = levels[1:]
@@ -99,9 +100,3 @@ def build(module: ModuleOp, progress: Progress = _no_progress) -> Artifact:
         objects = compile_functions(module, progress)
         progress("packing weights", 0, 1)
         return assemble(module, objects)
-
-
-def _is_at_onnx_level(module: ModuleOp) -> bool:
-    dialects = {op.dialect_name() for function in functions(module) for op in function.body.ops}
-    lowered = any(SIGNATURE_KEY in function.attributes for function in functions(module))
-    return "onnx" in dialects or not (lowered or dialects & {"lin", "kern"})

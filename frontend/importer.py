@@ -6,11 +6,13 @@ import math
 import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, GraphProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 from xdsl.dialects.builtin import ModuleOp, NoneType, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -29,6 +31,8 @@ from .signature import Dims, InputTypes, Shapes
 from .tensors import TensorSource, describe, external_path, read_array
 from .upgrades import OLDEST_OPSET, LikeFirstInput, Node, upgrade
 
+MAX_CALL_DEPTH = 64
+
 
 def import_model(
     model: ModelFile, dims: Dims | None = None, shapes: Shapes | None = None
@@ -38,8 +42,13 @@ def import_model(
     inputs = [value for value in graph.input if value.name not in initializers]
     types = InputTypes(inputs, dims or {}, shapes or {})
     block = Block(arg_types=map(types.type_of, inputs))
-    importer = _Importer(model, block, _default_opset(model), ChainMap())
-    results = importer.import_graph(graph, [value.name for value in inputs])
+    importer = _Importer(model, block, _default_opset(model.proto, model.label), ChainMap())
+    try:
+        results = importer.import_graph(graph, [value.name for value in inputs])
+    except RecursionError:
+        raise ModelError(
+            f"{model.label} nests functions more than {MAX_CALL_DEPTH} deep, or one calls itself"
+        ) from None
     function = new_function(MAIN, block, results)
     function.attributes["inputs"] = strings(value.name for value in inputs)
     function.attributes["outputs"] = strings(value.name for value in graph.output)
@@ -49,13 +58,37 @@ def import_model(
     return module
 
 
+def import_function(function: FunctionProto, call: NodeProto) -> Block:
+    """The body of a standard op's function, with the attributes of a call. It has no weights."""
+    block = Block(arg_types=[UNKNOWN] * len(function.input))
+    importer = _Importer(None, block, onnx.defs.onnx_opset_version(), ChainMap())
+    results = importer.inline(function, call, block.args)
+    block.add_op(YieldOp.create(operands=results))
+    return block
+
+
+@dataclass(frozen=True)
+class _Caller:
+    """The call whose function is being inlined."""
+
+    prefix: str = ""
+    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
+    depth: int = 0
+
+
 class _Importer:
     """Fills one block from one graph."""
 
     def __init__(
-        self, model: ModelFile, block: Block, opset: int, outer: ChainMap[str, Any]
+        self,
+        model: ModelFile | None,
+        block: Block,
+        opset: int,
+        outer: ChainMap[str, Any],
+        caller: _Caller | None = None,
     ) -> None:
         self._model, self._block, self._opset = model, block, opset
+        self._caller = caller or _Caller()
         # Initializers and Constant nodes stay as they are until a node uses them.
         self._scope = outer.new_child()
         self._none: SSAValue | None = None
@@ -64,49 +97,84 @@ class _Importer:
         self._scope.update(_initializers(graph))
         for name, argument in zip(arguments, self._block.args, strict=True):
             self._define(name, argument)
-        outputs = [value.name for value in graph.output]
-        for node in needed_nodes(graph.node, outputs, self._scope):
+        return self._import_nodes(graph.node, [value.name for value in graph.output])
+
+    def inline(
+        self, function: FunctionProto, call: NodeProto, inputs: Sequence[SSAValue | None]
+    ) -> list[SSAValue]:
+        if self._caller.depth >= MAX_CALL_DEPTH:
+            raise RecursionError
+        attributes = {a.name: a for a in function.attribute_proto} | self._attributes_of(call)
+        caller = _Caller(f"{self._name_of(call)}/", attributes, self._caller.depth + 1)
+        opset = _default_opset(function, f"function '{function.name}'", self._opset)
+        callee = _Importer(self._model, self._block, opset, ChainMap(), caller)
+        callee._scope.update(zip_longest(function.input, inputs[: len(function.input)]))
+        return callee._import_nodes(function.node, function.output[: len(_trimmed(call.output))])
+
+    def _name_of(self, node: NodeProto) -> str:
+        return self._caller.prefix + node_name(node)
+
+    def _attributes_of(self, node: NodeProto) -> dict[str, AttributeProto]:
+        """One that refers to an attribute that the caller left out is left out, too."""
+        given = self._caller.attributes
+        found = (
+            (a.name, given.get(a.ref_attr_name) if a.ref_attr_name else a) for a in node.attribute
+        )
+        return {name: attribute for name, attribute in found if attribute is not None}
+
+    def _import_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[SSAValue]:
+        for node in needed_nodes(nodes, outputs, self._scope):
             try:
                 self._import_node(node)
             except ModelError as error:
                 raise ModelError(f"node '{node_name(node)}' ({node.op_type}): {error}") from None
-        return [self._value(name) for name in outputs]
+        return [self._operand(self._value(name), None) for name in outputs]
 
     def _import_node(self, proto: NodeProto) -> None:
         domain = "" if proto.domain == "ai.onnx" else proto.domain
+        attributes = self._attributes_of(proto)
         if (domain, proto.op_type) == ("", "Constant"):
-            if len(proto.attribute) != 1 or len(proto.output) != 1:
+            if len(attributes) != 1 or len(proto.output) != 1:
                 raise ModelError("a Constant needs one attribute and one output")
-            self._scope[proto.output[0]] = proto.attribute[0]
+            [self._scope[proto.output[0]]] = attributes.values()
             return
-        graphs = {a.name: a.g for a in proto.attribute if a.HasField("g")}
-        node = Node(
-            proto.op_type,
-            [self._value(name) if name else None for name in _trimmed(proto.input)],
-            {a.name: self._attribute(a) for a in proto.attribute if a.name not in graphs},
-        )
+        inputs = [self._value(name) if name else None for name in _trimmed(proto.input)]
+        if self._model and (function := self._model.function_called_by(proto)):
+            for name, result in zip(
+                proto.output, self.inline(function, proto, inputs), strict=False
+            ):
+                self._define(name, result)
+            return
+        graphs = {name: a.g for name, a in attributes.items() if a.HasField("g")}
+        plain = {name: self._attribute(a) for name, a in attributes.items() if name not in graphs}
+        node = Node(proto.op_type, inputs, plain)
         if not domain:
             upgrade(node, self._opset)
         op_type = CustomOp if domain else STANDARD_OPS.get(node.op_type, CustomOp)
         if missing := set(op_type.GRAPH_NAMES) - set(graphs):
             raise ModelError(f"attribute '{min(missing)}' is missing")
         outputs = _trimmed(proto.output)
+        graph_names = sorted(graphs) if op_type is CustomOp else op_type.GRAPH_NAMES
         op = op_type.create(
             operands=[self._operand(value, node.inputs[0]) for value in node.inputs],
             result_types=[UNKNOWN] * len(outputs),
             attributes={name: to_attribute(value) for name, value in node.attributes.items()},
-            regions=[self._subgraph(graphs[name]) for name in op_type.GRAPH_NAMES],
-            location=locate([node_name(proto)]),
+            regions=[self._subgraph(graphs[name]) for name in graph_names],
+            location=locate([self._name_of(proto)]),
         )
         if op_type is CustomOp:
-            op.properties.update(domain=StringAttr(domain), type=StringAttr(node.op_type))
+            op.properties.update(
+                domain=StringAttr(domain),
+                type=StringAttr(node.op_type),
+                subgraphs=strings(graph_names),
+            )
         self._block.add_op(op)
         for name, result in zip(outputs, op.results, strict=True):
             self._define(name, result)
 
     def _subgraph(self, graph: GraphProto) -> Region:
         block = Block(arg_types=[UNKNOWN] * len(graph.input))
-        importer = _Importer(self._model, block, self._opset, self._scope)
+        importer = _Importer(self._model, block, self._opset, self._scope, self._caller)
         results = importer.import_graph(graph, [value.name for value in graph.input])
         block.add_op(YieldOp.create(operands=results))
         return Region(block)
@@ -117,9 +185,9 @@ class _Importer:
             value.name_hint = _hint(name)
         return value
 
-    def _value(self, name: str) -> SSAValue:
+    def _value(self, name: str) -> SSAValue | None:
         found = self._scope[name]
-        if isinstance(found, SSAValue):
+        if found is None or isinstance(found, SSAValue):
             return found
         tensor = self._tensor(found, name)
         return self._define(name, self._add(ConstantOp.of(tensor.value, tensor.type)))
@@ -141,11 +209,12 @@ class _Importer:
 
     def _tensor(self, source: TensorSource, name: str) -> TensorAttr:
         shape, dtype = describe(source, name)
-        if math.prod(shape) > MAX_INLINE_ELEMENTS:
-            external_path(source, name, self._model.folder)  # a missing file is reported at once
+        folder = self._model.folder if self._model else None
+        if self._model and math.prod(shape) > MAX_INLINE_ELEMENTS:
+            external_path(source, name, folder)  # a missing file is reported at once
             value = StringAttr(self._model.name_of(source))
         else:
-            value = ElementsAttr(Elements.of(read_array(source, name, self._model.folder), dtype))
+            value = ElementsAttr(Elements.of(read_array(source, name, folder), dtype))
         return TensorAttr(value, TensorType.of(shape, dtype))
 
     def _attribute(self, attribute: AttributeProto) -> Any:
@@ -176,16 +245,14 @@ def _initializers(graph: GraphProto) -> Mapping[str, TensorSource]:
     return {**{tensor.name: tensor for tensor in graph.initializer}, **sparse}
 
 
-def _default_opset(model: ModelFile) -> int:
+def _default_opset(
+    owner: ModelProto | FunctionProto, label: str, default: int | None = None
+) -> int:
     newest = onnx.defs.onnx_opset_version()
-    versions = [
-        entry.version for entry in model.proto.opset_import if entry.domain in ("", "ai.onnx")
-    ]
-    opset = max(versions, default=newest)
+    versions = [entry.version for entry in owner.opset_import if entry.domain in ("", "ai.onnx")]
+    opset = max(versions, default=default or newest)
     if not OLDEST_OPSET <= opset <= newest:
-        raise ModelError(
-            f"{model.label} has opset {opset}; {OLDEST_OPSET} to {newest} are supported"
-        )
+        raise ModelError(f"{label} has opset {opset}; {OLDEST_OPSET} to {newest} are supported")
     return opset
 
 

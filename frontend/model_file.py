@@ -36,6 +36,7 @@ class ModelFile:
         self.label = str(path) if path else "the model"
         if not proto.HasField("graph"):
             raise ModelError(f"{self.label} has no graph")
+        self._functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
         self._sources: dict[str, TensorSource] = {}
         self._names: dict[int, str] = {}
         for name, source in _tensors_of(proto):
@@ -72,6 +73,9 @@ class ModelFile:
     @property
     def folder(self) -> Path | None:
         return self.path.parent if self.path else None
+
+    def function_called_by(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
+        return self._functions.get((node.domain, node.op_type, node.overload))
 
     def name_of(self, source: TensorSource) -> str:
         return self._names[id(source)]

@@ -70,6 +70,13 @@ def _resize_10(node: Node) -> None:
     node.attributes |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 
+def _batched_scan(node: Node) -> None:
+    if node.inputs.pop(0) is not None:
+        raise ModelError("the input sequence_lens of opset 8 is not supported")
+    directions = node.attributes.pop("directions", [])
+    node.attributes |= {"batched": 1, "scan_input_directions": directions}
+
+
 def _spatial_batch_norm(node: Node) -> None:
     if not node.attributes.pop("spatial", 1):
         raise ModelError("spatial = 0 is not supported")
@@ -86,6 +93,7 @@ UPGRADES: dict[str, list[tuple[int, Upgrade]]] = {
     "Pad": [(11, _to_inputs("pads")), (11, _to_inputs("value", first=2, make=LikeFirstInput))],
     "ReduceSum": [(13, _to_inputs("axes"))],
     "Resize": [(11, _resize_10)],
+    "Scan": [(9, _batched_scan)],
     "Slice": [(10, _to_inputs("starts", "ends", "axes"))],
     "Softmax": [(13, _flattening_softmax)],
     "Split": [(13, _to_inputs("split"))],

@@ -10,21 +10,31 @@ attribute `signature` keeps the types that it had.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatchmethod
 
-from xdsl.dialects import func
-from xdsl.dialects.builtin import IntAttr, ModuleOp, i8
+from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import IntAttr, ModuleOp, f64, i1, i8, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ..dialects import host, kern
+from ..dialects import flow, host, kern
+from ..dialects.block_builder import predicate
 from ..dialects.kern import BufferType, KernelOp, buffer_type
 from ..dialects.locations import OpError
 from ..dialects.module import SIGNATURE_KEY, argument_symbols, functions, kernels, new_function
 from ..dialects.rewriting import erase, insert_before
 from ..dialects.sym import ops as sym
-from ..dialects.sym.size import Size, ceil_div, estimate, substitute, symbol_name
+from ..dialects.sym.size import (
+    Shape,
+    Size,
+    ceil_div,
+    estimate,
+    product,
+    substitute,
+    symbol_name,
+    symbols_of,
+)
 from ..dialects.sym.types import storage_type
 from ..passes.base import Pass
 from .loop_builder import INDEX, LoopBuilder, memory_of
@@ -63,7 +73,7 @@ class _Lowering:
                 raise OpError(function, f"the size of an input is a number or a symbol, not {size}")
         symbols = argument_symbols(function.function_type.inputs)
         self._block = Block(arg_types=[*map(_memory, function.args), *[INDEX] * len(symbols)])
-        self._b = LoopBuilder(self._block)
+        self._b, self._inputs = LoopBuilder(self._block), set(symbols)
         self._values: dict[SSAValue, SSAValue] = dict(
             zip(function.args, self._block.args, strict=False)
         )
@@ -74,13 +84,14 @@ class _Lowering:
             self._b.define(name, value)
 
     def run(self) -> func.FuncOp:
-        *ops, terminator = self._function.body.ops
-        for op in ops:
-            self._lower(op)
+        terminator = self._lower_body(self._function.body.block)
         results: list[SSAValue] = []
         for position, value in enumerate(terminator.operands):
-            if not isinstance(value.owner, kern.AllocOp) or value in terminator.operands[:position]:
-                raise OpError(terminator, "each result must be a kern.alloc of its own")
+            if (
+                not isinstance(value.owner, kern.AllocOp | flow.ControlOp)
+                or value in terminator.operands[:position]
+            ):
+                raise OpError(terminator, "each result must have memory of its own")
             results += [self._values[value], *map(self._b.size, buffer_type(value).shape)]
         function = new_function(self._function.sym_name.data, self._block, results)
         function.attributes = {
@@ -88,6 +99,39 @@ class _Lowering:
             SIGNATURE_KEY: self._function.function_type,
         }
         return function
+
+    def _lower_body(self, block: Block) -> Operation:
+        """Lower all but the terminator, which is returned."""
+        *ops, terminator = block.ops
+        for op in ops:
+            self._lower(op)
+        return terminator
+
+    def _passed(self, buffers: Sequence[SSAValue], sizes: Shape) -> list[SSAValue]:
+        return [*(self._values[buffer] for buffer in buffers), *map(self._b.size, sizes)]
+
+    def _receive(
+        self, op: flow.ControlOp, buffers: Sequence[SSAValue], values: Sequence[SSAValue]
+    ) -> None:
+        self._values.update(zip(buffers, values, strict=False))
+        for name, value in zip(op.symbols_after(), values[len(buffers) :], strict=True):
+            self._b.define(name, value)
+
+    def _bytes(self, buffer: SSAValue) -> SSAValue:
+        """Where sizes from data multiply to more than any memory, the largest number instead."""
+        b, type = self._b, buffer_type(buffer)
+        sizes = [size for size in type.shape if not isinstance(size, int)]
+        if symbols_of(*sizes) <= self._inputs:
+            return b.size(type.bytes)
+        total = b.constant(
+            float(estimate(product(s for s in type.shape if isinstance(s, int)))), f64
+        )
+        for size in sizes:
+            whole = b.apply(arith.IndexCastOp, b.size(size), element=i64)
+            total = b.apply(arith.MulfOp, total, b.apply(arith.UIToFPOp, whole, element=f64))
+        limit = b.constant(2.0**56, f64)
+        fits = b.apply(arith.CmpfOp, total, limit, element=i1, properties=predicate("olt", True))
+        return b.apply(arith.SelectOp, fits, b.size(type.bytes), b.size(2**63 - 1))
 
     def _replace(self, old: Operation, new: Operation) -> None:
         self._b.add(new).location = old.location
@@ -116,10 +160,57 @@ class _Lowering:
 
     @_lower.register
     def _(self, op: kern.AllocOp) -> None:
-        size = self._b.size(buffer_type(op.result).bytes)
-        self._replace(
-            op, host.AllocateOp.create(operands=[size], result_types=[_memory(op.result)])
+        operands, types = [self._bytes(op.result)], [_memory(op.result)]
+        self._replace(op, host.AllocateOp.create(operands=operands, result_types=types))
+
+    @_lower.register
+    def _(self, op: kern.ExtendOp) -> None:
+        operands, types = [self._values[op.buffer], self._bytes(op.result)], [_memory(op.result)]
+        self._replace(op, host.ExtendOp.create(operands=operands, result_types=types))
+
+    @_lower.register
+    def _(self, op: flow.BindOp) -> None:
+        b = self._b
+        for position, name in enumerate(op.symbols_after()):
+            value = b.apply(
+                arith.IndexCastOp, b.load(self._values[op.source], position), element=INDEX
+            )
+            b.define(
+                name,
+                b.apply(arith.MaxSIOp, b.apply(arith.MinSIOp, value, b.size(op.LIMIT)), b.size(0)),
+            )
+
+    @_lower.register
+    def _(self, op: flow.DrawOp) -> None:
+        repeatable = self._b.constant(int(op.repeatable is not None), i1)
+        draw = self._b.add(host.DrawOp.create(operands=[repeatable], result_types=[INDEX]))
+        self._b.define(op.symbols_after()[0], draw.results[0])
+
+    @_lower.register
+    def _(self, op: flow.IfOp) -> None:
+        def branch(number: int) -> list[SSAValue]:
+            self._lower_body(op.regions[number].block)
+            return self._passed(op.yields()[number].operands, op.yields()[number].sizes.data)
+
+        condition = self._b.compare("ne", op.condition.data[0], 0)
+        self._receive(
+            op, op.results, self._b.choose(condition, lambda: branch(0), lambda: branch(1))
         )
+
+    @_lower.register
+    def _(self, op: flow.LoopOp) -> None:
+        def step(index: Size, carried: list[SSAValue]) -> list[SSAValue]:
+            self._b.define(op.index.data, self._b.size(index))
+            self._receive(op, op.body.args, carried)
+            self._lower_body(op.body)
+            [end] = op.yields()
+            return [
+                self._b.compare("ne", end.proceed.data[0], 0),
+                *self._passed(end.operands, end.sizes.data),
+            ]
+
+        initial = self._passed(op.operands, op.starts.data)
+        self._receive(op, op.results, self._b.fold_while(op.count.data[0], initial, step))
 
     @_lower.register
     def _(self, op: kern.ReleaseOp) -> None:

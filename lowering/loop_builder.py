@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, reduce
+from itertools import count
 from typing import Any
 
 from xdsl.dialects import arith, memref, scf, vector
@@ -50,6 +51,7 @@ class LoopBuilder(BlockBuilder):
         super().__init__(block, before)
         self.ranges = Ranges()
         self._symbols: dict[str, SSAValue] = {}
+        self._numbers = count()
 
     # Sizes
 
@@ -58,7 +60,7 @@ class LoopBuilder(BlockBuilder):
 
     def bind(self, value: SSAValue, extent: Size | None = None) -> Size:
         """A fresh symbol for an index, or for a vector of them, that is in `0 .. extent - 1`."""
-        name = f"s{len(self._symbols)}"
+        name = f"s{next(self._numbers)}"
         self._symbols[name] = value
         if extent is not None:
             self.ranges.add(name, extent)
@@ -208,6 +210,28 @@ class LoopBuilder(BlockBuilder):
             operands=[*bounds, *initial], result_types=types, regions=[Region(block)]
         )
         return list(self.add(op).results)
+
+    def fold_while(
+        self, extent: Size, initial: Sequence[SSAValue], step: Callable[[Size, Values], Values]
+    ) -> Values:
+        """Like `fold`, but `step` first returns whether to go on. Nothing is hoisted out of it."""
+        start, end = [self.constant(1, i1), self.size(0), *initial], self.size(extent)
+        types = [value.type for value in start]
+        test, block = Block(arg_types=types), Block(arg_types=types[1:])
+        with self.inside(test, conditional=True):
+            more = self.apply(
+                arith.CmpiOp, test.args[1], end, element=i1, properties=predicate("slt", False)
+            )
+            proceed = self.apply(arith.AndIOp, test.args[0], more)
+            test.add_op(scf.ConditionOp.create(operands=[proceed, *test.args[1:]]))
+        with self.inside(block, conditional=True):
+            index = self.bind(block.args[0], extent)
+            proceed, *results = step(index, list(block.args[1:]))
+            block.add_op(scf.YieldOp.create(operands=[proceed, self.size(index + 1), *results]))
+        op = scf.WhileOp.create(
+            operands=start, result_types=types[1:], regions=[Region(test), Region(block)]
+        )
+        return list(self.add(op).results[1:])
 
     def repeat(self, extent: Size, body: Callable[[Size], object]) -> None:
         def step(index: Size, values: Values) -> Values:

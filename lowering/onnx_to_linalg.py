@@ -1,6 +1,7 @@
 """Replaces each ONNX node with the generics that its definition builds.
 
-Needs the result types from `infer-shapes`. Leaves `lin` and `sym` ops, located at their nodes.
+Needs the `onnx` dialect with typed arguments. Leaves `lin`, `flow` and `sym` ops, located at their
+nodes.
 
     %y = onnx.Neg(%x) : !sym.tensor<[n], f32>
 
@@ -16,15 +17,16 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from xdsl.ir import Block
+from xdsl.dialects.builtin import NoneType
+from xdsl.ir import Attribute, Block
 
 from ..dialects.locations import OpError, nodes_of
-from ..dialects.onnx.ops import NodeOp
+from ..dialects.onnx.ops import NodeOp, is_at_onnx_level
 from ..dialects.rewriting import erase, insert_before, remove_dead_ops
-from ..dialects.sym.ops import ConstantOp, mentioned_symbols
-from ..errors import ModelError
+from ..dialects.sym.types import TensorType
+from ..dialects.syntax import format_list
 from ..ops.builder import Builder
-from ..ops.nodes import blaming, define, describe_inputs, is_defined
+from ..ops.graph import Graph, is_defined
 from ..passes.base import FunctionPass
 from ..target import Target
 
@@ -36,39 +38,16 @@ class ConvertOnnxToLinalg(FunctionPass):
     name = "convert-onnx-to-linalg"
 
     def rewrite(self, block: Block, target: Target) -> None:
+        if not is_at_onnx_level(block):
+            return
         _refuse_unsupported([op for op in block.walk() if isinstance(op, NodeOp)])
-        for op in list(block.ops):
-            if isinstance(op, NodeOp):
-                with blaming(op):
-                    _convert(op)
+        b, (*old_ops, terminator) = Builder(emits=True), block.ops
+        terminator.operands = [y.value for y in Graph(block)(b, *map(b.wrap, block.args))]
+        for op in reversed(old_ops):
+            erase(op)
+        for op in b.scope.ops:
+            insert_before(terminator, op)
         remove_dead_ops(block)
-        for op in list(block.ops):
-            if isinstance(op, ConstantOp) and mentioned_symbols(op):
-                _convert_sizes(op)
-
-
-def _convert(node: NodeOp) -> None:
-    builder, tensors = define(node)
-    if tuple(tensor.type for tensor in tensors) != node.result_types:
-        raise ModelError("its result types are not the inferred ones; run infer-shapes first")
-    values = [tensor.value for tensor in tensors]
-    for op in builder.built:
-        if not isinstance(op, ConstantOp):
-            op.location = node.location
-    for op in (*builder.checks, *builder.built):
-        insert_before(node, op)
-    for result, value in zip(node.results, values, strict=True):
-        result.replace_all_uses_with(value)
-    erase(node)
-
-
-def _convert_sizes(constant: ConstantOp) -> None:
-    """A tensor of sizes that is still used, as an output for one, is computed at run time."""
-    builder = Builder()
-    constant.result.replace_all_uses_with(builder.wrap(constant.result).value)
-    for op in builder.built:
-        insert_before(constant, op)
-    erase(constant)
 
 
 def _refuse_unsupported(nodes: list[NodeOp]) -> None:
@@ -79,7 +58,14 @@ def _refuse_unsupported(nodes: list[NodeOp]) -> None:
     lines = []
     for op_type, (first, *others) in by_type.items():
         name = "".join(f" node '{name}'" for name in nodes_of(first))
+        inputs = ", ".join(map(_describe, first.operand_types)) or "none"
         more = f", and {len(others)} more" if others else ""
-        lines.append(f"\n  {op_type}:{name} with inputs {describe_inputs(first)}{more}")
+        lines.append(f"\n  {op_type}:{name} with inputs {inputs}{more}")
     if lines:
         raise OpError(next(iter(by_type.values()))[0], "unsupported ops:" + "".join(lines))
+
+
+def _describe(type: Attribute) -> str:
+    if isinstance(type, TensorType):
+        return f"{type.dtype.numpy_name}{format_list(type.shape)}"
+    return "none" if isinstance(type, NoneType) else "unknown"

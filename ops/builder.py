@@ -23,29 +23,20 @@ from ..dialects.sym.size import Size
 from ..dialects.sym.types import TensorType, tensor_type
 from ..dtypes import DType, i64
 from ..errors import ModelError
+from .control import Control
 from .requirements import Requirements, broadcast_index
-from .tensor import Index, Tensor
+from .routines import Routines
+from .tensor import Tensor, clamped_index
 
 
-class Builder(Functions, Requirements):
-    """Makes the tensors of one node. Each method checks its operands and infers its shape."""
-
-    def __init__(self, subject: str = "", output_count: int = 1) -> None:
-        super().__init__(subject)
-        self.output_count = output_count
-        self.built: list[Operation] = []
-
-    def add(self, op: Operation) -> Operation:
-        self.built.append(op)
-        return op
+class Builder(Functions, Requirements, Control, Routines):
+    """Makes tensors. Each method checks its operands and infers its result's shape."""
 
     # Sources
 
     def wrap(self, value: SSAValue) -> Tensor:
         """A tensor that is already in the IR."""
-        type, owner = tensor_type(value), value.owner
-        if isinstance(owner, ConstantOp) and isinstance(owner.value, ElementsAttr):
-            return self.from_attribute(owner.value, type)
+        type = tensor_type(value)
         return Tensor(self, type.shape, type.dtype, build=lambda: value)
 
     def from_attribute(self, value: ConstantValue, type: TensorType) -> Tensor:
@@ -213,6 +204,7 @@ class Builder(Functions, Requirements):
     # Inside the function of a `map`
 
     scalar = staticmethod(scalar)
+    index = staticmethod(clamped_index)
 
     def fold(
         self, name: str, extents: Sequence[Size], term: Callable[..., Scalar], dtype: DType
@@ -228,15 +220,6 @@ class Builder(Functions, Requirements):
             raise NotConstant
         positions = itertools.product(*(range(sizes.estimate(size)) for size in extents))
         return reduce(lambda a, b: apply(name, a, b), itertools.starmap(term, positions))
-
-    def index(self, position: Index, extent: Size) -> Size:
-        """A scalar as an index, clamped to `0 .. extent - 1`. Sizes pass unchanged."""
-        if not isinstance(position, Scalar):
-            return position
-        known = position.cast(i64).known
-        if known is None or isinstance(known, float):
-            return body().index(position, extent)
-        return sizes.maximum(sizes.minimum(known, extent - 1), 0)
 
     def check(self, condition: Scalar, message: str) -> None:
         """Fail the run with `message` if the condition is false for any element."""

@@ -11,17 +11,14 @@ from ..dialects.sym.ops import CheckOp, count_fields, escape_message
 from ..dialects.sym.ranges import Ranges
 from ..dialects.sym.size import Shape, Size
 from ..errors import ModelError
+from .scopes import Scopes
 
 
-class Requirements:
-    """Collects the run-time checks of one node.
+class Requirements(Scopes):
+    """Adds run-time checks that name the node being defined.
 
     The `{}` of a message are filled with `values`, or else with the two sizes that are compared.
     """
-
-    def __init__(self, subject: str) -> None:
-        self.subject = subject
-        self.checks: list[CheckOp] = []
 
     def require_equal(self, left: Size, right: Size, message: str, *values: Size) -> Size:
         """Returns the simpler of the two sizes."""
@@ -65,7 +62,7 @@ class Requirements:
         if broken:
             raise ModelError(message.format(*values))
         message = f"{escape_message(self.subject)}: {message}"
-        self.checks.append(CheckOp.of(left, relation, right, message, values))
+        self.scope.add(CheckOp.of(left, relation, right, message, values))
 
 
 def broadcast_index(indices: Sequence[Size], shape: Sequence[Size], source: Shape) -> Shape:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from itertools import accumulate
 
 from ..dialects.lin.scalars import Scalar
@@ -12,7 +14,7 @@ from ..dtypes import f32, i64
 from ..errors import ModelError
 from .builder import Builder
 from .registry import op
-from .tensor import Tensor
+from .tensor import MAX_ELEMENTS, Tensor
 
 # Exporters write "to the end" as the largest int32 or int64.
 ENDLESS = 2**31 - 1
@@ -35,10 +37,20 @@ def size(b: Builder, x: Tensor) -> Tensor:
 
 def sizes_of(b: Builder, shape: Tensor) -> list[Size]:
     """The elements of a tensor that is a shape."""
+    if shape.known is None:
+        return b.sizes_from(
+            *(partial(_checked_size, b, size) for size in shape.elements("the shape"))
+        )
     sizes = shape.sizes("the shape")
     for size in sizes:
         b.require_at_most(0, size, "a size cannot be {}", size)
     return sizes
+
+
+def _checked_size(b: Builder, formula: Callable[[], Scalar]) -> Scalar:
+    size = formula()
+    b.check(size >= 0, "a size is negative")
+    return size
 
 
 @op("", "ConstantOfShape")
@@ -55,6 +67,8 @@ def expand(b: Builder, x: Tensor, shape: Tensor) -> Tensor:
 
 @op("", "Reshape")
 def reshape(b: Builder, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+    if shape.known is None:
+        return b.reshape(x, _shape_from_data(b, x, shape, allowzero))
     sizes = shape.sizes("the shape")
     if not allowzero:
         if 0 in sizes[x.rank :]:
@@ -65,6 +79,32 @@ def reshape(b: Builder, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tens
     for size in sizes:
         b.require_at_most(0, size, "a size cannot be {}; only one may be -1", size)
     return b.reshape(x, sizes)
+
+
+def _shape_from_data(b: Builder, x: Tensor, shape: Tensor, allowzero: int) -> list[Size]:
+    formulas = shape.elements("the shape")
+
+    def given(axis: int) -> Scalar:
+        size = formulas[axis]()
+        return (
+            size if allowzero or axis >= x.rank else b.where(b.equal(size, 0), x.shape[axis], size)
+        )
+
+    def resolved(axis: int) -> Scalar:
+        size = given(axis)
+        if isinstance(size.known, int) and size.known >= 0:
+            return size
+        others = [given(other) for other in range(len(formulas)) if other != axis]
+        rest = reduce(operator.mul, others, b.scalar(1))
+        magnitude = reduce(operator.mul, (other.cast(f32) for other in others), size.cast(f32))
+        b.check(
+            (size >= 0) | (b.equal(size, -1) & (rest >= 0)),
+            "only one size may be -1, and none less",
+        )
+        b.check(abs(magnitude) <= MAX_ELEMENTS, "the shape is too large")
+        return b.where(size < 0, b.scalar(x.count) / rest, size)
+
+    return b.sizes_from(*(partial(resolved, axis) for axis in range(len(formulas))))
 
 
 @op("", "Flatten")

@@ -22,12 +22,12 @@ from ..dialects.lin.scalars import (
     where,
 )
 from ..dialects.sym.constants import MAX_INLINE_ELEMENTS, Element, Elements, ElementsAttr
-from ..dialects.sym.indexing import linearize
+from ..dialects.sym.indexing import delinearize, linearize
 from ..dialects.sym.ops import ConstantOp
-from ..dialects.sym.size import Expr, Shape, Size, product
+from ..dialects.sym.size import Expr, Shape, Size, maximum, minimum, product
 from ..dialects.sym.types import TensorType
 from ..dialects.syntax import format_list
-from ..dtypes import DType
+from ..dtypes import DType, i64
 from ..errors import ModelError
 
 if TYPE_CHECKING:
@@ -36,6 +36,24 @@ if TYPE_CHECKING:
 Index: TypeAlias = "Size | Scalar"
 
 MAX_ELEMENTS = 2**48
+
+
+class StructureError(ModelError):
+    """A tensor decides an op's structure, but is not known while compiling."""
+
+    def __init__(self, message: str, tensor: Tensor | None = None) -> None:
+        super().__init__(message)
+        self.tensor = tensor
+
+
+def clamped_index(position: Index, extent: Size) -> Size:
+    """A scalar as an index, clamped to `0 .. extent - 1`. Sizes pass unchanged."""
+    if not isinstance(position, Scalar):
+        return position
+    known = position.cast(i64).known
+    if known is None or isinstance(known, float):
+        return body().index(position, extent)
+    return maximum(minimum(known, extent - 1), 0)
 
 
 class Tensor(Value):
@@ -53,7 +71,7 @@ class Tensor(Value):
         element: Callable[..., Operand] | None = None,
         build: Callable[[], SSAValue | Operation] | None = None,
     ) -> None:
-        self.builder = builder
+        self.builder, self._scope = builder, builder.scope
         self.shape: Shape = tuple(shape)
         self.dtype = dtype
         self._element, self._build = element, build
@@ -97,9 +115,7 @@ class Tensor(Value):
         """An element, or `padding` where a size among the indices is out of range."""
         if len(indices) != self.rank:
             raise ModelError(f"{len(indices)} indices do not fit {self}")
-        at = [
-            self.builder.index(index, size) for index, size in zip(indices, self.shape, strict=True)
-        ]
+        at = [clamped_index(index, size) for index, size in zip(indices, self.shape, strict=True)]
         outside = None if padding is None else scalar(padding, self.dtype)
         if all(isinstance(index, int) for index in at) and self.known is not None:
             if all(0 <= index < size for index, size in zip(at, self.shape, strict=True)):  # type: ignore[operator]
@@ -130,16 +146,32 @@ class Tensor(Value):
         return tuple(value for value in values if value is not None)
 
     def sizes(self, what: str) -> list[Size]:
-        """The elements of an integer tensor that describes a shape or a position."""
-        values = self.known
-        if values is None or self.dtype.is_float:
-            raise ModelError(f"{what} must be integers that are constant or derived from shapes")
-        return [value for value in values if not isinstance(value, float)]
+        """The elements of a short integer tensor, as sizes that may be negative."""
+        if self.known is not None and not self.dtype.is_float:
+            return [value for value in self.known if not isinstance(value, float)]
+        elements = self.elements(what)
+        negated = [
+            lambda element=element: -self.builder.maximum(element(), -(2**62))
+            for element in elements
+        ]
+        halves = self.builder.sizes_from(*elements, *negated)
+        return [
+            above - below for above, below in zip(halves, halves[len(elements) :], strict=False)
+        ]
+
+    def elements(self, what: str) -> list[Callable[[], Scalar]]:
+        """A formula for each element of a short integer tensor, as `sizes_from` takes them."""
+        count = self.count
+        if not isinstance(count, int):
+            raise StructureError(f"the length of {what} must be fixed", self)
+        if count > MAX_INLINE_ELEMENTS * 16:
+            raise ModelError(f"{what} cannot have {count} elements")
+        return [lambda n=n: self[delinearize(n, self.shape)].cast(i64) for n in range(count)]
 
     def numbers(self, what: str) -> list[Any]:
         """The elements of a tensor that decides an op's structure, such as its axes."""
         if self.known is None or any(isinstance(value, Expr) for value in self.known):
-            raise ModelError(f"{what} must be constant")
+            raise StructureError(f"{what} must be constant", self)
         return list(self.known)
 
     @cached_property
@@ -151,7 +183,11 @@ class Tensor(Value):
             built = build_generic(self.type, self._choose_known)
         else:
             built = self._build() if self._build else build_generic(self.type, self._compute)
-        return built if isinstance(built, SSAValue) else self.builder.add(built).results[0]
+        if isinstance(built, SSAValue):
+            return built
+        if not isinstance(built, ConstantOp):
+            built.location = self.builder.location
+        return self._scope.add(built).results[0]
 
     def cast(self, dtype: DType) -> Tensor:
         return self if dtype is self.dtype else self.lift(lambda x: x.cast(dtype), [self], dtype)

@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import Block, SSAValue
 
+from ..dialects.flow import host_ops
 from ..dialects.lin.analysis import constant_number, contraction_in, generics, ranges_in
 from ..dialects.lin.layouts import has_fixed_layout, insert_copy
 from ..dialects.lin.ops import ConcatOp, GenericOp, ReadOp
@@ -51,7 +52,7 @@ class AddHalos(FunctionPass):
             source = _add_halo(source, halo)
             for _, read, _ in readers:
                 read.operands = [source]
-        _share_with_concats([op for op in block.ops if isinstance(op, ConcatOp)])
+        _share_with_concats([op for op in host_ops(block) if isinstance(op, ConcatOp)])
         remove_dead_ops(block)
 
 

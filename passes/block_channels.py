@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ..dialects.flow import host_ops
 from ..dialects.lin.analysis import constant_tensors
 from ..dialects.lin.layouts import has_fixed_layout, insert_copy, uses_layout
 from ..dialects.lin.ops import ConcatOp, GenericOp
@@ -33,8 +34,8 @@ class BlockChannels(FunctionPass):
     name = "block-channels"
 
     def rewrite(self, block: Block, target: Target) -> None:
-        constants = constant_tensors(block.ops)
-        for op in list(block.ops):
+        constants = constant_tensors(host_ops(block))
+        for op in list(host_ops(block)):
             if isinstance(op, GenericOp) and (tiling := choose_tiling(op, constants, target)):
                 blocked = _block(op.results[0], tiling.axis, [], target)
                 if tensor_type(blocked).layout.block and has_fixed_layout(blocked):

@@ -18,7 +18,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from .. import dtypes
 from ..dialects.kern import BufferType, KernelOp, buffer_type
 from ..dialects.lin.functions import Functions
-from ..dialects.lin.ops import ReadOp, RoundOp, WriteOp
+from ..dialects.lin.ops import AccessOp, RoundOp, WriteOp
+from ..dialects.lin.routines import VariableOp
 from ..dialects.lin.scalars import Scalar, building_before, current_body
 from ..dialects.rewriting import erase, retype
 from ..dialects.sym.types import scalar_type
@@ -42,9 +43,10 @@ class ExpandNarrowTypes(KernelPass):
                     bits = encode(Scalar(f32, op.value), op.dtype, target)
                     op.result.replace_all_uses_with(decode(bits, op.dtype, target).value)
                 erase(op)
-            elif isinstance(op, ReadOp | WriteOp) and _is_narrow(buffer_type(op.source).dtype):
+            elif isinstance(op, AccessOp) and _is_narrow(buffer_type(op.source).dtype):
                 _expand_access(op, buffer_type(op.source).dtype, target)
-        for argument in kernel.body.args:
+        variables = [op.result for op in kernel.walk() if isinstance(op, VariableOp)]
+        for argument in (*kernel.body.args, *variables):
             info = buffer_type(argument).data
             if _is_narrow(info.dtype):
                 retype(argument, BufferType(replace(info, dtype=_bits_type(info.dtype))))
@@ -58,15 +60,15 @@ def _bits_type(dtype: DType) -> DType:
     return dtypes.BY_NAME[f"u{8 * dtype.bytes}"]
 
 
-def _expand_access(op: ReadOp | WriteOp, dtype: DType, target: Target) -> None:
+def _expand_access(op: AccessOp, dtype: DType, target: Target) -> None:
     with building_before(op):
         stored = [encode(Scalar(dtype, value), dtype, target).value for value in op.operands[1:]]
         if isinstance(op, WriteOp):
             op.operands = [op.source, *stored]
             return
         type = scalar_type(_bits_type(dtype))
-        bits = current_body().pure(ReadOp, [op.source, *stored], type, op.properties)
-        op.result.replace_all_uses_with(
+        bits = current_body().pure(op.__class__, [op.source, *stored], type, op.properties)
+        op.results[0].replace_all_uses_with(
             decode(Scalar(_bits_type(dtype), bits), dtype, target).value
         )
     erase(op)

@@ -18,6 +18,7 @@ from itertools import combinations
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
+from ..dialects.flow import host_ops
 from ..dialects.lin.analysis import (
     Dependencies,
     arithmetic,
@@ -74,7 +75,7 @@ class Roles:
     """What is known of each tensor before anything is inlined."""
 
     def __init__(self, block: Block) -> None:
-        self.constants = constant_tensors(block.ops)
+        self.constants = constant_tensors(host_ops(block))
         self.epilogues: set[GenericOp] = set()
         for generic in generics(block):
             if generic in self.epilogues or contraction_in(generic):
@@ -91,12 +92,16 @@ def sites_to_fuse(producer: GenericOp, roles: Roles) -> list[Site]:
     reads = [op for op in users if isinstance(op, ReadOp) and op.padding is None]
     sites: dict[tuple[GenericOp, Shape], Site] = {}
     for read in reads:
-        key = enclosing_generic(read), read.indices
-        sites.setdefault(key, Site(*key, [])).reads.append(read)
+        if consumer := enclosing_generic(read):
+            sites.setdefault(
+                (consumer, read.indices), Site(consumer, read.indices, [])
+            ).reads.append(read)
     found = list(sites.values())
     if is_view(producer):
         return found
-    if len(reads) < len(users) or not all(_accepts(site, producer, roles) for site in found):
+    if sum(len(site.reads) for site in found) < len(users):
+        return []
+    if not all(_accepts(site, producer, roles) for site in found):
         return []
     if reductions(producer):
         return found if len(found) == 1 and _keeps_reductions(found[0], producer) else []
@@ -106,7 +111,7 @@ def sites_to_fuse(producer: GenericOp, roles: Roles) -> list[Site]:
 
 def _readers(tensor: SSAValue) -> set[GenericOp]:
     users = (use.operation for use in tensor.uses)
-    return {enclosing_generic(op) for op in users if isinstance(op, ReadOp)}
+    return set(filter(None, (enclosing_generic(op) for op in users if isinstance(op, ReadOp))))
 
 
 def _is_tiled(generic: GenericOp) -> bool:
@@ -115,6 +120,8 @@ def _is_tiled(generic: GenericOp) -> bool:
 
 def _accepts(site: Site, producer: GenericOp, roles: Roles) -> bool:
     consumer, constants = site.consumer, roles.constants
+    if producer.parent is not consumer.parent:  # it would be repeated, in a loop
+        return False
     if producer.results[0] in constants and consumer.results[0] not in constants:
         return False
     if sum(1 for generic in (producer, consumer) for _ in generic.walk()) > MAX_BODY_OPS:

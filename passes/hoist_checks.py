@@ -1,4 +1,4 @@
-"""Moves the checks on sizes to the front, and keeps the first of each.
+"""Moves the checks on sizes as far up as their block and the binders allow, and drops repeats.
 
 Needs nothing. Leaves every check ahead of the kernels and allocations that rely on it.
 
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation
 
+from ..dialects.flow import host_blocks
 from ..dialects.rewriting import erase, insert_after, insert_before
 from ..dialects.sym.ops import BindsSymbols, CheckOp
 from ..dialects.sym.size import Size
@@ -27,6 +28,10 @@ class HoistChecks(FunctionPass):
     name = "hoist-checks"
 
     def rewrite(self, block: Block, target: Target) -> None:
+        for inner in host_blocks(block):
+            self._hoist(inner)
+
+    def _hoist(self, block: Block) -> None:
         seen: set[tuple[str, Size]] = set()
         barrier: Operation | None = None  # the last op that later checks must stay behind
         for op in list(block.ops):

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import IntAttr, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from ..dialects.flow import ControlOp, host_ops
 from ..dialects.lin.analysis import constant_tensors, tensors_used
 from ..dialects.module import INIT, find_function, main_function, new_function
 from ..dialects.rewriting import clone, insert_before, remove_dead_ops
@@ -39,21 +40,19 @@ class HoistConstants(Pass):
             return
         main = main_function(module)
         block = main.body.block
-        constants = constant_tensors(op for op in block.ops if not _expands(op))
-        hoisted = [op for op in block.ops if op.results and op.results[0] in constants]
+        constants = constant_tensors(op for op in host_ops(block) if not _expands(op))
+        hoisted = [op for op in host_ops(block) if constants.intersection(op.results)]
         inside = {inner for op in hoisted for inner in op.walk()}
         init, values = Block(), dict[SSAValue, SSAValue]()
         results: list[SSAValue] = []
         for op in hoisted:
             init.add_op(clone(op, values, lambda size: size))
-        for op in hoisted:
-            result = op.results[0]
-            if not isinstance(op, ConstantOp) and any(
-                u.operation not in inside for u in result.uses
-            ):
-                computed = insert_before(op, ConstantOp.of(IntAttr(len(results)), result.type))
-                results.append(values[result])
-                result.replace_all_uses_with(computed.results[0])
+        for op in (op for op in hoisted if not isinstance(op, ConstantOp)):
+            for result in op.results:
+                if any(use.operation not in inside for use in result.uses):
+                    computed = insert_before(op, ConstantOp.of(IntAttr(len(results)), result.type))
+                    results.append(values[result])
+                    result.replace_all_uses_with(computed.results[0])
         function = new_function(INIT, init, results)
         remove_dead_ops(init)
         remove_dead_ops(block)
@@ -62,7 +61,7 @@ class HoistConstants(Pass):
 
 
 def _expands(op: Operation) -> bool:
-    if isinstance(op, ConstantOp) or not op.results:
+    if isinstance(op, ConstantOp | ControlOp) or not op.results:
         return False
     read = sum(estimate(tensor_type(source).bytes) for source in tensors_used(op))
     return estimate(tensor_type(op.results[0]).bytes) > max(MAX_EXPANDED_BYTES, 16 * read)

@@ -1,7 +1,8 @@
 """Gives every ONNX node its result types, and folds the small tensors whose elements are known.
 
-Needs the `onnx` dialect with typed arguments. Leaves types unknown only after ops that have no
-definition. The run-time checks of a folded node stay behind as `sym.check`.
+Needs the `onnx` dialect with typed arguments. Types stay unknown after an op that has no
+definition, and where they depend on the branch taken. A node `binds` the sizes that depend on data.
+The run-time checks of a folded node stay behind as `sym.check`.
 
     %s = onnx.Shape(%x)                 %s = sym.constant i64 [n, 6] : !sym.tensor<[2], i64>
     %y = onnx.Reshape(%z, %s)     ->    %y = onnx.Reshape(%z, %s) : !sym.tensor<[n, 6], f32>
@@ -9,15 +10,20 @@ definition. The run-time checks of a folded node stay behind as `sym.check`.
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 
-from ..dialects.onnx.ops import UNKNOWN, NodeOp
+from ..dialects.module import argument_symbols, strings
+from ..dialects.onnx.ops import UNKNOWN, NodeOp, is_at_onnx_level
 from ..dialects.rewriting import erase, insert_before, remove_dead_ops, retype
 from ..dialects.sym.constants import Elements, ElementsAttr
-from ..dialects.sym.ops import ConstantOp
-from ..ops.nodes import blaming, define, is_defined
+from ..dialects.sym.ops import CheckOp, ConstantOp, mentioned_symbols
+from ..ops.builder import Builder
+from ..ops.graph import Graph, Visit
+from ..ops.tensor import Tensor
 from ..target import Target
 from .base import FunctionPass
 
@@ -29,23 +35,50 @@ class InferShapes(FunctionPass):
     name = "infer-shapes"
 
     def rewrite(self, block: Block, target: Target) -> None:
-        for op in list(block.ops):
-            if isinstance(op, NodeOp) and is_defined(op) and UNKNOWN not in op.operand_types:
-                with blaming(op):
-                    _infer(op)
+        if not is_at_onnx_level(block):
+            return
+        b = Builder(emits=False)
+        Graph(block)(b, *map(b.wrap, block.args))
+        visits: dict[Operation, list[Visit]] = defaultdict(list)
+        for visit in b.scope.visits:
+            visits[visit.node].append(visit)
+        inputs = set(argument_symbols(block.arg_types))
+        _annotate(block, visits, inputs, inputs)
         remove_dead_ops(block)
 
 
-def _infer(node: NodeOp) -> None:
-    builder, tensors = define(node)
-    if any(tensor.known is None for tensor in tensors):
-        for result, tensor in zip(node.results, tensors, strict=True):
-            retype(result, tensor.type)
-        return
-    for check in builder.checks:
-        insert_before(node, check)
-    for result, tensor in zip(node.results, tensors, strict=True):
-        value = ElementsAttr(Elements(tensor.known or (), tensor.dtype))
-        constant = insert_before(node, ConstantOp.of(value, tensor.type))
-        result.replace_all_uses_with(constant.results[0])
-    erase(node)
+def _annotate(
+    block: Block, visits: dict[Operation, list[Visit]], inputs: set[str], bound: set[str]
+) -> None:
+    bound = set(bound)
+    for node in [op for op in block.ops if isinstance(op, NodeOp)]:
+        for region in node.regions:
+            _annotate(region.block, visits, inputs, bound)
+        visit = visits[node][0] if len(visits[node]) == 1 else None
+        if visit and (replacement := _folded(visit, inputs)):
+            for op in replacement:
+                insert_before(node, op)
+            for result, constant in zip(
+                node.results, replacement[-len(node.results) :], strict=True
+            ):
+                result.replace_all_uses_with(constant.results[0])
+            erase(node)
+            continue
+        for position, result in enumerate(node.results):
+            retype(result, visit.outputs[position].type if visit else UNKNOWN)
+        node.properties.pop("binds", None)
+        if new := sorted(mentioned_symbols(node) - bound):
+            node.properties["binds"] = strings(new)
+            bound.update(new)
+
+
+def _folded(visit: Visit, inputs: set[str]) -> Sequence[Operation]:
+    """The node's checks and then its results, if they are all in terms of the inputs' sizes."""
+    if visit.node.regions or not all(isinstance(op, CheckOp) for op in visit.ops):
+        return ()
+    ops = list(visit.ops)
+    for output in visit.outputs:
+        if not isinstance(output, Tensor) or output.known is None:
+            return ()
+        ops.append(ConstantOp.of(ElementsAttr(Elements(output.known, output.dtype)), output.type))
+    return ops if all(mentioned_symbols(op) <= inputs for op in ops) else ()

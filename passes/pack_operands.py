@@ -18,6 +18,7 @@ from itertools import count
 
 from xdsl.ir import Block, SSAValue
 
+from ..dialects.flow import host_ops
 from ..dialects.lin.analysis import constant_tensors, generics, ranges_in
 from ..dialects.lin.body import body, build_generic, indices_of
 from ..dialects.lin.layouts import insert_copy
@@ -39,7 +40,7 @@ class PackOperands(FunctionPass):
     name = "pack-operands"
 
     def rewrite(self, block: Block, target: Target) -> None:
-        constants = constant_tensors(block.ops)
+        constants = constant_tensors(host_ops(block))
         for generic in generics(block):
             tiling = choose_tiling(generic, constants, target)
             if tiling is None:

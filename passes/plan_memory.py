@@ -1,7 +1,8 @@
-"""Puts the buffers that are not returned into one arena, where they share slots by liveness.
+"""Puts buffers into one arena, where they share slots by liveness.
 
 Needs launches, behind the checks on their sizes. A slot is as large as its largest buffer, for
-whatever the sizes turn out to be. The verifier checks that no two live buffers share a slot.
+whatever the sizes turn out to be. The verifier checks that no two live buffers share a slot. A
+buffer that is passed on, or whose size depends on data, keeps its own memory and gets a release.
 
     %a = kern.alloc : !kern.buffer<[n], f32>           %s, %t = kern.arena [4*n, 4*n]
     %b = kern.alloc : !kern.buffer<[n], f32>     ->    %a = kern.slot %s : !kern.buffer<[n], f32>
@@ -15,9 +16,11 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects.kern import AllocOp, ArenaOp, SlotOp, buffer_type, root_buffer
-from ..dialects.rewriting import erase, insert_before
-from ..dialects.sym.size import Size, estimate, maximum
+from ..dialects.flow import ControlOp, LoopOp, host_ops
+from ..dialects.kern import AllocOp, ArenaOp, ExtendOp, ReleaseOp, SlotOp, buffer_type, root_buffer
+from ..dialects.module import argument_symbols
+from ..dialects.rewriting import erase, insert_after, insert_before
+from ..dialects.sym.size import Size, estimate, maximum, symbols_of
 from ..target import Target
 from .base import FunctionPass
 
@@ -29,24 +32,51 @@ class PlanMemory(FunctionPass):
     name = "plan-memory"
 
     def rewrite(self, block: Block, target: Target) -> None:
-        if any(isinstance(op, ArenaOp) for op in block.ops):
+        ops = list(host_ops(block))
+        if any(isinstance(op, ArenaOp | ReleaseOp) for op in ops):
             return
-        ops = list(block.ops)
-        last_use: dict[SSAValue, int] = {}
-        for time, op in enumerate(ops):
-            used = (operand for inner in op.walk() for operand in (*inner.operands, *op.results))
-            last_use.update(dict.fromkeys(map(root_buffer, used), time))
-        slots: list[_Slot] = []
-        for time, op in enumerate(ops):
-            if isinstance(op, AllocOp) and last_use.setdefault(op.result, time) < len(ops) - 1:
-                size = buffer_type(op.result).bytes
-                slot = _choose([slot for slot in slots if slot.free_after < time], estimate(size))
+        inputs, slots = set(argument_symbols(block.arg_types)), list[_Slot]()
+        start = {op: time for time, op in enumerate(ops)}
+        for buffer, last_user in _last_users(block).items():
+            owner, size = buffer.owner, buffer_type(buffer).bytes
+            if isinstance(owner, AllocOp) and symbols_of(size) <= inputs:
+                slot = _choose([s for s in slots if s.free_after < start[owner]], estimate(size))
                 if slot is None:
-                    slots.append(slot := _Slot(size))
-                slot.size, slot.free_after = maximum(slot.size, size), last_use[op.result]
-                slot.members.append(op)
+                    slots.append(slot := _Slot(0))
+                assert last_user.next_op is not None
+                slot.size, slot.free_after = maximum(slot.size, size), start[last_user.next_op] - 1
+                slot.members.append(owner)
+            else:
+                insert = insert_before if last_user.next_op is None else insert_after
+                insert(last_user, ReleaseOp.create(operands=[buffer]))
         if slots:
-            _replace_allocations(slots)
+            _replace_allocations(block, slots)
+
+
+def _last_users(function: Block) -> dict[SSAValue, Operation]:
+    """For each buffer that is not passed on, the last op of its own block that needs it."""
+    last: dict[SSAValue, Operation] = {}
+
+    def visit(block: Block) -> set[SSAValue]:
+        used: set[SSAValue] = set()
+        owned = set[SSAValue](block.args if block is not function else ())
+        last.update(dict.fromkeys(block.args if owned else (), next(iter(block.ops))))
+        for op in block.ops:
+            if isinstance(op, AllocOp | ExtendOp | ControlOp):
+                owned.update(op.results)
+                last.update(dict.fromkeys(op.results, op))
+            needs = {root_buffer(operand) for operand in op.operands}
+            for region in op.regions if isinstance(op, ControlOp) else ():
+                needs |= visit(region.block)
+            last.update(dict.fromkeys(needs & owned, op))
+            if isinstance(op, LoopOp | ExtendOp) or op.next_op is None:
+                for buffer in op.operands:
+                    last.pop(buffer, None)
+            used |= needs
+        return used
+
+    visit(function)
+    return last
 
 
 @dataclass
@@ -66,8 +96,10 @@ def _choose(free: list[_Slot], size: int) -> _Slot | None:
     return min(free, key=waste, default=None)
 
 
-def _replace_allocations(slots: list[_Slot]) -> None:
-    arena = insert_before(slots[0].members[0], ArenaOp.of(tuple(slot.size for slot in slots)))
+def _replace_allocations(block: Block, slots: list[_Slot]) -> None:
+    first = block.find_ancestor_op_in_block(slots[0].members[0])
+    assert first is not None
+    arena = insert_before(first, ArenaOp.of(tuple(slot.size for slot in slots)))
     for slot, token in zip(slots, arena.results, strict=True):
         token.name_hint = "slot"
         for alloc in slot.members:

@@ -12,7 +12,7 @@ from xdsl.ir import SSAValue
 
 from ..dialects.lin.analysis import Dependencies, contraction_in, factors, ranges_in
 from ..dialects.lin.ops import GenericOp, IndexOp, ReadOp, ReduceOp
-from ..dialects.sym.size import Size, estimate, product, substitute, symbol, symbols_of
+from ..dialects.sym.size import Size, estimate, substitute, symbol, symbols_of
 from ..dialects.sym.types import shaped_type
 from ..target import Target
 
@@ -53,8 +53,10 @@ def choose_tiling(generic: GenericOp, constants: set[SSAValue], target: Target) 
         if not isinstance(packed, ReadOp) or data_indices & symbols_of(*packed.indices):
             continue
         is_constant = packed.source in constants
-        rows = product(size for name, size in generic.loops if name not in dependencies.of(packed))
-        if packed.padding is not None or (rows == 1 and not is_constant):
+        reused = (dependencies.of(streamed) - dependencies.of(packed)) & set(
+            generic.symbols_inside()
+        )
+        if packed.padding is not None or not (reused or is_constant):
             continue
         for axis, (name, extent) in enumerate(generic.loops):
             if name not in dependencies.of(packed):

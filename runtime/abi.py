@@ -6,10 +6,12 @@ import ctypes
 # Each takes the `Call` first. New ones go at the end, so that older artifacts keep working.
 TABLE = {
     "arena": "ptr",  # (bytes): the call's scratch memory, or null
-    "allocate": "ptr",  # (bytes): a block with one reference, or null
-    "release": "i64",  # (block): drops a reference
+    "allocate": "ptr",  # (bytes): a new block, or null
+    "release": "i64",  # (block): frees it
     "launch": "i64",  # (kernel, arguments, tasks): the greatest status of any task
     "fail": "i64",  # (message, values, count): records an error, and returns 1
+    "extend": "ptr",  # (block, bytes): the block or a longer copy that replaces it, or null
+    "draw": "i64",  # (repeatable): the next number for the model's random ops
 }
 
 
@@ -26,6 +28,7 @@ class Call(ctypes.Structure):
         ("message", ctypes.c_char_p),
         ("value_count", ctypes.c_int64),
         ("values", ctypes.c_int64 * 8),
+        ("draws", ctypes.c_void_p),  # the model's count of draws, and its random offset
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ class Executable:
         self._library = link(program.objects, [program.entry])
         self._entry = self._library[program.entry]
         self._constants = (ctypes.c_void_p * len(constants))(*constants)
+        self._draws = (ctypes.c_int64 * 2)(0, secrets.randbits(46))
         self._idle: list[_Context] = []
 
     def run(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
@@ -36,7 +38,7 @@ class Executable:
         try:
             context = self._idle.pop()
         except IndexError:
-            context = _Context(program, ctypes.addressof(self._constants))
+            context = _Context(program, *map(ctypes.addressof, (self._constants, self._draws)))
         try:
             context.arguments[:] = [
                 *map(address_of, arrays),
@@ -62,9 +64,9 @@ class Executable:
 class _Context:
     """What one call at a time needs. Its arena is kept for the next call."""
 
-    def __init__(self, program: Program, constants: int) -> None:
+    def __init__(self, program: Program, constants: int, draws: int) -> None:
         self._free = native().free_pages
-        self.call = Call(table=native().table, constants=constants)
+        self.call = Call(table=native().table, constants=constants, draws=draws)
         self.address = ctypes.addressof(self.call)
         self.arguments = (ctypes.c_int64 * (len(program.inputs) + len(program.sizes)))()
         self.results = (ctypes.c_int64 * sum(1 + len(info.shape) for info in program.outputs))()

@@ -2,11 +2,11 @@
 ; `native.py` adds @pause for the processor at hand.
 
 ; As in abi.py:  0 table, 1 constants, 2 pool, 3 arena, 4 arena bytes, 5 live blocks,
-;                6 message, 7 value count, 8 values
-%Call = type { ptr, ptr, ptr, ptr, i64, ptr, ptr, i64, [8 x i64] }
+;                6 message, 7 value count, 8 values, 9 draws
+%Call = type { ptr, ptr, ptr, ptr, i64, ptr, ptr, i64, [8 x i64], ptr }
 
 ; Lies in the 64 bytes before a block's data.
-; 0 the pointer that leads here, 1 next block, 2 references, 3 what malloc returned
+; 0 the pointer that leads here, 1 next block, 2 capacity, 3 what malloc returned
 %Block = type { ptr, ptr, i64, ptr }
 
 ; One thread's run of a launch's tasks: 0 tasks left, 1 end of the run, 2 pool, 3 thread number
@@ -18,7 +18,8 @@
 %Pool = type { i64, ptr, ptr, i64, [4 x i64], i64, [7 x i64], i64, [7 x i64], i64, [7 x i64],
                i64, [7 x i64], [16 x i64], [16 x i64], [0 x %Share] }
 
-@stepwell_table = constant [5 x ptr] [ptr @arena, ptr @allocate, ptr @release, ptr @launch, ptr @fail]
+@stepwell_table = constant [7 x ptr] [ptr @arena, ptr @allocate, ptr @release, ptr @launch,
+                                      ptr @fail, ptr @extend, ptr @draw]
 
 declare ptr @malloc(i64)
 declare void @free(ptr)
@@ -68,6 +69,18 @@ define internal i64 @fail(ptr %call, ptr %message, ptr %values, i64 %count) noun
   %bytes = mul i64 %count, 8
   call ptr @memcpy(ptr %values.field, ptr %values, i64 %bytes)
   ret i64 1
+}
+
+define internal i64 @draw(ptr %call, i64 %repeatable) nounwind {
+  %draws.field = getelementptr %Call, ptr %call, i64 0, i32 9
+  %draws = load ptr, ptr %draws.field
+  %count = atomicrmw add ptr %draws, i64 1 monotonic
+  %offset.field = getelementptr i64, ptr %draws, i64 1
+  %offset = load i64, ptr %offset.field
+  %random = icmp eq i64 %repeatable, 0
+  %added = select i1 %random, i64 %offset, i64 0
+  %number = add i64 %count, %added
+  ret i64 %number
 }
 
 ; Memory
@@ -137,8 +150,8 @@ link:
   store ptr %head, ptr %block
   %next.field = getelementptr %Block, ptr %block, i64 0, i32 1
   store ptr %next, ptr %next.field
-  %references = getelementptr %Block, ptr %block, i64 0, i32 2
-  store i64 1, ptr %references
+  %capacity = getelementptr %Block, ptr %block, i64 0, i32 2
+  store i64 %bytes, ptr %capacity
   %raw.field = getelementptr %Block, ptr %block, i64 0, i32 3
   store ptr %raw, ptr %raw.field
   store ptr %block, ptr %head
@@ -157,13 +170,6 @@ refused:
 define internal i64 @release(ptr %call, ptr %data) nounwind {
 entry:
   %block = getelementptr i8, ptr %data, i64 -64
-  %references = getelementptr %Block, ptr %block, i64 0, i32 2
-  %before = load i64, ptr %references
-  %after = sub i64 %before, 1
-  store i64 %after, ptr %references
-  %unused = icmp eq i64 %after, 0
-  br i1 %unused, label %unlink, label %done
-unlink:
   %from = load ptr, ptr %block
   %next.field = getelementptr %Block, ptr %block, i64 0, i32 1
   %next = load ptr, ptr %next.field
@@ -176,6 +182,29 @@ relink:
   br label %done
 done:
   ret i64 0
+}
+
+define internal ptr @extend(ptr %call, ptr %data, i64 %bytes) nounwind {
+entry:
+  %block = getelementptr i8, ptr %data, i64 -64
+  %capacity.field = getelementptr %Block, ptr %block, i64 0, i32 2
+  %capacity = load i64, ptr %capacity.field
+  %fits = icmp ule i64 %bytes, %capacity
+  br i1 %fits, label %keep, label %grow
+keep:
+  ret ptr %data
+grow:
+  %doubled = shl i64 %capacity, 1
+  %wanted = call i64 @llvm.umax.i64(i64 %bytes, i64 %doubled)
+  %new = call ptr @allocate(ptr %call, i64 %wanted)
+  %none = icmp eq ptr %new, null
+  br i1 %none, label %done, label %move
+move:
+  call ptr @memcpy(ptr %new, ptr %data, i64 %capacity)
+  call i64 @release(ptr %call, ptr %data)
+  br label %done
+done:
+  ret ptr %new
 }
 
 define void @stepwell_free_block(ptr %data) nounwind {

@@ -1,1 +1,21 @@
-"""The `lin` dialect: tensors defined element by element."""
+"""The `lin` dialect: tensors defined element by element, or by sequential routines."""
+
+from xdsl.ir import Dialect
+
+from . import ops, routines
+
+Lin = Dialect(
+    "lin",
+    [
+        *(ops.GenericOp, ops.ConcatOp, ops.ReduceOp, ops.YieldOp, ops.ReadOp, ops.WriteOp),
+        *(ops.IndexOp, ops.AssertOp, ops.RoundOp, ops.LogisticOp),
+        *(
+            routines.RoutineOp,
+            routines.ForOp,
+            routines.ExitOp,
+            routines.VariableOp,
+            routines.LoadOp,
+        ),
+    ],
+    [ops.LoopsAttr],
+)

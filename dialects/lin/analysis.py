@@ -8,17 +8,19 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from ..flow import ControlOp, host_ops
 from ..sym.constants import ElementsAttr
 from ..sym.ops import ConstantOp, mentioned_symbols
 from ..sym.ranges import Ranges
 from ..sym.types import ShapedType
-from .ops import ConcatOp, GenericOp, IndexOp, LoopNestOp, ReadOp, ReduceOp, YieldOp
+from .ops import AssertOp, ConcatOp, GenericOp, IndexOp, LoopNestOp, ReadOp, ReduceOp, YieldOp
+from .routines import RoutineOp
 
 
 class Dependencies:
     """For each op in a generic, the loop indices around it that its outcome varies with."""
 
-    def __init__(self, generic: GenericOp) -> None:
+    def __init__(self, generic: LoopNestOp) -> None:
         self._of_op: dict[Operation, frozenset[str]] = {}
         self._of_symbol: dict[str, frozenset[str]] = {}
         self._visit(generic)
@@ -45,20 +47,22 @@ class Dependencies:
 
 
 def generics(block: Block) -> list[GenericOp]:
-    return [op for op in block.ops if isinstance(op, GenericOp)]
+    return [op for op in host_ops(block) if isinstance(op, GenericOp)]
 
 
-def reductions(generic: GenericOp) -> list[ReduceOp]:
+def reductions(generic: LoopNestOp) -> list[ReduceOp]:
     return [op for op in generic.body.ops if isinstance(op, ReduceOp)]
 
 
-def enclosing_generic(op: Operation) -> GenericOp:
+def enclosing_generic(op: Operation) -> GenericOp | None:
+    """None inside a routine."""
     parent = op.parent_op()
-    assert parent is not None
+    if not isinstance(parent, LoopNestOp):
+        return None
     return parent if isinstance(parent, GenericOp) else enclosing_generic(parent)
 
 
-def ranges_in(generic: GenericOp) -> Ranges:
+def ranges_in(generic: LoopNestOp) -> Ranges:
     """The ranges of all symbols that are bound in a generic. No two of them share a name."""
     binders = (op for op in generic.walk() if isinstance(op, LoopNestOp | IndexOp))
     return Ranges(loop for op in binders for loop in op.nest.data)
@@ -101,8 +105,9 @@ def constant_number(value: SSAValue) -> float | None:
 
 
 def tensors_used(op: Operation) -> list[SSAValue]:
-    used = (operand for inner in op.walk() for operand in inner.operands)
-    return list(dict.fromkeys(value for value in used if isinstance(value.type, ShapedType)))
+    """The tensors and buffers that an op takes from outside."""
+    used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
+    return [v for v in used if isinstance(v.type, ShapedType) and not op.is_ancestor(v.owner)]
 
 
 def free_symbols(op: Operation) -> set[str]:
@@ -112,6 +117,11 @@ def free_symbols(op: Operation) -> set[str]:
     return names.difference(name for inner in binders for name, _ in inner.nest.data)
 
 
+def _may_fail_in_vain(op: Operation) -> bool:
+    """Whether it asserts something in a branch or a loop, which a run may never enter."""
+    return isinstance(op.parent_op(), ControlOp) and any(isinstance(i, AssertOp) for i in op.walk())
+
+
 def constant_tensors(ops: Iterable[Operation]) -> set[SSAValue]:
     """The tensors that depend on no input and on no size."""
     found: set[SSAValue] = set()
@@ -119,7 +129,7 @@ def constant_tensors(ops: Iterable[Operation]) -> set[SSAValue]:
         if isinstance(op, ConstantOp):
             if not (isinstance(op.value, ElementsAttr) and mentioned_symbols(op)):
                 found.add(op.result)
-        elif isinstance(op, GenericOp | ConcatOp):
+        elif isinstance(op, GenericOp | ConcatOp | RoutineOp) and not _may_fail_in_vain(op):
             if found.issuperset(tensors_used(op)) and not free_symbols(op):
                 found.update(op.results)
     return found

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 
 from xdsl.dialects.builtin import StringAttr
@@ -82,6 +83,14 @@ class BodyBuilder(BlockBuilder):
         self.add(IndexOp.create(operands=[value], properties={"nest": LoopsAttr((loop,))}), depth)
         self._bind((loop,), depth)
         return symbol(loop[0])
+
+    @contextmanager
+    def sequence(self, extent: Size) -> Iterator[tuple[Loops, Block]]:
+        """Open the body of a sequential loop."""
+        loops, block = ((f"k{next(self._reduced)}", extent),), Block()
+        with self.inside(block, conditional=True):
+            self._bind(loops, self.depth)
+            yield loops, block
 
     def check(self, condition: Scalar, message: str) -> None:
         properties = {"message": StringAttr(message)}

@@ -22,7 +22,7 @@ from itertools import accumulate
 from typing import Self, TypeAlias
 
 from xdsl.dialects.builtin import IntAttr, IntegerType, StringAttr, f32, i1, i64
-from xdsl.ir import Attribute, Block, Data, Dialect, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
@@ -455,7 +455,16 @@ class ConcatOp(IRDLOperation):
         for part in map(shaped_type, self.parts):
             if (len(part.shape), part.dtype) != (len(whole.shape), whole.dtype):
                 raise VerifyException("the parts must have the result's rank and element type")
-        if self.axis >= len(whole.shape) or self.offsets()[-1] != whole.shape[self.axis]:
+        if self.axis >= len(whole.shape):
+            raise VerifyException(f"there is no axis {self.axis}")
+        for part in map(shaped_type, self.parts):
+            for axis, size in enumerate(part.shape):
+                gap = size - whole.shape[axis]
+                if axis != self.axis and isinstance(gap, int) and gap:
+                    raise VerifyException(
+                        f"the parts must have the result's size along axis {axis}"
+                    )
+        if self.offsets()[-1] != whole.shape[self.axis]:
             raise VerifyException(f"the parts must add up to the result along axis {self.axis}")
 
 
@@ -463,7 +472,3 @@ def enclosing_loops(op: Operation) -> Loops:
     """The loops around an op, outermost first."""
     parent = op.parent_op()
     return (*enclosing_loops(parent), *parent.loops) if isinstance(parent, LoopNestOp) else ()
-
-
-_BODY_OPS = [ReduceOp, YieldOp, ReadOp, WriteOp, IndexOp, AssertOp, RoundOp, LogisticOp]
-Lin = Dialect("lin", [GenericOp, ConcatOp, *_BODY_OPS], [LoopsAttr])

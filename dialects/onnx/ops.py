@@ -10,16 +10,18 @@ Result types are left out while they are unknown.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 from onnx import AttributeProto, TensorProto
 from onnx.defs import OpSchema, get_all_schemas
-from xdsl.dialects.builtin import NoneType, StringAttr
-from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, Region, TypeAttribute
+from xdsl.dialects.builtin import ArrayAttr, MemRefType, NoneType, StringAttr
+from xdsl.ir import Attribute, Block, Dialect, ParametrizedAttribute, Region, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -32,8 +34,9 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from ..sym.types import TensorType
-from ..syntax import parse_values, print_parts, print_values, quote
+from ..sym.ops import BindsSymbols
+from ..sym.types import ShapedType, TensorType
+from ..syntax import format_list, parse_list, parse_values, print_parts, print_values, quote
 from .attributes import (
     TensorAttr,
     format_value,
@@ -47,6 +50,7 @@ LEGACY_ATTRIBUTES = {
     "Softmax": {"through_last_axis": AttributeProto.INT},
     "LogSoftmax": {"through_last_axis": AttributeProto.INT},
     "Hardmax": {"through_last_axis": AttributeProto.INT},
+    "Scan": {"batched": AttributeProto.INT},
 }
 
 _PYTHON_TYPES: dict[int, tuple[Any, bool, str]] = {
@@ -70,14 +74,26 @@ class UnknownType(ParametrizedAttribute, TypeAttribute):
 UNKNOWN = UnknownType()
 
 
-class NodeOp(IRDLOperation):
+class NodeOp(BindsSymbols, IRDLOperation):
     """An ONNX node. Its attributes are the op's attributes, and its subgraphs the op's regions."""
 
     inputs = var_operand_def()
     outputs = var_result_def()
     graphs = var_region_def("single_block")
 
+    binds = opt_prop_def(ArrayAttr[StringAttr])
+
     GRAPH_NAMES: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def graph_names(self) -> Sequence[str]:
+        return self.GRAPH_NAMES
+
+    def symbols_after(self) -> Sequence[str]:
+        return [name.data for name in self.binds or ()]
+
+    def verify_inputs(self, types: Sequence[Attribute]) -> None:
+        """Verify the node as if its operands had these types."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -98,9 +114,10 @@ class NodeOp(IRDLOperation):
             printer.print_identifier_or_string_literal(name)
             printer.print_string(f" = {format_value(value)}")
         printer.print_string("}" if self.attributes else "")
+        printer.print_string(f" binds {format_list(self.symbols_after())}" if self.binds else "")
         if self.result_types != (UNKNOWN,):
             printer.print_string(f" : {', '.join(map(str, self.result_types))}")
-        for name, region in zip(self.GRAPH_NAMES, self.regions, strict=True):
+        for name, region in zip(self.GRAPH_NAMES, self.regions, strict=False):
             printer.print_string(f" {name} ")
             printer.print_region(region)
 
@@ -118,11 +135,15 @@ class NodeOp(IRDLOperation):
         operands = parse_values(parser)
         attributes = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, attribute)
         types: list[Any] = [UNKNOWN]
+        properties: dict[str, Attribute] = {}
+        if parser.parse_optional_keyword("binds"):
+            properties["binds"] = to_attribute(parse_list(parser, parser.parse_identifier))
         if parser.parse_optional_punctuation(":"):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         return cls.create(
             operands=operands,
             attributes=dict(attributes or ()),
+            properties=properties,
             result_types=types,
             regions=[graph(name) for name in cls.GRAPH_NAMES],
         )
@@ -134,10 +155,13 @@ class StandardOp(NodeOp):
     SCHEMA: ClassVar[OpSchema]
 
     def verify_(self) -> None:
+        self.verify_inputs(self.operand_types)
+
+    def verify_inputs(self, types: Sequence[Attribute]) -> None:
         _verify_count("input", len(self.operands), self.SCHEMA.min_input, self.SCHEMA.max_input)
         _verify_count("output", len(self.results), self.SCHEMA.min_output, self.SCHEMA.max_output)
         self._verify_attributes()
-        self._verify_operand_types()
+        self._verify_operand_types(types)
 
     def _verify_attributes(self) -> None:
         declared = self.SCHEMA.attributes
@@ -156,10 +180,10 @@ class StandardOp(NodeOp):
             if attribute.required and name not in (*self.attributes, *self.GRAPH_NAMES):
                 raise VerifyException(f"attribute '{name}' is missing")
 
-    def _verify_operand_types(self) -> None:
+    def _verify_operand_types(self, types: Sequence[Attribute]) -> None:
         formals = self.SCHEMA.inputs
         chosen: dict[str, tuple[int, TensorType]] = {}
-        for position, type in enumerate(self.operand_types):
+        for position, type in enumerate(types):
             formal = formals[min(position, len(formals) - 1)]
             which = f"input {position} ({formal.name})"
             if isinstance(type, NoneType) and formal.option != formal.option.Optional:
@@ -199,6 +223,11 @@ class CustomOp(NodeOp):
     name = "onnx.custom"
     domain = prop_def(StringAttr)
     type = prop_def(StringAttr)
+    subgraphs = opt_prop_def(ArrayAttr[StringAttr])
+
+    @property
+    def graph_names(self) -> Sequence[str]:
+        return [name.data for name in self.subgraphs or ()]
 
     @property
     def key(self) -> tuple[str, str]:
@@ -207,12 +236,21 @@ class CustomOp(NodeOp):
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", quote(self.domain.data), " ", quote(self.type.data))
         super().print(printer)
+        for name, region in zip(self.graph_names, self.regions, strict=True):
+            printer.print_string(f" with {quote(name)} ")
+            printer.print_region(region)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         domain, type = parser.parse_str_literal(), parser.parse_str_literal()
         op = super().parse(parser)
-        op.properties.update(domain=StringAttr(domain), type=StringAttr(type))
+        names: list[str] = []
+        while parser.parse_optional_keyword("with"):
+            names.append(parser.parse_str_literal())
+            op.add_region(parser.parse_region())
+        op.properties.update(
+            domain=StringAttr(domain), type=StringAttr(type), subgraphs=to_attribute(names)
+        )
         return op
 
 
@@ -240,6 +278,14 @@ class YieldOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         return cls.create(operands=parse_values(parser))
+
+
+def is_at_onnx_level(block: Block) -> bool:
+    """Whether a function's body has nodes, or else nothing of a lower level."""
+    dialects = {op.dialect_name() for op in block.ops}
+    ranked = (type for type in block.arg_types if isinstance(type, ShapedType | MemRefType))
+    lowered = dialects - {"sym", "func"} or not all(isinstance(type, TensorType) for type in ranked)
+    return "onnx" in dialects or not lowered
 
 
 def _define(schema: OpSchema) -> type[StandardOp]:

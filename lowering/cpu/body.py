@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntAttr, IntegerType, i64
+from xdsl.dialects.builtin import IntAttr, IntegerType, i1, i64
 from xdsl.dialects.math import FmaOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.lin import ops as lin
+from ...dialects.lin import routines
 from ...dialects.lin.analysis import factors
 from ...dialects.lin.nests import Nest
 from ...dialects.locations import OpError
@@ -20,6 +21,7 @@ from ...dialects.loop import element_of, lanes_of
 from ...dialects.sym.ops import SizeOp
 from ...dialects.sym.ranges import Ranges
 from ...dialects.sym.size import Size, maximum, substitute, symbols_of
+from ...dialects.sym.types import shaped_type, storage_type
 from ..loop_builder import INDEX, LoopBuilder, Values
 from .generic_info import GenericInfo
 from .lanes import Lanes, load, store, vector_fold
@@ -92,7 +94,7 @@ class Body:
         )
 
     def _loops_of(self, op: Operation) -> frozenset[str]:
-        indices = (self.reshaped[name] for name in self.info.dependencies.of(op))
+        indices = (self.reshaped.get(name, 0) for name in self.info.dependencies.of(op))
         return symbols_of(*indices).intersection(self.ranges.extents)
 
     def _arithmetic(self, op: Operation) -> SSAValue | None:
@@ -126,6 +128,31 @@ class Body:
     def _write(self, op: lin.WriteOp) -> None:
         at = self.resolve(self.info.address(op))
         store(self.b, self.values[op.value], self.values[op.source], at, self.lanes)
+
+    def _load(self, op: routines.LoadOp) -> SSAValue:
+        return self.b.load(self.values[op.source], self.resolve(self.info.address(op)))
+
+    def _variable(self, op: routines.VariableOp) -> SSAValue:
+        return self.b.stack(storage_type(shaped_type(op.result).dtype), 1)
+
+    def _for(self, op: routines.ForOp) -> None:
+        if op.condition:
+            with self.b.when(self.values[op.condition]):
+                self.at({}).emit(op.body.ops)
+            return
+        [(name, extent)], ops = op.loops, list(op.body.ops)
+        self.b.fold_while(
+            self.resolve(extent), (), lambda i, _: self.at({name: i})._until_exit(ops)
+        )
+
+    def _until_exit(self, ops: list[Operation]) -> Values:
+        """Emit an iteration, and return whether the loop goes on."""
+        for position, op in enumerate(ops, 1):
+            if isinstance(op, routines.ExitOp):
+                rest = partial(self._until_exit, ops[position:])
+                return self.b.choose(self.values[op.condition], lambda: [self.b.zero(i1)], rest)
+            self.emit([op])
+        return [self.b.constant(1, i1)]
 
     def _assert(self, op: lin.AssertOp) -> None:
         b, holds = self.b, self.values[op.condition]
@@ -209,4 +236,7 @@ _EMITTERS: dict[type[Operation], Callable[..., SSAValue | None]] = {
     lin.WriteOp: Body._write,
     lin.AssertOp: Body._assert,
     lin.ReduceOp: Body._reduce,
+    routines.LoadOp: Body._load,
+    routines.VariableOp: Body._variable,
+    routines.ForOp: Body._for,
 }

@@ -8,7 +8,8 @@ from xdsl.ir import Operation
 
 from ...dialects.lin.analysis import Dependencies, ranges_in
 from ...dialects.lin.nests import Nest, typical_stride
-from ...dialects.lin.ops import AccessOp, GenericOp, LoopNestOp, ReadOp, ReduceOp, WriteOp
+from ...dialects.lin.ops import AccessOp, LoopNestOp, ReadOp, ReduceOp, WriteOp
+from ...dialects.lin.routines import LoadOp
 from ...dialects.sym.ops import mentioned_sizes
 from ...dialects.sym.size import Size, estimate, product, substitute, symbols_of
 from ...dialects.sym.types import shaped_type
@@ -19,7 +20,7 @@ HORIZONTAL_COST = 6.0
 
 
 class GenericInfo:
-    def __init__(self, generic: GenericOp, lanes: int) -> None:
+    def __init__(self, generic: LoopNestOp, lanes: int) -> None:
         self.generic, self.lanes = generic, lanes
         self.ranges = ranges_in(generic)
         self.dependencies = Dependencies(generic)
@@ -56,7 +57,7 @@ class GenericInfo:
 
     def vector_loop(self, op: LoopNestOp) -> str | None:
         """The loop of the op's nest that is cheapest to run in vectors, if any beats scalars."""
-        if self.lanes == 1:
+        if self.lanes == 1 or any(isinstance(inner, LoadOp) for inner in op.walk()):
             return None
         return min(
             [None, *(name for name, _ in self.nest(op).loops[::-1])],

@@ -21,8 +21,8 @@ from xdsl.ir import Block
 
 from ...dialects import loop
 from ...dialects.kern import KernelOp, buffer_type
-from ...dialects.lin.analysis import generics
-from ...dialects.lin.ops import AssertOp
+from ...dialects.lin.ops import AssertOp, GenericOp
+from ...dialects.lin.routines import RoutineOp
 from ...dialects.locations import OpError
 from ...dialects.rewriting import erase, insert_before
 from ...dialects.sym.size import Size
@@ -32,6 +32,7 @@ from ...target import Target
 from ..loop_builder import INDEX, LoopBuilder, memory_of
 from .body import Body
 from .generic_info import GenericInfo
+from .routine_schedule import RoutineSchedule
 from .tile_schedule import TileSchedule, marked_contraction
 from .vector_schedule import VectorSchedule
 
@@ -59,7 +60,9 @@ class ScheduleKernels(KernelPass):
             status = b.stack(i64, 1)
             b.store(b.zero(i64), status, 0)
 
-        nests = generics(kernel.body)
+        nests = [op for op in kernel.body.ops if isinstance(op, GenericOp | RoutineOp)]
+        if len(nests) < len(kernel.body.ops):
+            raise OpError(kernel, "a kernel holds only lin.generic and lin.routine")
         tasks: Size = 0
         for generic in nests:
             info = GenericInfo(generic, target.lanes if self.vectorize else 1)
@@ -76,7 +79,11 @@ class ScheduleKernels(KernelPass):
         insert_before(kernel, KernelOp.of(kernel.sym_name.data, sizes, block, tasks))
         erase(kernel)
 
-    def _choose(self, info: GenericInfo, target: Target) -> TileSchedule | VectorSchedule:
+    def _choose(
+        self, info: GenericInfo, target: Target
+    ) -> TileSchedule | VectorSchedule | RoutineSchedule:
+        if isinstance(info.generic, RoutineOp):
+            return RoutineSchedule(info)
         reduce = marked_contraction(info) if self.tile else None
         return TileSchedule(info, reduce, target) if reduce else VectorSchedule(info)
 

@@ -16,17 +16,19 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects.kern import AllocOp, BufferInfo, BufferType, ViewOp
+from ...dialects.flow import BindOp, ControlOp, LoopOp, host_blocks, host_ops
+from ...dialects.kern import AllocOp, BufferInfo, BufferType, ExtendOp, ViewOp
 from ...dialects.lin.layouts import copy_of
 from ...dialects.lin.ops import ConcatOp, GenericOp, WriteOp
-from ...dialects.locations import locate, nodes_of
+from ...dialects.lin.routines import RoutineOp
+from ...dialects.locations import OpError, locate, nodes_of
 from ...dialects.rewriting import erase, insert_after, insert_before, remove_dead_ops, retype
 from ...dialects.sym.ops import ConstantOp
 from ...dialects.sym.size import substitute
 from ...dialects.sym.types import Layout, TensorType, tensor_type
 from ...passes.base import FunctionPass
 from ...target import Target
-from .placement import Place, Placement
+from .placement import Place, Placement, extended_by, owned_operands
 
 
 @dataclass(frozen=True)
@@ -36,26 +38,32 @@ class Bufferize(FunctionPass):
     name = "bufferize"
 
     def rewrite(self, block: Block, target: Target) -> None:
-        terminator = block.last_op
-        assert terminator is not None
-        types = [*block.arg_types, *(type for op in block.ops for type in op.result_types)]
+        ops = list(host_ops(block))
+        if node := next((op for op in ops if op.dialect_name() == "onnx"), None):
+            raise OpError(node, f"cannot bufferize '{node.name}'; run onnx-to-linalg first")
+        types = [*block.arg_types, *(type for op in ops for type in op.result_types)]
         if any(isinstance(type, TensorType) for type in types):
-            _copy_borrowed_results(terminator)
-            _Bufferizer(block).run(terminator)
+            for op in ops:
+                _copy_borrowed_operands(op)
+            _Bufferizer(block).run()
 
 
-def _copy_borrowed_results(terminator: Operation) -> None:
-    """Each result belongs to the caller, so it needs memory of its own."""
-    for position, value in enumerate(terminator.operands):
-        if (
-            not isinstance(value.owner, GenericOp | ConcatOp)
-            or value in terminator.operands[:position]
-        ):
-            copy = insert_before(terminator, copy_of(value, tensor_type(value)))
-            terminator.operands[position] = copy.results[0]
+def _copy_borrowed_operands(op: Operation) -> None:
+    """Memory has one owner. What is passed on or changed must belong to the op's block."""
+    for position, value in enumerate(() if isinstance(op, BindOp) else owned_operands(op)):
+        owner = value.owner
+        if isinstance(owner, Block):
+            owned = owner is op.parent and isinstance(owner.parent_op(), LoopOp)
+        else:
+            owned = owner.parent is op.parent and not isinstance(owner, ConstantOp)
+        last = op.next_op is None and value not in op.operands[:position]
+        if not owned or not (last or (value.has_one_use() and isinstance(owner, GenericOp))):
+            copy = insert_before(op, copy_of(value, tensor_type(value)))
+            copy.location, op.operands[position] = op.location, copy.results[0]
 
 
-def _storage(type: TensorType) -> BufferType:
+def _storage(value: SSAValue) -> BufferType:
+    type = tensor_type(value)
     return BufferType.dense(type.layout.stored_shape(type.shape), type.dtype)
 
 
@@ -64,37 +72,44 @@ class _Bufferizer:
         self._block, self._placement = block, Placement(block)
         self._memory: dict[SSAValue, SSAValue] = {}
 
-    def run(self, terminator: Operation) -> None:
+    def run(self) -> None:
         """Makes all buffers first, as placement looks at tensors, and then swaps them in."""
+        ops = list(host_ops(self._block))
         buffers: dict[SSAValue, SSAValue] = {}
         writers: list[tuple[GenericOp, SSAValue]] = []
-        for op in list(self._block.ops):
+        for op in ops:
             if not isinstance(op, ConstantOp | GenericOp | ConcatOp):
                 continue
             result = op.results[0]
             if isinstance(op, ConstantOp):
-                self._memory[result] = insert_before(
-                    op, ConstantOp.of(op.value, _storage(tensor_type(result)))
-                ).results[0]
+                constant = insert_before(op, ConstantOp.of(op.value, _storage(result)))
+                self._memory[result] = constant.results[0]
             buffers[result] = self._view(self._placement.place_of(result), tensor_type(result), op)
             if isinstance(op, ConcatOp):
                 writers += self._copy_parts(op)
             elif isinstance(op, GenericOp) and not self._placement.is_in_place(op):
                 writers.append((op, buffers[result]))
-        terminator.operands = [self._memory[value] for value in terminator.operands]
+        for op in filter(owned_operands, ops):
+            op.operands = [self._memory.get(value, value) for value in op.operands]
         for generic, buffer in writers:
             _write_to(generic, buffer)
         for tensor, buffer in buffers.items():
             tensor.replace_all_uses_with(buffer)
-        for argument in self._block.args:
-            retype(argument, _storage(tensor_type(argument)))
+        for op in ops:
+            if isinstance(op, RoutineOp):
+                _change_in_place(op)
+        passed = [value for block in host_blocks(self._block) for value in block.args]
+        for value in passed + [v for op in ops if isinstance(op, ControlOp) for v in op.results]:
+            retype(value, _storage(value))
         remove_dead_ops(self._block)
 
     def _copy_parts(self, concat: ConcatOp) -> list[tuple[GenericOp, SSAValue]]:
         copies: list[tuple[GenericOp, SSAValue]] = []
+        memory = self._memory.get(concat.result)
         for position, part in enumerate(concat.parts):
             place = self._placement.place_of_part(concat, position)
-            if self._placement.place_of(part) != place:
+            extended = position == 0 and memory and isinstance(memory.owner, ExtendOp)
+            if self._placement.place_of(part) != place and not extended:
                 type = tensor_type(part).with_layout(Layout(halo=tensor_type(concat.result).halo))
                 buffer, copy = self._view(place, type, concat), copy_of(part, type)
                 insert_before(concat, copy).location = concat.location
@@ -103,7 +118,13 @@ class _Bufferizer:
 
     def _view(self, place: Place, type: TensorType, user: Operation) -> SSAValue:
         if place.owner not in self._memory:
-            alloc = AllocOp.create(result_types=[_storage(tensor_type(place.owner))])
+            concat, types = place.owner.owner, [_storage(place.owner)]
+            old = extended_by(concat) if isinstance(concat, ConcatOp) else None
+            alloc = (
+                ExtendOp.create(operands=[old], result_types=types)
+                if old
+                else AllocOp.create(result_types=types)
+            )
             alloc.location = locate(nodes_of(user)[-1:])
             self._memory[place.owner] = insert_before(user, alloc).results[0]
         memory = self._memory[place.owner]
@@ -122,3 +143,16 @@ def _write_to(generic: GenericOp, buffer: SSAValue) -> None:
     generic.body.add_op(WriteOp.of(value, buffer, generic.indices))
     writer = GenericOp.of(generic.loops, generic.region.detach_block(0), None)
     insert_after(generic, writer).location = generic.location
+
+
+def _change_in_place(routine: RoutineOp) -> None:
+    for buffer, argument, result in zip(
+        routine.operands, routine.body.args, routine.results, strict=True
+    ):
+        result.replace_all_uses_with(buffer)
+        argument.replace_all_uses_with(buffer)
+    for argument in routine.body.args:
+        routine.body.erase_arg(argument)
+    changer = RoutineOp.of(routine.loops, (), routine.region.detach_block(0))
+    insert_after(routine, changer).location = routine.location
+    erase(routine)

@@ -16,15 +16,16 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import IntAttr, ModuleOp, StringAttr, UnknownLoc
 from xdsl.ir import Block, SSAValue
 
+from ...dialects.flow import host_ops
 from ...dialects.kern import KernelOp, LaunchOp, buffer_type
 from ...dialects.lin.analysis import (
     contraction_in,
     free_symbols,
-    generics,
     reductions,
     tensors_used,
 )
-from ...dialects.lin.ops import AssertOp, GenericOp, ReadOp, WriteOp
+from ...dialects.lin.ops import AssertOp, GenericOp, LoopNestOp, ReadOp, WriteOp
+from ...dialects.lin.routines import RoutineOp
 from ...dialects.module import functions, kernels
 from ...dialects.rewriting import clone, erase, insert_before, map_sizes, substitution
 from ...dialects.sym.indexing import numbered
@@ -41,15 +42,18 @@ class OutlineKernels(Pass):
     def run(self, module: ModuleOp) -> None:
         number = len(kernels(module))
         for function in functions(module):
-            for generic in generics(function.body.block):
-                if not generic.results:
+            for generic in list(host_ops(function.body.block)):
+                if isinstance(generic, GenericOp | RoutineOp) and not generic.results:
                     insert_before(function, _outline(generic, f"{_kind(generic)}{number}"))
                     number += 1
 
 
-def _outline(generic: GenericOp, name: str) -> KernelOp:
-    written = [op.source for op in generic.walk() if isinstance(op, WriteOp)]
-    read = [buffer for buffer in tensors_used(generic) if buffer not in written]
+def _outline(generic: LoopNestOp, name: str) -> KernelOp:
+    changed, used = (
+        {op.source for op in generic.walk() if isinstance(op, WriteOp)},
+        tensors_used(generic),
+    )
+    read, written = [b for b in used if b not in changed], [b for b in used if b in changed]
     types = [buffer_type(buffer) for buffer in read + written]
     sizes = sorted(free_symbols(generic).union(*(symbols_of(*type.sizes()) for type in types)))
     parameters = numbered("n", len(sizes))
@@ -73,7 +77,9 @@ def _outline(generic: GenericOp, name: str) -> KernelOp:
     return KernelOp.of(name, list(map(str, parameters)), body)
 
 
-def _kind(generic: GenericOp) -> str:
+def _kind(generic: LoopNestOp) -> str:
+    if not isinstance(generic, GenericOp):
+        return "routine"
     if reductions(generic):
         return "contraction" if contraction_in(generic) else "reduction"
     write = generic.body.last_op

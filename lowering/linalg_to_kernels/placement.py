@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
-from xdsl.ir import Block, SSAValue
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
 
+from ...dialects.flow import BinderOp, BindOp, LoopOp, YieldOp, host_blocks, host_ops
 from ...dialects.kern import axis_indices
 from ...dialects.lin.analysis import is_view
 from ...dialects.lin.ops import ConcatOp, GenericOp, ReadOp
+from ...dialects.lin.routines import RoutineOp
 from ...dialects.sym.indexing import linearize, reshape_indices
 from ...dialects.sym.ranges import Ranges, count_divisions
 from ...dialects.sym.size import Shape, Size, substitute
@@ -34,17 +39,29 @@ class Placement:
 
     def __init__(self, block: Block) -> None:
         self._places: dict[SSAValue, Place] = {}
-        assert block.last_op is not None
-        for result in block.last_op.operands:
-            self.place_of(result)
-        for op in reversed(block.ops):
+        # Memory that is changed or taken over while other readers of a view in it might remain.
+        self._exclusive: set[SSAValue] = set()
+        # An op's memory is allocated at its first part, so no binder may lie between the two.
+        self._stretches: dict[Operation, tuple[Block, int]] = {}
+        for inner in host_blocks(block):
+            binders = accumulate(isinstance(op, BinderOp) for op in inner.ops)
+            self._stretches.update(
+                (op, (inner, n)) for op, n in zip(inner.ops, binders, strict=True)
+            )
+        ops = list(host_ops(block))
+        for op in ops:
+            for value in owned_operands(op):
+                self.place_of(value)
+            if isinstance(op, LoopOp | RoutineOp):
+                self._exclusive.update(op.operands)
+        for op in reversed(ops):
             if isinstance(op, ConcatOp):
                 for position, part in enumerate(op.parts):
                     if _fits_into(op, position):
-                        self._propose(part, self.place_of_part(op, position))
+                        self._propose(part, self.place_of_part(op, position), op)
             elif isinstance(op, GenericOp) and (source := _reshaped_by(op)):
                 if place := self._place_before_reshape(op, source):
-                    self._propose(source, place)
+                    self._propose(source, place, op)
 
     def place_of(self, value: SSAValue) -> Place:
         if value not in self._places:
@@ -70,9 +87,27 @@ class Placement:
         place = outer.seen_through(indices, type)
         return place if count_divisions(place.address) <= count_divisions(outer.address) else None
 
-    def _propose(self, value: SSAValue, place: Place) -> None:
-        if isinstance(value.owner, GenericOp | ConcatOp):
-            self._places.setdefault(value, place)
+    def _propose(self, value: SSAValue, place: Place, user: Operation) -> None:
+        owner = value.owner
+        if (
+            isinstance(owner, GenericOp | ConcatOp)
+            and self._stretches[owner] == self._stretches[user]
+        ):
+            if place.owner not in self._exclusive or value.has_one_use():
+                self._places.setdefault(value, place)
+
+
+def owned_operands(op: Operation) -> Sequence[SSAValue]:
+    """The operands that need whole, row-major memory of their own."""
+    return op.operands if isinstance(op, ReturnOp | YieldOp | LoopOp | RoutineOp | BindOp) else ()
+
+
+def extended_by(concat: ConcatOp) -> SSAValue | None:
+    """The loop-carried tensor that a concat appends to, if nothing else needs it."""
+    first = concat.parts[0]
+    carried = first.owner is concat.parent and isinstance(concat.parent_op(), LoopOp)
+    appends = concat.axis == 0 and tensor_type(concat.result).layout == Layout()
+    return first if carried and appends and first.has_one_use() else None
 
 
 def _fits_into(concat: ConcatOp, position: int) -> bool:

@@ -72,6 +72,25 @@ def _freeze_invariants(w: Writer, block: Block) -> dict[SSAValue, str]:
     return outside
 
 
+@emits("scf.while")
+def while_loop(w: Writer, op: scf.WhileOp) -> None:
+    test, body, done = w.fresh("test"), w.fresh("body"), w.fresh("done")
+    before, after = op.before_region.block, op.after_region.block
+    entry = w.block, [w[value] for value in op.arguments]
+    w.do(f"br label %{test}")
+    w.start(test)
+    w.names.update((argument, w.fresh()) for argument in before.args)
+    position = len(w.lines)
+    _, (proceed, *passed) = _run(w, before)
+    w.do(f"br i1 {proceed}, label %{body}, label %{done}")
+    w.start(body)
+    w.names.update(zip((*after.args, *op.results), passed * 2, strict=True))
+    again = _run(w, after)
+    w.do(f"br label %{test}")
+    w.lines[position:position] = _phis(w, before.args, [entry, again])
+    w.start(done)
+
+
 @emits("scf.if")
 def conditional(w: Writer, op: scf.IfOp) -> None:
     labels, done = (w.fresh("then"), w.fresh("else")), w.fresh("done")

@@ -60,13 +60,18 @@ def constant(w: HostWriter, op: host.ConstantOp) -> str:
     return w.let(f"load ptr, ptr {entry}")
 
 
-@emits("host.arena", "host.allocate")
+@emits("host.arena", "host.allocate", "host.extend")
 def allocate(w: HostWriter, op: Operation) -> str:
     memory = w.service(op.name.removeprefix("host."), w.typed(*op.operands))
     user = "".join(f"node '{escape_message(name)}'" for name in nodes_of(op)[-1:]) or "the model"
     message = f"{user} needs {{}} bytes of memory, which are not available"
-    w.fail_unless(w.let(f"icmp ne ptr {memory}, null"), message, op.operands)
+    w.fail_unless(w.let(f"icmp ne ptr {memory}, null"), message, op.operands[-1:])
     return memory
+
+
+@emits("host.draw")
+def draw(w: HostWriter, op: Operation) -> str:
+    return w.service("draw", f"i64 {w.let(f'zext {w.typed(*op.operands)} to i64')}")
 
 
 @emits("host.release")

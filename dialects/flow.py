@@ -1,0 +1,318 @@
+"""The `flow` dialect: sizes that come from data, and control flow, on tensors or on buffers.
+
+Control depends only on sizes, so `flow.bind` is the one way from data to the host. Sizes that
+differ between branches or iterations are symbols, whose values each `flow.yield` gives.
+
+    flow.bind [v0] = %count
+    %all = flow.loop v1 < v0 [v2 = 0] (%so_far = %empty) : !sym.tensor<[v2], f32> {
+      %more = lin.concat(%so_far, %x) axis 0 : !sym.tensor<[v2 + 3], f32>
+      flow.yield(%more) [v2 + 3]
+    }
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import ArrayAttr, StringAttr, UnitAttr
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    traits_def,
+    var_operand_def,
+    var_region_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from ..dtypes import i64
+from .sym.ops import BindsSymbols
+from .sym.size import Shape, Size, substitute
+from .sym.types import HoldsSizes, ShapedType, SizesAttr
+from .syntax import (
+    format_list,
+    parse_body,
+    parse_list,
+    parse_size,
+    parse_sizes,
+    parse_value,
+    parse_values,
+    print_parts,
+    print_values,
+)
+
+
+def _names(names: Sequence[str]) -> ArrayAttr[StringAttr]:
+    return ArrayAttr(map(StringAttr, names))
+
+
+class BinderOp(BindsSymbols, IRDLOperation):
+    """An op that gives symbols their values at run time."""
+
+    binds = prop_def(ArrayAttr[StringAttr])
+
+    def symbols_after(self) -> Sequence[str]:
+        return [name.data for name in self.binds]
+
+
+@irdl_op_definition
+class BindOp(BinderOp):
+    """Binds a symbol to each element of an int64 tensor, clamped to `0 .. LIMIT`."""
+
+    name = "flow.bind"
+    source = operand_def()
+
+    LIMIT: ClassVar[int] = 2**48
+
+    @classmethod
+    def of(cls, names: Sequence[str], source: SSAValue) -> Self:
+        return cls.create(operands=[source], properties={"binds": _names(names)})
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {format_list(self.symbols_after())} = ", self.source)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        names = parse_list(parser, parser.parse_identifier)
+        parser.parse_punctuation("=")
+        return cls.of(names, parse_value(parser))
+
+    def verify_(self) -> None:
+        type, count = self.source.type, len(self.binds)
+        if not isinstance(type, ShapedType) or (type.count, type.dtype) != (count, i64):
+            raise VerifyException(f"expected {count} elements of i64, not {type}")
+
+
+@irdl_op_definition
+class DrawOp(BinderOp):
+    """Binds a symbol to a number that no earlier draw of this model gave.
+
+    The numbers of a `repeatable` draw are the same each time that the model is loaded.
+    """
+
+    name = "flow.draw"
+    repeatable = opt_prop_def(UnitAttr)
+
+    @classmethod
+    def of(cls, name: str, repeatable: bool) -> Self:
+        flags = {"repeatable": UnitAttr()} if repeatable else {}
+        return cls.create(properties={"binds": _names([name]), **flags})
+
+    def print(self, printer: Printer) -> None:
+        print_parts(
+            printer, " repeatable" if self.repeatable else "", f" [{self.binds.data[0].data}]"
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        repeatable = bool(parser.parse_optional_keyword("repeatable"))
+        with parser.in_square_brackets():
+            return cls.of(parser.parse_identifier(), repeatable)
+
+
+@irdl_op_definition
+class YieldOp(IRDLOperation):
+    """`flow.yield(%a, %b) [sizes] while condition`. A loop ends when the condition is 0."""
+
+    name = "flow.yield"
+    values = var_operand_def()
+    sizes = prop_def(SizesAttr)
+    proceed = prop_def(SizesAttr)
+    traits = traits_def(IsTerminator())
+
+    @classmethod
+    def of(cls, values: Sequence[SSAValue], sizes: Sequence[Size], proceed: Size = 1) -> Self:
+        properties = {"sizes": SizesAttr(tuple(sizes)), "proceed": SizesAttr((proceed,))}
+        return cls.create(operands=values, properties=properties)
+
+    def print(self, printer: Printer) -> None:
+        print_values(printer, self.operands)
+        [proceed] = self.proceed.data
+        print_parts(
+            printer, " ", format_list(self.sizes.data), f" while {proceed}" * (proceed != 1)
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        values, sizes = parse_values(parser), parse_sizes(parser)
+        return cls.of(
+            values, sizes, parse_size(parser) if parser.parse_optional_keyword("while") else 1
+        )
+
+
+class ControlOp(BinderOp):
+    """An op whose regions are parts of the host function. What they yield passes to its results."""
+
+    outputs = var_result_def()
+    bodies = var_region_def("single_block")
+
+    def yields(self) -> list[YieldOp]:
+        last = [region.block.last_op for region in self.regions]
+        return [op for op in last if isinstance(op, YieldOp)]
+
+    def print_types(self, printer: Printer) -> None:
+        print_parts(
+            printer, f" : {', '.join(map(str, self.result_types))} " if self.results else " "
+        )
+
+    @staticmethod
+    def parse_types(parser: Parser) -> list[Attribute]:
+        if not parser.parse_optional_punctuation(":"):
+            return []
+        return [*parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)]
+
+    def verify_passing(self, values: Sequence[SSAValue], sizes: Shape) -> None:
+        if len(sizes) != len(self.binds):
+            raise VerifyException(
+                f"expected a size for each of {format_list(self.symbols_after())}"
+            )
+        given = dict(zip(self.symbols_after(), sizes, strict=True))
+        expected = [
+            type.map_sizes(lambda size: substitute(size, given))
+            for type in self.result_types
+            if isinstance(type, HoldsSizes)
+        ]
+        if list(map(_outline, expected)) != [_outline(value.type) for value in values]:
+            raise VerifyException(f"expected values of types {format_list(expected)}")
+
+    def verify_(self) -> None:
+        if len(self.yields()) != len(self.regions):
+            raise VerifyException("each region must end in flow.yield")
+        for terminator in self.yields():
+            self.verify_passing(terminator.operands, terminator.sizes.data)
+
+
+def _outline(type: object) -> object:
+    return (type.__class__, type.shape, type.dtype) if isinstance(type, ShapedType) else type
+
+
+@irdl_op_definition
+class IfOp(ControlOp):
+    """`flow.if size [symbols] : types {...} else {...}` runs the first region unless size is 0."""
+
+    name = "flow.if"
+    condition = prop_def(SizesAttr)
+
+    @classmethod
+    def of(
+        cls,
+        condition: Size,
+        names: Sequence[str],
+        types: Sequence[Attribute],
+        regions: Sequence[Region],
+    ) -> Self:
+        properties = {"condition": SizesAttr((condition,)), "binds": _names(names)}
+        return cls.create(properties=properties, result_types=types, regions=regions)
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.condition.data[0]} {format_list(self.symbols_after())}")
+        self.print_types(printer)
+        print_parts(printer, self.regions[0], " else ", self.regions[1])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition, names = parse_size(parser), parse_list(parser, parser.parse_identifier)
+        types, then = cls.parse_types(parser), parse_body(parser)
+        parser.parse_keyword("else")
+        return cls.of(condition, names, types, [then, parse_body(parser)])
+
+
+@irdl_op_definition
+class LoopOp(ControlOp):
+    """Runs at most `count` times. Its symbols keep their last values after it."""
+
+    name = "flow.loop"
+    initial = var_operand_def()
+    index = prop_def(StringAttr)
+    count = prop_def(SizesAttr)
+    starts = prop_def(SizesAttr)
+
+    @classmethod
+    def of(
+        cls,
+        index: str,
+        count: Size,
+        sizes: Sequence[tuple[str, Size]],
+        initial: Sequence[SSAValue],
+        body: Region,
+    ) -> Self:
+        properties = {
+            "index": StringAttr(index),
+            "count": SizesAttr((count,)),
+            "binds": _names([name for name, _ in sizes]),
+            "starts": SizesAttr(tuple(start for _, start in sizes)),
+        }
+        types = body.block.arg_types
+        return cls.create(
+            operands=initial, properties=properties, result_types=types, regions=[body]
+        )
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    def symbols_inside(self) -> Sequence[str]:
+        return [self.index.data, *self.symbols_after()]
+
+    def print(self, printer: Printer) -> None:
+        sizes = zip(self.symbols_after(), self.starts.data, strict=True)
+        starts = format_list(f"{name} = {start}" for name, start in sizes)
+        print_parts(printer, f" {self.index.data} < {self.count.data[0]} {starts} ")
+        with printer.in_parens():
+            pairs = zip(self.body.args, self.operands, strict=True)
+            printer.print_list(pairs, lambda pair: print_parts(printer, pair[0], " = ", pair[1]))
+        self.print_types(printer)
+        print_parts(printer, self.regions[0])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def start() -> tuple[str, Size]:
+            name = parser.parse_identifier()
+            parser.parse_punctuation("=")
+            return name, parse_size(parser)
+
+        def carried() -> tuple[Parser.UnresolvedArgument, SSAValue]:
+            argument = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            return argument, parse_value(parser)
+
+        index = parser.parse_identifier()
+        parser.parse_punctuation("<")
+        count, sizes = parse_size(parser), parse_list(parser, start)
+        pairs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, carried)
+        types = cls.parse_types(parser)
+        if len(types) != len(pairs):
+            parser.raise_error("expected a type for each carried value")
+        arguments = [name.resolve(type) for (name, _), type in zip(pairs, types, strict=True)]
+        return cls.of(
+            index, count, sizes, [value for _, value in pairs], parse_body(parser, arguments)
+        )
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.verify_passing(self.operands, self.starts.data)
+
+
+def host_ops(block: Block) -> Iterator[Operation]:
+    """The ops of a host function in order, with those inside control flow."""
+    for op in block.ops:
+        yield op
+        if isinstance(op, ControlOp):
+            for region in op.regions:
+                yield from host_ops(region.block)
+
+
+def host_blocks(block: Block) -> list[Block]:
+    controls = (op for op in host_ops(block) if isinstance(op, ControlOp))
+    return [block, *(region.block for op in controls for region in op.regions)]
+
+
+Flow = Dialect("flow", [BindOp, DrawOp, YieldOp, IfOp, LoopOp], [])

@@ -1,0 +1,170 @@
+"""Sequential code, for what is no plain loop nest: sorting, scanning, scattering, selecting.
+
+    %sums = lin.routine [] (%out = %zeros) {
+      %total = lin.variable : !kern.buffer<[], f32>
+      lin.for [k0 < n] {
+        %0 = lin.load %total[] : f32
+        ...
+        lin.write %1, %out[k0]
+      }
+    }
+
+Each result starts as a copy of its operand, and is changed in place. The routine's own loops run
+in parallel, so they must not write the same element.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import NoTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from ..kern import BufferType
+from ..sym.types import SizesAttr, TensorType, shaped_type
+from ..syntax import (
+    format_list,
+    parse_body,
+    parse_list,
+    parse_sizes,
+    parse_value,
+    print_parts,
+)
+from .ops import AccessOp, LoopNestOp, Loops, LoopsAttr, format_loops, parse_loop
+
+
+def buffer_for(value: SSAValue) -> BufferType:
+    return BufferType.dense(shaped_type(value).shape, shaped_type(value).dtype)
+
+
+@irdl_op_definition
+class RoutineOp(LoopNestOp):
+    """On buffers it has neither operands nor results, and changes the buffers that it names."""
+
+    name = "lin.routine"
+    initial = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    traits = traits_def(NoTerminator())
+
+    @classmethod
+    def of(cls, loops: Loops, initial: Sequence[SSAValue], body: Block) -> Self:
+        return cls.create(
+            operands=initial,
+            properties={"nest": LoopsAttr(loops)},
+            result_types=[value.type for value in initial],
+            regions=[Region(body)],
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {format_loops(self.loops)} ")
+        with printer.in_parens():
+            pairs = zip(self.body.args, self.operands, strict=True)
+            printer.print_list(pairs, lambda pair: print_parts(printer, pair[0], " = ", pair[1]))
+        print_parts(printer, " ", self.region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def output() -> tuple[Parser.Argument, SSAValue]:
+            name = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            if not isinstance((value := parse_value(parser)).type, TensorType):
+                parser.raise_error("a result starts as a tensor", name.name)
+            return name.resolve(buffer_for(value)), value
+
+        loops = parse_list(parser, lambda: parse_loop(parser))
+        pairs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, output)
+        body = parse_body(parser, [argument for argument, _ in pairs])
+        return cls.of(loops, [value for _, value in pairs], body.detach_block(0))
+
+
+@irdl_op_definition
+class ForOp(LoopNestOp):
+    """A sequential loop: `lin.for [k0 < n] {...}`. With `[] if %c` it runs once or not at all."""
+
+    name = "lin.for"
+    condition = opt_operand_def(i1)
+    traits = traits_def(NoTerminator())
+
+    @classmethod
+    def of(cls, loops: Loops, conditions: Sequence[SSAValue], body: Block) -> Self:
+        properties = {"nest": LoopsAttr(loops)}
+        return cls.create(operands=conditions, properties=properties, regions=[Region(body)])
+
+    def print(self, printer: Printer) -> None:
+        guard = [" if ", *self.operands] if self.operands else []
+        print_parts(printer, f" {format_loops(self.loops)}", *guard, " ", self.region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        loops = parse_list(parser, lambda: parse_loop(parser))
+        conditions = [parse_value(parser)] if parser.parse_optional_keyword("if") else []
+        return cls.of(loops, conditions, parse_body(parser).detach_block(0))
+
+    def verify_(self) -> None:
+        if len(self.loops) + len(self.operands) != 1:
+            raise VerifyException("expected either one loop or a condition")
+
+
+@irdl_op_definition
+class ExitOp(IRDLOperation):
+    """Leaves the loop that it is directly in, if the condition holds."""
+
+    name = "lin.exit_if"
+    condition = operand_def(i1)
+    assembly_format = "$condition attr-dict"
+
+    def verify_(self) -> None:
+        parent = self.parent_op()
+        if not isinstance(parent, ForOp) or not parent.loops:
+            raise VerifyException("must be directly inside the loop of a lin.for")
+
+
+@irdl_op_definition
+class VariableOp(IRDLOperation):
+    """One element of private memory."""
+
+    name = "lin.variable"
+    result = result_def(BufferType)
+    assembly_format = "attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        if shaped_type(self.result).shape:
+            raise VerifyException("a variable has no axes")
+
+
+@irdl_op_definition
+class LoadOp(AccessOp):
+    """Like `lin.read`, from a buffer that the routine also writes."""
+
+    name = "lin.load"
+    buffer = operand_def(BufferType)
+    result = result_def()
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.source, f"{format_list(self.indices)} : {self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        source, at = parse_value(parser), SizesAttr(parse_sizes(parser))
+        parser.parse_punctuation(":")
+        return cls.create(
+            operands=[source], properties={"at": at}, result_types=[parser.parse_type()]
+        )
+
+    def verify_(self) -> None:
+        self.verify_access([self.result])
