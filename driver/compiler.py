@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -14,15 +14,16 @@ from ..dialects.onnx.ops import is_at_onnx_level
 from ..dialects.text import Source, read_text
 from ..errors import InputError
 from ..files import StrPath
-from ..frontend.importer import import_model
+from ..frontend.importer import Bindings, import_model
 from ..frontend.model_file import ModelFile
 from ..runtime.artifact import Artifact
 from ..runtime.model import Model, thread_count
 from ..target import parse_target
 from .assembly import assemble
 from .llvm import start_worker
-from .objects import Progress, compile_functions
+from .objects import Progress, compile_functions, no_progress
 from .pipelines import parse_passes, paused_garbage_collection, run_passes
+from .variants import compile_with_variants
 
 if TYPE_CHECKING:
     import onnx
@@ -50,35 +51,57 @@ def compile(
     `dims` fixes named sizes, and `shapes` whole inputs. Sizes that stay open may differ from run
     to run. `threads` is the number that a run uses, by default one for each core.
     """
+    return compile_model(model, target, dims, shapes, threads)
+
+
+def compile_model(
+    model: ModelSource,
+    target: str,
+    dims: Mapping[str, int] | None,
+    shapes: Mapping[str, Sequence[int]] | None,
+    threads: int | None,
+    progress: Progress = no_progress,
+) -> Model:
     threads = thread_count(threads)
-    return Model(build(open_module(model, target, dims, shapes)), threads)
+    parse_target(target)
+    if _is_text(model):
+        return Model(build(open_module(model, target, dims, shapes), progress), threads)
+    source = ModelFile.open(model)
+
+    def variant(bindings: Bindings) -> Model:
+        shown = progress if bindings == Bindings() else no_progress
+        return Model(build(open_module(source, target, dims, shapes, bindings), shown), threads)
+
+    return compile_with_variants(source, variant, shapes or {})
+
+
+def _is_text(model: object) -> TypeGuard[StrPath]:
+    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".mlir"
 
 
 def open_module(
-    model: ModelSource,
+    model: ModelSource | ModelFile,
     target: str = "cpu",
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    bindings: Bindings | None = None,
 ) -> ModuleOp:
     """IR that already names a target keeps it, unless another than "cpu" is asked for."""
     parse_target(target)
     with paused_garbage_collection():
-        if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".mlir":
+        if _is_text(model):
             if dims or shapes:
                 raise InputError(f"the sizes of {model} are settled; fix them when importing")
             module = Source(read_text(model), str(model)).parse()
         else:
-            module = import_model(ModelFile.open(model), dims, shapes)
+            source = model if isinstance(model, ModelFile) else ModelFile.open(model)
+            module = import_model(source, dims, shapes, bindings)
     if target != "cpu":
         set_target(module, target)
     return module
 
 
-def _no_progress(activity: str, done: int, total: int) -> None:
-    pass
-
-
-def lower_to(level: str, module: ModuleOp, progress: Progress = _no_progress) -> None:
+def lower_to(level: str, module: ModuleOp, progress: Progress = no_progress) -> None:
     """Passes below the onnx level leave IR alone that is already past them."""
     levels = list(LEVELS)[: list(LEVELS).index(level) + 1]
     if not any(is_at_onnx_level(function.body.block) for function in functions(module)):
@@ -92,7 +115,7 @@ def lower_to(level: str, module: ModuleOp, progress: Progress = _no_progress) ->
             run_passes(module, [one])
 
 
-def build(module: ModuleOp, progress: Progress = _no_progress) -> Artifact:
+def build(module: ModuleOp, progress: Progress = no_progress) -> Artifact:
     main_function(module)
     start_worker()
     with paused_garbage_collection():

@@ -32,6 +32,10 @@ from .pipelines import parse_passes, run_passes
 Progress = Callable[[str, int, int], None]
 
 
+def no_progress(activity: str, done: int, total: int) -> None:
+    pass
+
+
 @dataclass
 class _Object:
     """Code that is in the cache or on its way there. An entry is the task count, then the code."""

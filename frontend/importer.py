@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 from xdsl.dialects.builtin import ModuleOp, NoneType, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -34,17 +34,37 @@ from .upgrades import OLDEST_OPSET, LikeFirstInput, Node, upgrade
 MAX_CALL_DEPTH = 64
 
 
+@dataclass(frozen=True)
+class Bindings:
+    """What a call settles: which initializers it replaces, and some inputs' ranks and values."""
+
+    replaced: frozenset[str] = frozenset()
+    ranks: Mapping[str, int] = field(default_factory=dict)
+    values: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def ranked(self, value: ValueInfoProto) -> ValueInfoProto:
+        if value.name not in self.ranks:
+            return value
+        element = value.type.tensor_type.elem_type
+        return onnx.helper.make_tensor_value_info(
+            value.name, element, [None] * self.ranks[value.name]
+        )
+
+
 def import_model(
-    model: ModelFile, dims: Dims | None = None, shapes: Shapes | None = None
+    model: ModelFile,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+    bindings: Bindings | None = None,
 ) -> ModuleOp:
-    graph = model.proto.graph
-    initializers = _initializers(graph)
-    inputs = [value for value in graph.input if value.name not in initializers]
+    graph, bindings = model.proto.graph, bindings or Bindings()
+    fixed = _initializers(graph).keys() - bindings.replaced
+    inputs = [bindings.ranked(value) for value in graph.input if value.name not in fixed]
     types = InputTypes(inputs, dims or {}, shapes or {})
     block = Block(arg_types=map(types.type_of, inputs))
     importer = _Importer(model, block, _default_opset(model.proto, model.label), ChainMap())
     try:
-        results = importer.import_graph(graph, [value.name for value in inputs])
+        results = importer.import_graph(graph, [value.name for value in inputs], bindings.values)
     except RecursionError:
         raise ModelError(
             f"{model.label} nests functions more than {MAX_CALL_DEPTH} deep, or one calls itself"
@@ -93,10 +113,17 @@ class _Importer:
         self._scope = outer.new_child()
         self._none: SSAValue | None = None
 
-    def import_graph(self, graph: GraphProto, arguments: Sequence[str]) -> list[SSAValue]:
+    def import_graph(
+        self,
+        graph: GraphProto,
+        arguments: Sequence[str],
+        values: Mapping[str, np.ndarray] | None = None,
+    ) -> list[SSAValue]:
         self._scope.update(_initializers(graph))
         for name, argument in zip(arguments, self._block.args, strict=True):
             self._define(name, argument)
+        for name, value in (values or {}).items():
+            self._define(name, self._operand(value, None))
         return self._import_nodes(graph.node, [value.name for value in graph.output])
 
     def inline(

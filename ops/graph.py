@@ -11,10 +11,12 @@ from functools import cache
 from typing import Any
 
 from xdsl.dialects.builtin import NoneType
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ..dialects.locations import OpError, nodes_of
+from ..dialects.module import port_names
 from ..dialects.onnx.attributes import TensorAttr
 from ..dialects.onnx.ops import NodeOp, NoneOp
 from ..dialects.sym.ops import CheckOp, ConstantOp, escape_message
@@ -46,9 +48,13 @@ class Visit:
 
 
 class NeedsValuesError(OpError):
-    """The structure of a node depends on the values of these arguments of the function."""
+    """The structure of a node depends on the values of these inputs of the model."""
 
-    arguments: list[int]
+    def __init__(self, node: NodeOp, reason: str, inputs: Sequence[str]) -> None:
+        names = ", ".join(f"'{name}'" for name in inputs)
+        advice = "make that an initializer, or run the .onnx file, which binds it at the first call"
+        super().__init__(node, f"{reason}\n  it depends on input {names}; {advice}")
+        self.inputs = inputs
 
 
 class Graph:
@@ -73,7 +79,8 @@ class Graph:
         for position in range(start, len(self._ops) - 1):
             op = self._ops[position]
             if isinstance(op, ConstantOp):
-                values[op.result] = b.from_attribute(op.value, tensor_type(op.result))
+                values[op.result] = constant = b.from_attribute(op.value, tensor_type(op.result))
+                constant.name = op.result.name_hint
             elif isinstance(op, NoneOp):
                 values[op.result] = None
             elif isinstance(op, CheckOp):
@@ -172,10 +179,8 @@ class Graph:
                 "None", "none"
             )
             message = f"{b.subject}: {error}\n  inputs: {inputs or 'none'}"
-            if isinstance(error, StructureError) and (arguments := _sources(node, error, values)):
-                needs = NeedsValuesError(node, message)
-                needs.arguments = arguments
-                raise needs from None
+            if isinstance(error, StructureError) and (names := _sources(node, error, values)):
+                raise NeedsValuesError(node, message, names) from None
             raise OpError(node, message) from None
         finally:
             b.subject, b.location, b.output_count = outer
@@ -198,13 +203,13 @@ def _is_unknown(node: NodeOp, values: Values) -> bool:
     )
 
 
-def _sources(node: NodeOp, error: StructureError, values: Values) -> list[int]:
-    """The arguments that a structural operand is computed from, if they are all small."""
+def _sources(node: NodeOp, error: StructureError, values: Values) -> list[str]:
+    """The inputs that a structural operand is computed from, if they are all small."""
     direct = [operand for operand in node.operands if values[operand] is error.tensor]
     pending = direct or [
         x for x in node.operands[1:] if _is_small(values[x]) and not values[x].dtype.is_float
     ]
-    seen, arguments = set[SSAValue](), set[int]()
+    seen, arguments = set[SSAValue](), set[str]()
     while pending:
         value, tensor = pending[-1], values.get(pending.pop())
         if (
@@ -216,8 +221,10 @@ def _sources(node: NodeOp, error: StructureError, values: Values) -> list[int]:
         seen.add(value)
         if isinstance(value.owner, Operation):
             pending += [operand for op in value.owner.walk() for operand in op.operands]
-        elif _is_small(tensor) and not isinstance(value.owner.parent_op(), NodeOp):
-            arguments.add(value.owner.args.index(value))
+        elif _is_small(tensor) and isinstance(function := value.owner.parent_op(), FuncOp):
+            arguments.add(
+                port_names(function, "inputs", len(function.args))[function.args.index(value)]
+            )
         else:
             return []
     return sorted(arguments)

@@ -74,6 +74,7 @@ class Tensor(Value):
         self.builder, self._scope = builder, builder.scope
         self.shape: Shape = tuple(shape)
         self.dtype = dtype
+        self.name: str | None = None  # for the value in the text
         self._element, self._build = element, build
         if isinstance(count := self.count, int) and count > MAX_ELEMENTS:
             raise ModelError(f"{self} is too large; a tensor has at most 2**48 elements")
@@ -187,6 +188,7 @@ class Tensor(Value):
             return built
         if not isinstance(built, ConstantOp):
             built.location = self.builder.location
+        built.results[0].name_hint = self.name
         return self._scope.add(built).results[0]
 
     def cast(self, dtype: DType) -> Tensor:

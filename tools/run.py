@@ -57,18 +57,16 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _open(arguments: argparse.Namespace) -> Model:
     from ..runtime.artifact import is_artifact
-    from ..runtime.model import Model, load, thread_count
+    from ..runtime.model import load, thread_count
 
     threads = thread_count(arguments.threads)
     if is_artifact(arguments.model):
         return load(arguments.model, threads)
     with progress_line() as progress:
-        from ..driver.compiler import build, open_module
+        from ..driver.compiler import compile_model
 
         sizes = dict(arguments.dim), dict(arguments.shape)
-        return Model(
-            build(open_module(arguments.model, arguments.target, *sizes), progress), threads
-        )
+        return compile_model(arguments.model, arguments.target, *sizes, threads, progress)
 
 
 def _split_input(text: str, names: list[str]) -> tuple[str, str]:

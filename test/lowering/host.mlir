@@ -64,6 +64,6 @@ func.func @not_scheduled() {
 // -----
 
 func.func @returns_its_input(%x: !kern.buffer<[4], f32>) -> !kern.buffer<[4], f32> {
-  // expected-error @below {{each result must be a kern.alloc of its own}}
+  // expected-error @below {{each result must have memory of its own}}
   func.return %x : !kern.buffer<[4], f32>
 }

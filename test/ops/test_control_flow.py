@@ -3,9 +3,8 @@
 import numpy as np
 import onnx.parser
 import pytest
-from graphs import assert_close, lowered, noise, reference
-
 import stepwell
+from graphs import assert_close, lowered, noise, reference
 from stepwell.dialects.kern import ExtendOp
 from stepwell.dialects.text import Source, print_ir
 from stepwell.driver.compiler import build, open_module

@@ -1,0 +1,129 @@
+"""Models that are compiled at the first call, and again for each new structure.
+
+That is needed where an input decides structure: its values are an op's axes, or its rank is not
+declared, or it replaces an initializer. Sizes never make a new variant.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from onnx import ValueInfoProto
+
+from .. import dtypes
+from ..errors import InputError, ModelError
+from ..files import StrPath
+from ..frontend.importer import Bindings
+from ..frontend.model_file import ModelFile
+from ..ops.graph import NeedsValuesError
+from ..runtime.model import Model
+from ..runtime.signature import ValueInfo, bind_inputs
+
+MAX_VARIANTS = 64
+
+
+def compile_with_variants(
+    source: ModelFile, compile: Callable[[Bindings], Model], shaped: Mapping[str, object]
+) -> Model:
+    """`shaped` are the inputs whose shapes the user has fixed."""
+    model = VariantModel(source, compile, shaped)
+    return model.plain if model.plain and not model.defaults else model
+
+
+class VariantModel(Model):
+    def __init__(
+        self, source: ModelFile, compile: Callable[[Bindings], Model], shaped: Mapping[str, object]
+    ) -> None:
+        graph, self._compile = source.proto.graph, compile
+        self._declared = {value.name: value for value in graph.input}
+        self._declared_outputs = list(graph.output)
+        self.defaults = {tensor.name for tensor in graph.initializer} & self._declared.keys()
+        self._rankless = [
+            name
+            for name, value in self._declared.items()
+            if value.type.HasField("tensor_type")
+            and not value.type.tensor_type.HasField("shape")
+            and name not in shaped
+        ]
+        self._structural: list[str] = []
+        self._variants: OrderedDict[Hashable, Model] = OrderedDict()
+        self._lock = threading.Lock()
+        self.plain: Model | None = None
+        if unranked := [name for name in self._rankless if name not in self.defaults]:
+            self._refusal = f"input '{unranked[0]}' has no declared rank; fix its shape"
+            return
+        try:
+            self.plain = compile(Bindings())
+        except NeedsValuesError as error:
+            self._structural, self._refusal = list(error.inputs), str(error)
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        required = (value for name, value in self._declared.items() if name not in self.defaults)
+        return self.plain.inputs if self.plain else list(map(_as_declared, required))
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return self.plain.outputs if self.plain else list(map(_as_declared, self._declared_outputs))
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        if self.plain and (not isinstance(inputs, Mapping) or self.defaults.isdisjoint(inputs)):
+            return self.plain.run(inputs)
+        if not isinstance(inputs, Mapping):
+            raise InputError(f"inputs are a dict from names to arrays, not {type(inputs).__name__}")
+        with self._lock:
+            variant = self._variant_for(inputs)
+        return variant.run(inputs)
+
+    def save(self, path: StrPath) -> None:
+        """Initializers are saved as they are, and can no longer be replaced."""
+        if self.plain is None:
+            raise ModelError(f"cannot save a model whose structure is open: {self._refusal}")
+        self.plain.save(path)
+
+    def _variant_for(self, inputs: Mapping[str, Any]) -> Model:
+        fed = frozenset(self.defaults.intersection(inputs))
+        while True:
+            ranked, valued = (
+                [name for name in names if name in fed or name not in self.defaults]
+                for names in (self._rankless, self._structural)
+            )
+            if missing := [name for name in ranked + valued if name not in inputs]:
+                raise InputError(f"input '{missing[0]}' is missing")
+            ranks = {name: np.ndim(inputs[name]) for name in ranked}
+            values = {name: self._checked(name, inputs[name]) for name in valued}
+            key = fed, *ranks.values(), *((n, v.shape, v.tobytes()) for n, v in values.items())
+            if key in self._variants:
+                self._variants.move_to_end(key)
+                return self._variants[key]
+            try:
+                self._variants[key] = self._compile(Bindings(fed, ranks, values))
+            except NeedsValuesError as error:
+                if set(error.inputs) <= set(self._structural):
+                    raise
+                self._structural = list(dict.fromkeys([*self._structural, *error.inputs]))
+            if len(self._variants) > MAX_VARIANTS:
+                self._variants.popitem(last=False)
+
+    def _checked(self, name: str, value: Any) -> np.ndarray:
+        info = _as_declared(self._declared[name])
+        if name in self._rankless:
+            info = ValueInfo(name, info.dtype, np.shape(value))
+        return bind_inputs([info], {name: value})[0][0]
+
+
+def _as_declared(value: ValueInfoProto) -> ValueInfo:
+    """What the file says of a value. Where it says nothing, the type is `object`."""
+    tensor = value.type.tensor_type
+    dtype = dtypes.BY_ONNX_CODE.get(tensor.elem_type)
+    shape = tuple(
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else dim.dim_param or f"{value.name}_{axis}"
+        for axis, dim in enumerate(tensor.shape.dim)
+    )
+    return ValueInfo(value.name, dtype.numpy if dtype else np.dtype(object), shape)
