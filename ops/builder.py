@@ -24,6 +24,7 @@ from ..dialects.sym.types import TensorType, tensor_type
 from ..dtypes import DType, i64
 from ..errors import ModelError
 from .control import Control
+from .registry import DEFINITIONS
 from .requirements import Requirements, broadcast_index
 from .routines import Routines
 from .tensor import Tensor, clamped_index
@@ -138,6 +139,20 @@ class Builder(Functions, Requirements, Control, Routines):
             return self.fold("add", [extents[label] for label in summed], term, dtype)
 
         return self.map([extents[label] for label in result], dtype, element)
+
+    def standard(self, op_type: str, *inputs: Any, **attributes: Any) -> Any:
+        """Apply the definition of a standard op, in its newest form."""
+        if ("", op_type) not in DEFINITIONS:
+            raise ModelError(f"the standard op {op_type} has no definition to call")
+        return DEFINITIONS["", op_type](self, *inputs, **attributes)
+
+    def require_shape(self, x: Tensor, shape: Sequence[Size], what: str) -> Tensor:
+        """Returns `x` with its sizes written as in `shape`."""
+        if x.rank != len(shape):
+            raise ModelError(f"{what} has rank {x.rank}, but must have rank {len(shape)}")
+        for axis, pair in enumerate(zip(x.shape, shape, strict=True)):
+            self.require_equal(*pair, f"axis {axis} of {what} has size {{}}, but must have {{}}")
+        return x if x.shape == tuple(shape) else self.map(shape, x.dtype, lambda *at: x[at])
 
     # Moving elements
 
