@@ -37,14 +37,14 @@ class PlanMemory(FunctionPass):
             return
         inputs, slots = set(argument_symbols(block.arg_types)), list[_Slot]()
         start = {op: time for time, op in enumerate(ops)}
+        end = {op: start[op.next_op] - 1 for op in ops if op.next_op is not None}
         for buffer, last_user in _last_users(block).items():
             owner, size = buffer.owner, buffer_type(buffer).bytes
             if isinstance(owner, AllocOp) and symbols_of(size) <= inputs:
                 slot = _choose([s for s in slots if s.free_after < start[owner]], estimate(size))
                 if slot is None:
                     slots.append(slot := _Slot(0))
-                assert last_user.next_op is not None
-                slot.size, slot.free_after = maximum(slot.size, size), start[last_user.next_op] - 1
+                slot.size, slot.free_after = maximum(slot.size, size), end[last_user]
                 slot.members.append(owner)
             else:
                 insert = insert_before if last_user.next_op is None else insert_after
