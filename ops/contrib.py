@@ -1,0 +1,226 @@
+"""The fused activations, normalizations and products that onnxruntime's optimisers write."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import pi, sqrt
+from typing import Any
+
+from ..dialects.lin.scalars import Scalar
+from ..dialects.sym.size import Size
+from ..dtypes import f32, i32, i64
+from ..errors import ModelError
+from .builder import Builder
+from .registry import op
+from .tensor import Tensor
+
+MICROSOFT = "com.microsoft"
+
+
+def _biased(b: Builder, x: Tensor, bias: Tensor | None) -> Tensor:
+    """In the type that `x` is computed in."""
+    wide = x.cast(x.dtype.compute)
+    return wide if bias is None else wide + b.require_shape(bias, x.shape[-1:], "the bias")
+
+
+@op(MICROSOFT, "Gelu")
+@op(MICROSOFT, "BiasGelu")
+def gelu(b: Builder, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    def formula(x: Scalar) -> Scalar:
+        return 0.5 * x * (1 + b.erf(x * sqrt(0.5)))
+
+    return b.elementwise(formula, _biased(b, x, bias), dtype=x.dtype)
+
+
+@op(MICROSOFT, "FastGelu")
+def fast_gelu(b: Builder, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    def formula(x: Scalar) -> Scalar:
+        return x * b.sigmoid(sqrt(8 / pi) * x * (1 + 0.044715 * x * x))
+
+    return b.elementwise(formula, _biased(b, x, bias), dtype=x.dtype)
+
+
+@op(MICROSOFT, "QuickGelu")
+def quick_gelu(b: Builder, x: Tensor, *, alpha: float = 1.702) -> Tensor:
+    return b.elementwise(lambda x: x * b.sigmoid(alpha * x), x)
+
+
+@op("", "SimplifiedLayerNormalization")
+def simplified_layer_normalization(
+    b: Builder,
+    x: Tensor,
+    scale: Tensor,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> list[Tensor]:
+    wide = x.cast(x.dtype.compute)
+    inverse = 1 / b.sqrt(b.mean(wide * wide, range(x.axis(axis), x.rank)) + epsilon)
+    y = wide * inverse * scale.cast(wide.dtype)
+    return [y.cast(scale.dtype), inverse if stash_type != 1 else inverse.cast(f32)]
+
+
+def _skip_sum(b: Builder, x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None) -> Tensor:
+    b.require_shape(gamma, x.shape[-1:], "gamma")
+    return b.require_shape(_biased(b, x, bias) + skip, x.shape, "the sum with skip")
+
+
+@op(MICROSOFT, "SkipLayerNormalization")
+def skip_layer_normalization(
+    b: Builder,
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    beta: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> list[Tensor]:
+    total = _skip_sum(b, x, skip, gamma, bias)
+    y, mean, inverse = b.standard("LayerNormalization", total, gamma, beta, epsilon=epsilon)
+    return [y.cast(x.dtype), mean, inverse, total.cast(x.dtype)]
+
+
+@op(MICROSOFT, "SkipSimplifiedLayerNormalization")
+def skip_simplified_layer_normalization(
+    b: Builder,
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> list[Tensor]:
+    total = _skip_sum(b, x, skip, gamma, bias)
+    y, inverse = simplified_layer_normalization(b, total, gamma, epsilon=epsilon)
+    return [y, b.full(inverse.shape, 0, f32), inverse, total.cast(x.dtype)]
+
+
+@op(MICROSOFT, "EmbedLayerNormalization")
+def embed_layer_normalization(
+    b: Builder,
+    ids: Tensor,
+    segment_ids: Tensor | None,
+    words: Tensor,
+    positions: Tensor,
+    segments: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    mask: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+    mask_index_type: int = 1,
+) -> list[Tensor]:
+    if (ids.rank, words.rank) != (2, 2) or (segment_ids is None) != (segments is None):
+        raise ModelError("expected matrices of ids and embeddings, and segments with their ids")
+    if position_ids is None:
+        position_ids = b.map(ids.shape[1:], i64, lambda position: position)
+    total = b.standard("Gather", words, ids).cast(words.dtype.compute) + b.standard(
+        "Gather", positions, position_ids
+    )
+    if segments is not None and segment_ids is not None:
+        total = total + b.standard("Gather", segments, segment_ids)
+    y = b.standard("LayerNormalization", total, gamma, beta, epsilon=epsilon)[0]
+    lengths = b.full(ids.shape[:1], 0, i32)
+    if mask is not None:
+        present = b.equal(b.require_shape(mask, ids.shape, "the mask"), 1)
+        lengths = b.reduce("add", present.cast(i32), [1], keepdims=False)
+    return [y.cast(words.dtype), lengths, total.cast(words.dtype)]
+
+
+# Each formula, and how many of the activation_params it takes.
+_CONV_ACTIVATIONS: dict[str, tuple[Any, int]] = {
+    "": (lambda b, x: x, 0),
+    "Relu": (lambda b, x: b.maximum(x, 0), 0),
+    "Tanh": (lambda b, x: b.tanh(x), 0),
+    "Sigmoid": (lambda b, x: b.sigmoid(x), 0),
+    "LeakyRelu": (lambda b, x, alpha: b.where(x < 0, alpha * x, x), 1),
+    "Clip": (lambda b, x, low, high: b.clip(x, low, high), 2),
+    "HardSigmoid": (lambda b, x, alpha, beta: b.clip(alpha * x + beta, 0, 1), 2),
+    "HardSwish": (lambda b, x: x * b.clip(x / 6 + 0.5, 0, 1), 0),
+}
+
+
+@op(MICROSOFT, "FusedConv")
+def fused_conv(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    addend: Tensor | None = None,
+    *,
+    activation: str = "",
+    activation_params: Sequence[float] = (),
+    **attributes: Any,
+) -> Tensor:
+    if activation not in _CONV_ACTIVATIONS:
+        names = ", ".join(filter(None, _CONV_ACTIVATIONS))
+        raise ModelError(f"the activation '{activation}' is not one of {names}")
+    formula, count = _CONV_ACTIVATIONS[activation]
+    if len(activation_params) < count:
+        raise ModelError(f"{activation} takes {count} activation_params")
+    y = b.standard("Conv", x, w, bias, **attributes)
+    return formula(b, y if addend is None else y + addend, *activation_params[:count])
+
+
+@op(MICROSOFT, "FusedMatMul")
+def fused_matmul(
+    b: Builder,
+    left: Tensor,
+    right: Tensor,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
+) -> Tensor:
+    def arranged(x: Tensor, transposed: int, rows_first: int) -> Tensor:
+        order = list(range(x.rank))
+        if rows_first and x.rank > 2:
+            order.insert(-1, order.pop(0))
+        if transposed:
+            order[-2:] = order[-2:][::-1]
+        return b.transpose(x, order)
+
+    factors = arranged(left, transA, transBatchA), arranged(right, transB, transBatchB)
+    return b.standard("MatMul", *factors) * alpha
+
+
+@op(MICROSOFT, "RotaryEmbedding")
+def rotary_embedding(
+    b: Builder,
+    x: Tensor,
+    positions: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    interleaved: int = 0,
+    num_heads: Size = 0,
+    rotary_embedding_dim: int = 0,
+    is_packed_batching: int = 0,
+    scale: float = 1.0,
+) -> Tensor:
+    if x.rank not in (3, 4) or (cos.rank, sin.rank) != (2, 2):
+        raise ModelError("the input must have rank 3 or 4, and the caches rank 2")
+    if scale != 1:
+        raise ModelError(f"scale must be 1, not {scale}")
+    if positions.rank < 2:  # just the first position
+        first = positions
+        positions = b.map([x.shape[-2]], first.dtype, lambda p: first.item() + p)
+    if half := rotary_embedding_dim // 2:
+        for table in cos, sin:
+            b.require_at_most(half, table.shape[1], "a cache needs {} columns, but has {}")
+        cos, sin = (b.slice(table, 1, 0, half) for table in (cos, sin))
+    else:
+        b.require_at_most(1, cos.shape[1], "a cache needs {} column, but has {}")
+        num_heads = num_heads or x.shape[-1] // (2 * cos.shape[1])
+    return b.standard(
+        "RotaryEmbedding",
+        *(x, cos, sin, positions),
+        interleaved=interleaved,
+        num_heads=num_heads,
+        rotary_embedding_dim=rotary_embedding_dim,
+    )
