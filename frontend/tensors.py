@@ -72,7 +72,8 @@ def external_path(source: TensorSource, name: str, folder: Path | None) -> Path 
 def _read_external(tensor: TensorProto, name: str, path: Path) -> np.ndarray:
     shape, dtype = describe(tensor, name)
     offset = int(next((e.value for e in tensor.external_data if e.key == "offset"), 0))
-    length = math.prod(shape) * dtype.bytes
+    is_packed = dtype.bits < 8 and dtype is not dtypes.boolean
+    length = -(-math.prod(shape) * (dtype.bits if is_packed else 8 * dtype.bytes) // 8)
     available = path.stat().st_size
     if offset + length > available:
         raise ModelError(
@@ -82,6 +83,9 @@ def _read_external(tensor: TensorProto, name: str, path: Path) -> np.ndarray:
         data = np.memmap(path, np.uint8, "r", offset, length) if length else np.empty(0, np.uint8)
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror}") from None
+    if is_packed:
+        packed = TensorProto(dims=shape, data_type=dtype.onnx_code, raw_data=data.tobytes())
+        return numpy_helper.to_array(packed)
     return np.asarray(data).view(dtype.numpy).reshape(shape)
 
 

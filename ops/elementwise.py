@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import reduce
 from typing import Any
 
@@ -37,9 +37,11 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "Cosh": _f.cosh,
     "Erf": _f.erf,
     "Exp": _f.exp,
+    "Expm1": _f.expm1,
     "Floor": _f.floor,
     "HardSwish": lambda x: x * _f.clip(x / 6 + 0.5, 0, 1),
     "Log": _f.log,
+    "Log1p": _f.log1p,
     "Max": lambda *xs: reduce(_f.maximum, xs),
     "Mean": lambda *xs: reduce(operator.add, xs) / len(xs),
     "Min": lambda *xs: reduce(_f.minimum, xs),
@@ -98,6 +100,12 @@ def element_type(code: int) -> DType:
     return dtypes.BY_ONNX_CODE[code]
 
 
+def one_of(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse an attribute that has none of the values it may have."""
+    if value not in choices:
+        raise ModelError(f"{name} is {value!r}, not one of {', '.join(map(str, choices))}")
+
+
 @op("", "Div")
 def div(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     def quotient(dividend: Scalar, divisor: Scalar) -> Scalar:
@@ -108,15 +116,65 @@ def div(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     return b.elementwise(quotient, x, y)
 
 
+@op("", "Mod")
+def mod(b: Builder, x: Tensor, y: Tensor, *, fmod: int = 0) -> Tensor:
+    one_of("fmod", fmod, (0, 1))
+
+    def rest(dividend: Scalar, divisor: Scalar) -> Scalar:
+        if x.dtype.is_integer:
+            b.check(b.not_equal(divisor, 0), "integer division by zero")
+        return (b.remainder if fmod else b.modulo)(dividend, divisor)
+
+    return b.elementwise(rest, x, y)
+
+
+@op("", "BitShift")
+def bit_shift(b: Builder, x: Tensor, y: Tensor, *, direction: str) -> Tensor:
+    one_of("direction", direction, ("LEFT", "RIGHT"))
+    last = x.dtype.bits - 1
+
+    def shift(value: Scalar, count: Scalar) -> Scalar:
+        fits = (count >= 0) & (count <= last)
+        count = b.where(fits, count, last)
+        shifted = value << count if direction == "LEFT" else value >> count
+        keeps_sign = direction == "RIGHT" and x.dtype.kind == "signed"
+        return shifted if keeps_sign else b.where(fits, shifted, 0)
+
+    return b.elementwise(shift, x, y)
+
+
 @op("", "Pow")
 def power(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     def raise_to(base: Scalar, exponent: Scalar) -> Scalar:
         if exponent.known in (1, 2, 3, 4):
             return reduce(operator.mul, [base] * int(exponent.known))  # type: ignore[arg-type]
-        real = base.dtype if base.dtype.is_float else dtypes.f64
-        return b.pow(base.cast(real), exponent.cast(real))
+        if base.dtype.is_integer and exponent.dtype.is_integer:
+            return _integer_power(base, exponent)
+        base = base if base.dtype.is_float else base.cast(dtypes.f64)
+        if exponent.known == 0.5:
+            return abs(b.sqrt(b.where(b.equal(base, -math.inf), math.inf, base)))
+        return b.pow(base, exponent.cast(base.dtype))
 
     return b.elementwise(raise_to, x, y)
+
+
+def _integer_power(base: Scalar, exponent: Scalar) -> Scalar:
+    """By squaring. From 64 on, only 0, 1 and -1 have powers that fit, so parity is enough."""
+    bits = _f.where((exponent < 0) | (exponent > 64), (exponent & 1) + 64, exponent)
+    result, square = _f.scalar(1, base.dtype), base
+    for bit in range(7):
+        result = result * _f.where(_f.not_equal(bits & (1 << bit), 0), square, 1)
+        square = square * square
+    return _f.where((exponent < 0) & _f.not_equal(abs(base), 1), 0, result)
+
+
+@op("", "IsInf")
+def is_inf(b: Builder, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    def test(x: Scalar) -> Scalar:
+        below, above = b.equal(x, -math.inf), b.equal(x, math.inf)
+        return (below & bool(detect_negative)) | (above & bool(detect_positive))
+
+    return b.elementwise(test, x, dtype=boolean)
 
 
 @op("", "Where")
@@ -131,20 +189,10 @@ def clip(b: Builder, x: Tensor, low: Tensor | None = None, high: Tensor | None =
     return x if high is None else b.minimum(x, b.reshape(high, []))
 
 
-@op("", "Cast")
-def cast(b: Builder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return x.cast(element_type(to))
-
-
-@op("", "CastLike")
-def cast_like(
-    b: Builder, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up"
-) -> Tensor:
-    return x.cast(like.dtype)
-
-
 @op("", "Gelu")
 def gelu(b: Builder, x: Tensor, *, approximate: str = "none") -> Tensor:
+    one_of("approximate", approximate, ("none", "tanh"))
+
     def formula(x: Scalar) -> Scalar:
         if approximate == "tanh":
             return 0.5 * x * (1 + b.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
@@ -166,3 +214,34 @@ def hard_sigmoid(b: Builder, x: Tensor, *, alpha: float = 0.2, beta: float = 0.5
 @op("", "Elu")
 def elu(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return b.elementwise(lambda x: b.where(x < 0, alpha * b.expm1(x), x), x)
+
+
+@op("", "Selu")
+def selu(
+    b: Builder, x: Tensor, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
+) -> Tensor:
+    return elu(b, x, alpha=alpha) * gamma
+
+
+@op("", "Celu")
+def celu(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return b.elementwise(lambda x: b.where(x < 0, alpha * b.expm1(x / alpha), x), x)
+
+
+@op("", "ThresholdedRelu")
+def thresholded_relu(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return b.elementwise(lambda x: b.where(x > alpha, x, 0), x)
+
+
+@op("", "Swish")
+def swish(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return b.elementwise(lambda x: x * b.sigmoid(alpha * x), x)
+
+
+@op("", "Shrink")
+def shrink(b: Builder, x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
+    def formula(x: Scalar) -> Scalar:
+        x = x if x.dtype.is_float else x.cast(dtypes.f64)
+        return b.where(x < -lambd, x + bias, b.where(x > lambd, x - bias, 0))
+
+    return b.elementwise(formula, x)

@@ -1,14 +1,32 @@
-"""Reductions along axes."""
+"""Reductions along axes, and the positions of extremes."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import partial
 
-from .builder import Builder
+from ..dialects.lin.scalars import Scalar
+from ..dialects.sym.size import Size, minimum, product
+from ..dtypes import f64, i64
+from .builder import Builder, replaced
 from .registry import op
 from .tensor import Tensor
 
 Reduction = Callable[[Builder, Tensor, list[int], bool], Tensor]
+
+
+def _real(x: Tensor) -> Tensor:
+    return x if x.dtype.is_float else x.cast(f64)
+
+
+def _log_sum_exp(b: Builder, x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
+    x = _real(x)
+    peak = b.reduce("max", x, axes)
+    shift = b.elementwise(lambda peak: b.where(abs(peak) < math.inf, peak, 0), peak)
+    total = b.reduce("add", b.exp(x - shift), axes, keepdims)
+    return b.log(total) + b.reshape(shift, total.shape)
+
 
 REDUCTIONS: dict[str, Reduction] = {
     "ReduceMax": lambda b, x, *along: b.reduce("max", x, *along),
@@ -18,6 +36,9 @@ REDUCTIONS: dict[str, Reduction] = {
     "ReduceSum": lambda b, x, *along: b.reduce("add", x, *along),
     "ReduceSumSquare": lambda b, x, *along: b.reduce("add", x * x, *along),
     "ReduceL1": lambda b, x, *along: b.reduce("add", abs(x), *along),
+    "ReduceL2": lambda b, x, *along: b.sqrt(b.reduce("add", _real(x) * _real(x), *along)),
+    "ReduceLogSum": lambda b, x, *along: b.log(b.reduce("add", _real(x), *along)),
+    "ReduceLogSumExp": _log_sum_exp,
 }
 
 
@@ -31,7 +52,7 @@ def _define(name: str, reduction: Reduction) -> None:
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
     ) -> Tensor:
-        along = [] if axes is None else x.axes(axes.numbers("the axes"))
+        along = [] if axes is None else sorted({x.axis(n) for n in axes.numbers("the axes")})
         if not along and not noop_with_empty_axes:
             along = list(range(x.rank))
         return reduction(b, x.cast(x.dtype.compute), along, bool(keepdims)).cast(x.dtype)
@@ -39,3 +60,49 @@ def _define(name: str, reduction: Reduction) -> None:
 
 for _name, _reduction in REDUCTIONS.items():
     _define(_name, _reduction)
+
+
+def _position_of(b: Builder, extreme: str, x: Tensor, axis: int, last: int = 0) -> Tensor:
+    """Where the "max" or "min" is along an axis, which is kept. NaN counts as the extreme."""
+    length = x.shape[axis]
+
+    def element(*at: Size) -> Scalar:
+        best = b.fold(extreme, [length], lambda k: x[replaced(at, axis, k)], x.dtype)
+
+        def candidate(k: Size) -> Scalar:
+            value = x[replaced(at, axis, k)]
+            is_best = b.equal(value, best) | b.not_equal(value, value)
+            return b.where(is_best, b.scalar(k), 0 if last else length)
+
+        return b.fold("max" if last else "min", [length], candidate, i64)
+
+    return b.map(replaced(x.shape, axis, 1), i64, element)
+
+
+def _arg_extreme(
+    extreme: str,
+    b: Builder,
+    x: Tensor,
+    *,
+    axis: int = 0,
+    keepdims: int = 1,
+    select_last_index: int = 0,
+) -> Tensor:
+    axis = x.axis(axis)
+    others = x.shape[:axis] + x.shape[axis + 1 :]
+    b.require_at_most(minimum(product(others), 1), x.shape[axis], f"axis {axis} is empty")
+    y = _position_of(b, extreme, x, axis, select_last_index)
+    return y if keepdims else b.reshape(y, others)
+
+
+op("", "ArgMax")(partial(_arg_extreme, "max"))
+op("", "ArgMin")(partial(_arg_extreme, "min"))
+
+
+@op("", "Hardmax")
+def hardmax(b: Builder, x: Tensor, *, axis: int = -1, through_last_axis: int = 0) -> Tensor:
+    axis = x.axis(axis)
+    rows = b.reshape(x, [*x.shape[:axis], product(x.shape[axis:])]) if through_last_axis else x
+    first = _position_of(b, "max", rows, axis)
+    y = b.map(rows.shape, x.dtype, lambda *at: b.equal(first[replaced(at, axis, 0)], at[axis]))
+    return b.reshape(y, x.shape)

@@ -8,7 +8,7 @@ Lin = Dialect(
     "lin",
     [
         *(ops.GenericOp, ops.ConcatOp, ops.ReduceOp, ops.YieldOp, ops.ReadOp, ops.WriteOp),
-        *(ops.IndexOp, ops.AssertOp, ops.RoundOp, ops.LogisticOp),
+        *(ops.IndexOp, ops.AssertOp, ops.RoundOp, ops.LogisticOp, ops.RemainderOp),
         *(
             routines.RoutineOp,
             routines.ForOp,

@@ -44,7 +44,8 @@ def _floor_remainder(a: Scalar, b: Scalar) -> Scalar:
     if a.known is not None and isinstance(b.known, int) and b.known > 0:
         return Scalar(a.dtype, a.known % b.known)
     rest = apply("rem", a, b)
-    return where(apply("ne", rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+    rest = where(apply("ne", rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+    return apply("copysign", rest, b) if a.dtype.is_float else rest
 
 
 class Functions:

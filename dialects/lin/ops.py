@@ -19,12 +19,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
-from typing import Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
+from xdsl.dialects.arith import floatingPointLike
 from xdsl.dialects.builtin import IntAttr, IntegerType, StringAttr, f32, i1, i64
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
+    VarConstraint,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -394,6 +396,10 @@ class RoundOp(IRDLOperation):
     def dtype(self) -> dtypes.DType:
         return dtypes.BY_NAME[self.to.data]
 
+    def verify_(self) -> None:
+        if self.to.data not in dtypes.BY_NAME or not self.dtype.format:
+            raise VerifyException(f"{self.to.data} is no float type that is narrower than f32")
+
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.value, " to ", self.dtype)
 
@@ -414,6 +420,19 @@ class LogisticOp(IRDLOperation):
     result = result_def(f32)
     traits = traits_def(Pure())
     assembly_format = "$value attr-dict"
+
+
+@irdl_op_definition
+class RemainderOp(IRDLOperation):
+    """The exact remainder of floats, with the sign of the dividend: `lin.remf %a, %b : f32`."""
+
+    name = "lin.remf"
+    T: ClassVar = VarConstraint("T", floatingPointLike)
+    dividend = operand_def(T)
+    divisor = operand_def(T)
+    result = result_def(T)
+    traits = traits_def(Pure())
+    assembly_format = "$dividend `,` $divisor attr-dict `:` type($result)"
 
 
 @irdl_op_definition

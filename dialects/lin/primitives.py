@@ -15,7 +15,7 @@ from xdsl.ir import Operation
 from ...dtypes import DType
 from ..sym.ranges import Ranges
 from ..sym.size import Size, maximum, minimum
-from .ops import LogisticOp
+from .ops import LogisticOp, RemainderOp
 
 OpType = type[Operation]
 
@@ -85,7 +85,7 @@ PRIMITIVES: dict[str, Primitive] = {
     "sub": Primitive(np.subtract, arith.SubfOp, arith.SubiOp, on_sizes=operator.sub),
     "mul": Primitive(np.multiply, arith.MulfOp, arith.MuliOp, on_sizes=operator.mul),
     "div": Primitive(_divide, arith.DivfOp, arith.DivSIOp, arith.DivUIOp, _truncating_quotient),
-    "rem": Primitive(np.fmod, None, arith.RemSIOp, arith.RemUIOp, _truncating_remainder),
+    "rem": Primitive(np.fmod, RemainderOp, arith.RemSIOp, arith.RemUIOp, _truncating_remainder),
     "max": Primitive(np.maximum, arith.MaximumfOp, arith.MaxSIOp, arith.MaxUIOp, maximum),
     "min": Primitive(np.minimum, arith.MinimumfOp, arith.MinSIOp, arith.MinUIOp, minimum),
     "and": Primitive(np.bitwise_and, signed_op=arith.AndIOp),

@@ -139,6 +139,8 @@ class Scalar(Value):
             return apply("ne", self, 0)
         if isinstance(known, Expr) and dtype in (dtypes.i64, dtypes.i32):
             return Scalar(dtype, known)
+        if dtype.is_integer and target is not dtype:
+            return self._cast_below_a_byte(dtype)
         if isinstance(known, int | float):
             with np.errstate(all="ignore"):
                 return _known(dtype, source.numpy.type(known).astype(dtype.numpy))
@@ -150,11 +152,24 @@ class Scalar(Value):
         op_type = _conversion(source, target)
         return emit(op_type, [self], target) if op_type else Scalar(target, self.value)
 
+    def _cast_below_a_byte(self, dtype: DType) -> Scalar:
+        """Integers wrap around. As in `ml_dtypes`, floats that are out of range give 0."""
+        if not self.dtype.is_float:
+            return wrap_integer(self.cast(dtype.compute), dtype)
+        least, greatest = dtype.limits
+        return where((self > least - 1) & (self < greatest + 1), self, 0).cast(dtype.compute)
+
     def bitcast(self, dtype: DType) -> Scalar:
         """The same bits as another type of the same width."""
         if scalar_type(dtype) == scalar_type(self.dtype):
             return Scalar(dtype, self.value)
         return emit(arith.BitcastOp, [self], dtype)
+
+
+def wrap_integer(value: Scalar, dtype: DType) -> Scalar:
+    """Keep the bits of `value` that `dtype` has, and extend their sign if it is signed."""
+    unused = value.dtype.bits - dtype.bits
+    return (value << unused) >> unused if unused else value
 
 
 def _conversion(source: DType, target: DType) -> type[Operation] | None:

@@ -87,6 +87,10 @@ class ConstantOp(IRDLOperation):
                 raise VerifyException(
                     f"{len(elements.values)} elements of {elements.dtype} do not fit {type}"
                 )
+            least, greatest = type.dtype.limits
+            for value in elements.values:
+                if isinstance(value, int) and not least <= value <= greatest:
+                    raise VerifyException(f"{value} is not a value of {type.dtype}")
 
 
 @irdl_op_definition

@@ -78,6 +78,11 @@ def floor_divide(w: Writer, op: Operation) -> str:
     return w.let(f"sub {type} {w.let(f'sdiv {type} {left}, {right}')}, {lower}")
 
 
+@emits("lin.remf")
+def float_remainder(w: Writer, op: Operation) -> str:
+    return w.let(f"frem {w.typed(op.operands[0])}, {w[op.operands[1]]}")
+
+
 @emits("arith.negf")
 def negate(w: Writer, op: Operation) -> str:
     return w.let(f"fneg {w.typed(*op.operands)}")
