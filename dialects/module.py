@@ -10,7 +10,7 @@ from ..errors import ModelError
 from ..target import Target, parse_target
 from .kern import KernelOp
 from .sym.size import symbol_name
-from .sym.types import ShapedType
+from .sym.types import HoldsSizes, ShapedType
 
 MAIN = "main"
 # Has no arguments, and runs once, when the artifact is built. Its results are constants of `@main`.
@@ -18,6 +18,8 @@ INIT = "init"
 TARGET_KEY = "stepwell.target"
 # The types of a function before it was lowered to loops.
 SIGNATURE_KEY = "signature"
+# The types of a function before its sequences and optionals were taken apart into tensors.
+INTERFACE_KEY = "interface"
 
 
 def functions(module: ModuleOp) -> list[FuncOp]:
@@ -64,7 +66,12 @@ def update_function_type(function: FuncOp) -> None:
 
 def argument_symbols(types: Iterable[Attribute]) -> list[str]:
     """The symbols that arguments bind: those that are the whole size of some axis."""
-    sizes = (size for type in types if isinstance(type, ShapedType) for size in type.shape)
+    shapes = (
+        type.shape if isinstance(type, ShapedType) else type.sizes()
+        for type in types
+        if isinstance(type, HoldsSizes)
+    )
+    sizes = (size for shape in shapes for size in shape)
     return list(dict.fromkeys(filter(None, map(symbol_name, sizes))))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -13,6 +14,7 @@ from xdsl.ir import Attribute
 
 from ..dialects.module import (
     INIT,
+    INTERFACE_KEY,
     MAIN,
     SIGNATURE_KEY,
     argument_symbols,
@@ -21,6 +23,7 @@ from ..dialects.module import (
     port_names,
     target_of,
 )
+from ..dialects.onnx.types import OptionalType, SequenceType
 from ..dialects.sym.constants import ElementsAttr, format_constant, store_of
 from ..dialects.sym.types import ShapedType
 from ..errors import ModelError
@@ -28,10 +31,11 @@ from ..frontend.model_file import ModelFile
 from ..lowering.llvm.host import constants_of
 from ..runtime.abi import entry_point
 from ..runtime.artifact import Artifact, Program
+from ..runtime.compounds import Interface, part_names
 from ..runtime.executable import Executable, address_of
 from ..runtime.model import thread_count
 from ..runtime.native import aligned_bytes
-from ..runtime.signature import ValueInfo
+from ..runtime.signature import ANY_RANK, ValueInfo
 
 ALIGNMENT = 64
 
@@ -85,20 +89,42 @@ class _Constants:
 
 def _program(function: FuncOp, objects: Sequence[bytes]) -> Program:
     signature = function.attributes[SIGNATURE_KEY]
-    assert isinstance(signature, FunctionType)
+    declared = function.attributes.get(INTERFACE_KEY, signature)
+    if not isinstance(signature, FunctionType) or not isinstance(declared, FunctionType):
+        raise ModelError(f"'{SIGNATURE_KEY}' and '{INTERFACE_KEY}' must be function types")
+    inputs, input_parts = _ports(function, "inputs", declared.inputs.data, signature.inputs.data)
+    outputs, output_parts = _ports(
+        function, "outputs", declared.outputs.data, signature.outputs.data
+    )
     return Program(
         entry_point(function.sym_name.data),
-        _value_infos(function, "inputs", signature.inputs.data),
+        input_parts,
         argument_symbols(signature.inputs),
-        _value_infos(function, "outputs", signature.outputs.data),
+        output_parts,
         objects,
+        None if declared is signature else Interface(inputs, outputs),
     )
 
 
-def _value_infos(function: FuncOp, key: str, types: Sequence[Attribute]) -> list[ValueInfo]:
-    infos: list[ValueInfo] = []
-    for name, type in zip(port_names(function, key, len(types)), types, strict=True):
-        assert isinstance(type, ShapedType)
-        shape = tuple(size if isinstance(size, int) else str(size) for size in type.shape)
-        infos.append(ValueInfo(name, type.dtype.numpy, shape))
-    return infos
+def _ports(
+    function: FuncOp, key: str, declared: Sequence[Attribute], parts: Sequence[Attribute]
+) -> tuple[list[ValueInfo], list[ValueInfo]]:
+    """The inputs or the outputs as the user sees them, and as the arrays that they are made of."""
+    infos = list(map(_value_info, port_names(function, key, len(declared)), declared))
+    names = [name for info in infos for name in part_names(info)]
+    if len(names) != len(parts):
+        raise ModelError(f"the {key} of @{function.sym_name.data} do not fit its {INTERFACE_KEY}")
+    return infos, list(map(_value_info, names, parts))
+
+
+def _value_info(name: str, type: Attribute) -> ValueInfo:
+    if isinstance(type, OptionalType):
+        return replace(_value_info(name, type.element), optional=True)
+    if isinstance(type, SequenceType):
+        sizes = ANY_RANK if type.shape is None else type.shape
+        shape = tuple("?" if size is None else size for size in sizes)
+        return ValueInfo(name, type.dtype.numpy, shape, "sequence")
+    if not isinstance(type, ShapedType):
+        raise ModelError(f"'{name}' cannot have type {type}")
+    shape = tuple(size if isinstance(size, int) else str(size) for size in type.shape)
+    return ValueInfo(name, type.dtype.numpy, shape)

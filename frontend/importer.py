@@ -27,7 +27,7 @@ from ..dialects.sym.types import TensorType
 from ..errors import ModelError
 from .model_file import ModelFile
 from .ordering import needed_nodes, node_name
-from .signature import Dims, InputTypes, Shapes
+from .signature import Dims, InputTypes, Shapes, declared_type
 from .tensors import TensorSource, describe, external_path, read_array
 from .upgrades import OLDEST_OPSET, LikeFirstInput, Node, upgrade
 
@@ -247,6 +247,8 @@ class _Importer:
     def _attribute(self, attribute: AttributeProto) -> Any:
         if attribute.HasField("t") or attribute.HasField("sparse_tensor"):
             return self._tensor(attribute, attribute.name)
+        if attribute.HasField("tp"):
+            return declared_type(attribute.tp, f"attribute '{attribute.name}'", {})
         try:
             return _plain(onnx.helper.get_attribute_value(attribute))
         except (ValueError, TypeError):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from onnx import TensorShapeProto, ValueInfoProto
+from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
+from ..dialects.onnx.types import OptionalType, SequenceType
 from ..dialects.sym.size import Size, symbol
 from ..dialects.sym.types import TensorType
 from ..errors import InputError, ModelError
@@ -24,7 +25,7 @@ class InputTypes:
 
     def __init__(self, inputs: Sequence[ValueInfoProto], dims: Dims, shapes: Shapes) -> None:
         names = [value.name for value in inputs]
-        params = [dim.dim_param for v in inputs for dim in v.type.tensor_type.shape.dim]
+        params = [dim.dim_param for v in inputs for dim in _innermost(v.type).shape.dim]
         _require_known("input", shapes, names)
         _require_known("dimension", dims, list(dict.fromkeys(filter(None, params))))
         self._fixed = {name: _whole(size, f"dimension '{name}'") for name, size in dims.items()}
@@ -34,12 +35,17 @@ class InputTypes:
         for value in inputs:
             self._fix_sizes(value)
 
-    def type_of(self, value: ValueInfoProto) -> TensorType:
-        what = f"input '{value.name}'"
-        if not value.type.HasField("tensor_type"):
-            raise ModelError(f"{what} is not a tensor, which is not supported")
-        tensor = value.type.tensor_type
-        dtype = element_type(tensor.elem_type, what)
+    def type_of(self, value: ValueInfoProto) -> TensorType | SequenceType | OptionalType:
+        if value.type.HasField("optional_type"):
+            return OptionalType(self._plain_type(value, value.type.optional_type.elem_type))
+        return self._plain_type(value, value.type)
+
+    def _plain_type(self, value: ValueInfoProto, proto: TypeProto) -> TensorType | SequenceType:
+        what, tensor = f"input '{value.name}'", _innermost(proto)
+        outline = declared_type(proto, what, self._fixed)
+        dtype = outline.dtype
+        if isinstance(outline, SequenceType):
+            return SequenceType.of(self._shapes.get(value.name, outline.shape), dtype)
         if value.name in self._shapes:
             return TensorType.of(self._shapes[value.name], dtype)
         if not tensor.HasField("shape"):
@@ -48,7 +54,7 @@ class InputTypes:
         return TensorType.of([self._size(dim, f"{value.name}_{n}") for n, dim in axes], dtype)
 
     def _fix_sizes(self, value: ValueInfoProto) -> None:
-        tensor, shape = value.type.tensor_type, self._shapes.get(value.name)
+        tensor, shape = _innermost(value.type), self._shapes.get(value.name)
         if shape is None or not tensor.HasField("shape"):
             return
         declared = [_declared(dim) for dim in tensor.shape.dim]
@@ -82,6 +88,30 @@ class InputTypes:
             name += "_"
         self._taken.add(name)
         return name
+
+
+def declared_type(proto: TypeProto, what: str, fixed: Dims) -> TensorType | SequenceType:
+    """A type without symbols. Sizes that are open are 0 in a tensor, and may vary in a sequence."""
+    is_sequence = proto.HasField("sequence_type")
+    if not (proto.sequence_type.elem_type if is_sequence else proto).HasField("tensor_type"):
+        raise ModelError(
+            f"{what} must be a tensor, a sequence of tensors, or an optional of either"
+        )
+    tensor = _innermost(proto)
+    dtype = element_type(tensor.elem_type, what)
+    sizes = [fixed.get(n) if isinstance(n, str) else n for n in map(_declared, tensor.shape.dim)]
+    if is_sequence:
+        return SequenceType.of(sizes if tensor.HasField("shape") else None, dtype)
+    return TensorType.of([size or 0 for size in sizes], dtype)
+
+
+def _innermost(proto: TypeProto) -> TypeProto.Tensor:
+    """The type of a tensor, or of the tensors in a sequence or an optional."""
+    if proto.HasField("optional_type"):
+        return _innermost(proto.optional_type.elem_type)
+    if proto.HasField("sequence_type"):
+        return _innermost(proto.sequence_type.elem_type)
+    return proto.tensor_type
 
 
 def _declared(dim: TensorShapeProto.Dimension) -> int | str | None:

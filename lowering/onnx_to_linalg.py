@@ -1,7 +1,8 @@
 """Replaces each ONNX node with the generics that its definition builds.
 
 Needs the `onnx` dialect with typed arguments. Leaves `lin`, `flow` and `sym` ops, located at their
-nodes.
+nodes. Arguments and results that are sequences or optionals become several tensors each, and the
+function's `interface` attribute keeps their types.
 
     %y = onnx.Neg(%x) : !sym.tensor<[n], f32>
 
@@ -17,16 +18,19 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import NoneType
+from xdsl.dialects.builtin import FunctionType, NoneType
 from xdsl.ir import Attribute, Block
 
 from ..dialects.locations import OpError, nodes_of
+from ..dialects.module import INTERFACE_KEY
 from ..dialects.onnx.ops import NodeOp, is_at_onnx_level
 from ..dialects.rewriting import erase, insert_before, remove_dead_ops
 from ..dialects.sym.types import TensorType
 from ..dialects.syntax import format_list
 from ..ops.builder import Builder
+from ..ops.control import Compound
 from ..ops.graph import Graph, is_defined
+from ..ops.ports import Arguments, result_tensors
 from ..passes.base import FunctionPass
 from ..target import Target
 
@@ -42,11 +46,20 @@ class ConvertOnnxToLinalg(FunctionPass):
             return
         _refuse_unsupported([op for op in block.walk() if isinstance(op, NodeOp)])
         b, (*old_ops, terminator) = Builder(emits=True), block.ops
-        terminator.operands = [y.value for y in Graph(block)(b, *map(b.wrap, block.args))]
+        arguments = Arguments(b, block)
+        outputs = Graph(block)(b, *arguments.values)
+        if any(isinstance(value, Compound) for value in (*arguments.values, *outputs)):
+            function = block.parent_op()
+            assert function is not None
+            function.attributes[INTERFACE_KEY] = FunctionType.from_lists(
+                block.arg_types, [output.type for output in outputs]
+            )
+        terminator.operands = [part.value for y in outputs for part in result_tensors(b, y)]
         for op in reversed(old_ops):
             erase(op)
         for op in b.scope.ops:
             insert_before(terminator, op)
+        arguments.flatten()
         remove_dead_ops(block)
 
 

@@ -38,6 +38,10 @@ class Compound:
         """A value of the same form, made of the next of these parts."""
         raise NotImplementedError
 
+    def admit(self, other: Any) -> Any:
+        """What meets this value on another path, as a value of this kind if it can be one."""
+        return other
+
     def widened(self, other: Any) -> Compound:
         """This value in a form that `other` also fits; itself if it has that form already."""
         raise NotImplementedError
@@ -228,6 +232,8 @@ _Place: TypeAlias = tuple[int, int | None]
 
 
 def widen(value: Any, other: Any) -> Any:
+    if isinstance(other, Compound):
+        value = other.admit(value)
     return value.widened(other) if isinstance(value, Compound) else value
 
 

@@ -25,12 +25,15 @@ from ..dialects.sym.types import tensor_type
 from ..errors import ModelError
 from ..frontend.functions import expand_schema_function, has_schema_function
 from .builder import Builder
+from .compounds import unwrapped
 from .control import Branch, Compound, RanksDifferError
 from .registry import DEFINITIONS
 from .tensor import StructureError, Tensor
 
 # How many Ifs in a row may each get their own copy of the nodes after them.
 MAX_DUPLICATIONS = 6
+# All other ops get what an optional holds.
+TAKE_OPTIONALS = ("Identity", "Loop", "OptionalHasElement")
 # What follows a node that has no definition.
 UNKNOWN: Any = object()
 
@@ -99,6 +102,8 @@ class Graph:
     def _run_node(self, b: Builder, node: NodeOp, values: Values) -> None:
         inputs, first_op = [values[operand] for operand in node.operands], len(b.scope.ops)
         with self._defining(b, node, values):
+            if node.op_type not in TAKE_OPTIONALS:
+                inputs = [unwrapped(b, x) for x in inputs]
             node.verify_inputs([NoneType() if x is None else x.type for x in inputs])
             outputs = self._define(b, node, inputs, values)
             outputs = list(outputs) if isinstance(outputs, list | tuple) else [outputs]

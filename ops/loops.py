@@ -10,6 +10,7 @@ from ..dialects.sym.size import Size
 from ..dtypes import boolean, i64
 from ..errors import ModelError
 from .builder import Builder
+from .compounds import unwrapped
 from .control import Step
 from .graph import Graph
 from .registry import op
@@ -24,6 +25,7 @@ def loop(
     *initial: Any,
     body: Graph,
 ) -> list[Any]:
+    trips, condition = unwrapped(b, trips), unwrapped(b, condition)
     count, starts = b.sizes_from(
         lambda: BindOp.LIMIT if trips is None else trips.item(),
         lambda: 1 if condition is None else condition.item(),
@@ -34,7 +36,8 @@ def loop(
     def step(index: Size, *carried: Any) -> Step:
         counter, true = b.constant([index], i64, index_shape), b.constant([1], boolean, flag_shape)
         proceed, *outputs = body(b, counter, true, *carried)
-        return Step(outputs[: len(carried)], outputs[len(carried) :], b.size_from(proceed.item))
+        proceed, *rows = _tensors(b, [proceed, *outputs[len(carried) :]])
+        return Step(outputs[: len(carried)], rows, b.size_from(proceed.item))
 
     finals, stacks = b.loop(count * starts, initial, step)
     return [*finals, *stacks]
@@ -65,7 +68,7 @@ def scan(
                 _row(b, x, axis, length - 1 - index if _entry(scan_input_directions, n) else index)
                 for n, (x, axis) in enumerate(zip(sources, axes, strict=True))
             ]
-            outputs = body(b, *carried, *rows)
+            outputs = _tensors(b, body(b, *carried, *rows))
             return Step(outputs[: len(carried)], outputs[len(carried) :])
 
         finals, stacks = b.loop(length, states, step)
@@ -83,6 +86,13 @@ def scan(
     return b.loop(batch, (), lambda n: Step((), one_sequence(*(_row(b, x, 0, n) for x in inputs))))[
         1
     ]
+
+
+def _tensors(b: Builder, outputs: Sequence[Any]) -> list[Tensor]:
+    tensors = [unwrapped(b, output) for output in outputs]
+    if not all(isinstance(tensor, Tensor) for tensor in tensors):
+        raise ModelError("only the carried values of a Loop may be sequences")
+    return tensors
 
 
 def _entry(values: Sequence[int], position: int) -> int:

@@ -13,6 +13,7 @@ from ..dialects.sym.size import Size, ceil_div, maximum, minimum, product
 from ..dtypes import f32, i64
 from ..errors import ModelError
 from .builder import Builder
+from .control import Compound
 from .registry import op
 from .tensor import MAX_ELEMENTS, Tensor
 
@@ -21,7 +22,7 @@ ENDLESS = 2**31 - 1
 
 
 @op("", "Identity")
-def identity(b: Builder, x: Tensor) -> Tensor:
+def identity(b: Builder, x: Tensor | Compound) -> Tensor | Compound:
     return x
 
 

@@ -23,6 +23,7 @@ from ..dialects.sym.constants import Elements, ElementsAttr
 from ..dialects.sym.ops import CheckOp, ConstantOp, mentioned_symbols
 from ..ops.builder import Builder
 from ..ops.graph import Graph, Visit
+from ..ops.ports import Arguments
 from ..ops.tensor import Tensor
 from ..target import Target
 from .base import FunctionPass
@@ -38,7 +39,7 @@ class InferShapes(FunctionPass):
         if not is_at_onnx_level(block):
             return
         b = Builder(emits=False)
-        Graph(block)(b, *map(b.wrap, block.args))
+        Graph(block)(b, *Arguments(b, block).values)
         visits: dict[Operation, list[Visit]] = defaultdict(list)
         for visit in b.scope.visits:
             visits[visit.node].append(visit)

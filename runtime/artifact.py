@@ -25,6 +25,7 @@ import numpy as np
 from ..dtypes import numpy_dtype
 from ..errors import ModelError
 from ..files import StrPath, open_file, write_atomically
+from .compounds import Interface
 from .signature import ValueInfo
 
 MAGIC = b"STEPWELL"
@@ -35,13 +36,22 @@ _PAGE = 4096
 
 @dataclass(frozen=True)
 class Program:
-    """Object code, and how to call it. `sizes` are the symbols that follow the inputs."""
+    """Object code, and how to call it. `sizes` are the symbols that follow the inputs.
+
+    It takes and gives plain arrays. With an `interface`, those are parts of what the user sees.
+    """
 
     entry: str
     inputs: Sequence[ValueInfo]
     sizes: Sequence[str]
     outputs: Sequence[ValueInfo]
     objects: Sequence[bytes]
+    interface: Interface | None = None
+
+    @property
+    def ports(self) -> Program | Interface:
+        """What has the `inputs` and `outputs` that the user sees."""
+        return self.interface or self
 
 
 @dataclass(frozen=True)
@@ -62,9 +72,9 @@ def write_artifact(artifact: Artifact, path: StrPath) -> None:
             "triple": artifact.triple,
             "features": artifact.features,
             "entry": program.entry,
-            "inputs": [_describe(info) for info in program.inputs],
+            **_describe_ports(program),
+            "interface": program.interface and _describe_ports(program.interface),
             "sizes": program.sizes,
-            "outputs": [_describe(info) for info in program.outputs],
             "objects": [len(item) for item in program.objects],
             "code_crc32": zlib.crc32(code),
             "constants": artifact.constants,
@@ -110,19 +120,26 @@ def read_artifact(path: StrPath) -> Artifact:
         checksums = zlib.crc32(data[ends[0] : ends[-1]]), zlib.crc32(weights.data)
         if checksums != (header["code_crc32"], header["weights_crc32"]):
             raise damaged
-        inputs, outputs = (
-            [_value_info(**item) for item in header[key]] for key in ("inputs", "outputs")
-        )
+        inputs, outputs = _ports(header)
+        interface = Interface(*_ports(header["interface"])) if header.get("interface") else None
         objects = [data[start:end] for start, end in pairwise(ends)]
-        program = Program(header["entry"], inputs, header["sizes"], outputs, objects)
+        program = Program(header["entry"], inputs, header["sizes"], outputs, objects, interface)
         return Artifact(program, weights, header["constants"], header["triple"], header["features"])
     except (ValueError, KeyError, TypeError):
         raise damaged from None
 
 
-def _describe(info: ValueInfo) -> dict[str, Any]:
-    return {"name": info.name, "dtype": info.dtype.name, "shape": info.shape}
+def _describe_ports(ports: Program | Interface) -> dict[str, Any]:
+    sides = {"inputs": ports.inputs, "outputs": ports.outputs}
+    return {
+        key: [vars(info) | {"dtype": info.dtype.name} for info in infos]
+        for key, infos in sides.items()
+    }
 
 
-def _value_info(name: str, dtype: str, shape: Sequence[int | str]) -> ValueInfo:
-    return ValueInfo(name, numpy_dtype(dtype), tuple(shape))
+def _ports(header: dict[str, Any]) -> list[list[ValueInfo]]:
+    return [[_value_info(**item) for item in header[key]] for key in ("inputs", "outputs")]
+
+
+def _value_info(name: str, dtype: str, shape: Sequence[int | str], **form: Any) -> ValueInfo:
+    return ValueInfo(name, numpy_dtype(dtype), tuple(shape), **form)

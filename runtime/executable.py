@@ -32,7 +32,12 @@ class Executable:
         self._draws = (ctypes.c_int64 * 2)(0, secrets.randbits(46))
         self._idle: list[_Context] = []
 
-    def run(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+    def run(self, feeds: Mapping[str, Any]) -> list[Any]:
+        if interface := self._program.interface:
+            return interface.unpack(self._run(interface.pack(feeds)))
+        return self._run(feeds)
+
+    def _run(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
         program = self._program
         arrays, sizes = bind_inputs(program.inputs, feeds)
         try:

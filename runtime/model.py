@@ -25,15 +25,15 @@ class Model:
     def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
         self._artifact = artifact
         self._threads = thread_count(threads)
-        self._output_names = [info.name for info in artifact.program.outputs]
+        self._output_names = [info.name for info in artifact.program.ports.outputs]
 
     @property
     def inputs(self) -> list[ValueInfo]:
-        return list(self._artifact.program.inputs)
+        return list(self._artifact.program.ports.inputs)
 
     @property
     def outputs(self) -> list[ValueInfo]:
-        return list(self._artifact.program.outputs)
+        return list(self._artifact.program.ports.outputs)
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Returns new arrays, by name, in the graph's output order. Threads may call it at once."""

@@ -4,24 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..errors import InputError
 
+# A sequence's table has a row for each item: its offset, its rank, and its sizes.
+MAX_ITEM_RANK = 8
+ROW_LENGTH = 2 + MAX_ITEM_RANK
+ANY_RANK = ("...",)
+
 
 @dataclass(frozen=True)
 class ValueInfo:
-    """An input or an output. A size that may vary is a string: a name, or a formula of names."""
+    """An input or an output. A size that may vary is a string: a name, or a formula of names.
+
+    The shape of a sequence is that of its items, with "?" for a size in which they may differ, or
+    `("...",)` if they may have any rank.
+    """
 
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str, ...]
+    kind: Literal["tensor", "sequence"] = "tensor"
+    optional: bool = False
 
     @property
     def type(self) -> str:
-        return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+        prefix = "optional " * self.optional + "sequence of " * (self.kind == "sequence")
+        return f"{prefix}{self.dtype.name}[{', '.join(map(str, self.shape))}]"
 
     def __str__(self) -> str:
         return f"{self.name}: {self.type}"
@@ -31,16 +43,13 @@ def bind_inputs(
     inputs: Sequence[ValueInfo], feeds: Mapping[str, Any]
 ) -> tuple[list[np.ndarray], dict[str, int]]:
     """The arrays in the model's order, contiguous and aligned, and the sizes that they give."""
-    if not isinstance(feeds, Mapping):
-        raise InputError(f"inputs are a dict from names to arrays, not {type(feeds).__name__}")
-    if len(feeds) != len(inputs) or not all(info.name in feeds for info in inputs):
-        raise InputError(_explain_names(inputs, feeds))
+    require_names(inputs, feeds)
     arrays: list[np.ndarray] = []
     sizes: dict[str, int] = {}
     for info in inputs:
-        array = _to_array(info, feeds[info.name])
+        array = to_array(info, feeds[info.name])
         if array.ndim != len(info.shape):
-            raise _misfit(info, array)
+            raise misfit(info, array)
         for wanted, given in zip(info.shape, array.shape, strict=True):
             if (sizes.setdefault(wanted, given) if isinstance(wanted, str) else wanted) != given:
                 source = next((other.name for other in inputs if wanted in other.shape), "")
@@ -49,12 +58,19 @@ def bind_inputs(
                     if isinstance(wanted, str)
                     else ""
                 )
-                raise _misfit(info, array, reason)
+                raise misfit(info, array, reason)
         arrays.append(array)
     return arrays, sizes
 
 
-def _to_array(info: ValueInfo, value: Any) -> np.ndarray:
+def require_names(inputs: Sequence[ValueInfo], feeds: Mapping[str, Any]) -> None:
+    if not isinstance(feeds, Mapping):
+        raise InputError(f"inputs are a dict from names to arrays, not {type(feeds).__name__}")
+    if len(feeds) != len(inputs) or not all(info.name in feeds for info in inputs):
+        raise InputError(_explain_names(inputs, feeds))
+
+
+def to_array(info: ValueInfo, value: Any) -> np.ndarray:
     """Python numbers and lists take the input's type. Arrays must already have it."""
     try:
         array = np.asarray(value)
@@ -64,14 +80,14 @@ def _to_array(info: ValueInfo, value: Any) -> np.ndarray:
     except (ValueError, TypeError, OverflowError, RuntimeError) as error:
         raise InputError(f"input '{info.name}' must be an array, {info.type}: {error}") from None
     if array.dtype != info.dtype and array.dtype.name != info.dtype.name:
-        raise _misfit(info, array, f"; convert it with .astype('{info.dtype.name}')")
+        raise misfit(info, array, f"; convert it with .astype('{info.dtype.name}')")
     flags = array.flags
     if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array
     return np.array(array, info.dtype, order="C")
 
 
-def _misfit(info: ValueInfo, array: np.ndarray, reason: str = "") -> InputError:
+def misfit(info: ValueInfo, array: np.ndarray, reason: str = "") -> InputError:
     given = ValueInfo(info.name, array.dtype, array.shape)
     return InputError(
         f"input '{info.name}' is {given.type}, but the model takes {info.type}{reason}"

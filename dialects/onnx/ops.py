@@ -44,6 +44,7 @@ from .attributes import (
     parse_attribute_value,
     to_attribute,
 )
+from .types import OptionalType, SequenceType, without_optional
 
 # Attributes of ours, for meanings of older opsets that the newest cannot express.
 LEGACY_ATTRIBUTES = {
@@ -183,13 +184,17 @@ class StandardOp(NodeOp):
     def _verify_operand_types(self, types: Sequence[Attribute]) -> None:
         formals = self.SCHEMA.inputs
         chosen: dict[str, tuple[int, TensorType]] = {}
-        for position, type in enumerate(types):
+        for position, type in enumerate(map(without_optional, types)):
             formal = formals[min(position, len(formals) - 1)]
             which = f"input {position} ({formal.name})"
             if isinstance(type, NoneType) and formal.option != formal.option.Optional:
                 raise VerifyException(f"{which} is missing")
+            if isinstance(type, SequenceType) and not any("seq(" in t for t in formal.types):
+                raise VerifyException(f"{which} is a sequence, but must be a tensor")
             if not isinstance(type, TensorType):
                 continue
+            if all("seq(" in accepted for accepted in formal.types):
+                raise VerifyException(f"{which} is a tensor, but must be a sequence")
             if f"tensor({TensorProto.DataType.Name(type.dtype.onnx_code).lower()})" not in (
                 formal.types
             ):
@@ -232,6 +237,11 @@ class CustomOp(NodeOp):
     @property
     def key(self) -> tuple[str, str]:
         return self.domain.data, self.type.data
+
+    def verify_inputs(self, types: Sequence[Attribute]) -> None:
+        for position, type in enumerate(types):
+            if isinstance(type, SequenceType):
+                raise VerifyException(f"input {position} is a sequence, but must be a tensor")
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", quote(self.domain.data), " ", quote(self.type.data))
@@ -306,5 +316,7 @@ STANDARD_OPS = {
 }
 
 Onnx = Dialect(
-    "onnx", [*STANDARD_OPS.values(), CustomOp, NoneOp, YieldOp], [UnknownType, TensorAttr]
+    "onnx",
+    [*STANDARD_OPS.values(), CustomOp, NoneOp, YieldOp],
+    [UnknownType, SequenceType, OptionalType, TensorAttr],
 )

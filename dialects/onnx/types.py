@@ -1,0 +1,95 @@
+"""Sequences and optionals. They exist only at the onnx level.
+
+!onnx.sequence<[?, 3], f32>                 items of rank 2, whose first sizes may differ
+!onnx.sequence<*, f32>                      items of any rank
+!onnx.optional<!sym.tensor<[n], f32>>
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from xdsl.ir import Attribute, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+
+from ...dtypes import DType
+from ..sym.size import Size
+from ..sym.types import HoldsSizes, TensorType, TextData
+from ..syntax import format_list, parse_dtype, parse_list
+
+
+@dataclass(frozen=True)
+class SequenceInfo:
+    shape: tuple[int | None, ...] | None
+    dtype: DType
+
+    def __str__(self) -> str:
+        if self.shape is None:
+            return f"*, {self.dtype}"
+        return f"{format_list('?' if size is None else size for size in self.shape)}, {self.dtype}"
+
+
+@irdl_attr_definition
+class SequenceType(TextData[SequenceInfo], TypeAttribute):
+    """Tensors of one element type. `shape` has the rank and the sizes that all of them share."""
+
+    name = "onnx.sequence"
+
+    @classmethod
+    def of(cls, shape: Iterable[Size | None] | None, dtype: DType) -> SequenceType:
+        fixed = None if shape is None else tuple(n if isinstance(n, int) else None for n in shape)
+        return cls(SequenceInfo(fixed, dtype))
+
+    @property
+    def shape(self) -> tuple[int | None, ...] | None:
+        return self.data.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.data.dtype
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> SequenceInfo:
+        def size() -> int | None:
+            if parser.parse_optional_punctuation("?"):
+                return None
+            return parser.parse_integer(allow_negative=False)
+
+        with parser.in_angle_brackets():
+            shape = None if parser.parse_optional_punctuation("*") else parse_list(parser, size)
+            parser.parse_punctuation(",")
+            return SequenceInfo(shape, parse_dtype(parser))
+
+
+@irdl_attr_definition
+class OptionalType(HoldsSizes, TextData[TensorType | SequenceType], TypeAttribute):
+    """A tensor or a sequence that may be absent."""
+
+    name = "onnx.optional"
+
+    @property
+    def element(self) -> TensorType | SequenceType:
+        return self.data
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> TensorType | SequenceType:
+        with parser.in_angle_brackets():
+            position, element = parser.pos, parser.parse_type()
+            if not isinstance(element, TensorType | SequenceType):
+                parser.raise_error("an optional holds a tensor or a sequence", position)
+            return element
+
+    def sizes(self) -> Iterable[Size]:
+        return self.data.shape if isinstance(self.data, TensorType) else ()
+
+    def map_sizes(self, change: Callable[[Size], Size]) -> Self:
+        return (
+            type(self)(self.data.map_sizes(change)) if isinstance(self.data, TensorType) else self
+        )
+
+
+def without_optional(type: Attribute) -> Attribute:
+    return type.element if isinstance(type, OptionalType) else type
