@@ -64,10 +64,29 @@ def _flattening_softmax(node: Node) -> None:
     node.attributes = {"axis": 1, **node.attributes, "through_last_axis": 1}
 
 
-def _resize_10(node: Node) -> None:
+def _upsample(node: Node) -> None:
     node.op_type = "Resize"
     node.inputs.insert(1, None)
     node.attributes |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+
+
+def _resize_10(node: Node) -> None:
+    _upsample(node)
+    node.attributes["nearest_mode"] = "ceil_if_shrinking"
+
+
+def _grid_sample_modes(node: Node) -> None:
+    if (mode := node.attributes.get("mode")) in ("bilinear", "bicubic"):
+        node.attributes["mode"] = mode.removeprefix("bi")
+
+
+def _defaults(**attributes: Any) -> Upgrade:
+    """What the older form did where the newer one has an attribute."""
+
+    def upgrade(node: Node) -> None:
+        node.attributes = attributes | node.attributes
+
+    return upgrade
 
 
 def _batched_scan(node: Node) -> None:
@@ -88,11 +107,15 @@ _AXES_AT_18 = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", 
 UPGRADES: dict[str, list[tuple[int, Upgrade]]] = {
     "BatchNormalization": [(9, _spatial_batch_norm)],
     "Clip": [(11, _to_inputs("min", "max", make=LikeFirstInput))],
+    "DFT": [(20, _defaults(axis=1)), (20, _to_inputs("axis", first=2))],
+    "GridSample": [(20, _grid_sample_modes)],
+    "HammingWindow": [(29, _defaults(alpha=25 / 46, beta=21 / 46))],
     "Hardmax": [(13, _flattening_softmax)],
     "LogSoftmax": [(13, _flattening_softmax)],
     "Pad": [(11, _to_inputs("pads")), (11, _to_inputs("value", first=2, make=LikeFirstInput))],
     "ReduceSum": [(13, _to_inputs("axes"))],
     "Resize": [(11, _resize_10)],
+    "RoiAlign": [(16, _defaults(coordinate_transformation_mode="output_half_pixel"))],
     "Scan": [(9, _batched_scan)],
     "Slice": [(10, _to_inputs("starts", "ends", "axes"))],
     "Softmax": [(13, _flattening_softmax)],
@@ -101,7 +124,7 @@ UPGRADES: dict[str, list[tuple[int, Upgrade]]] = {
     "TopK": [(10, _to_inputs("k", make=lambda k: np.array([k], np.int64)))],
     "Dropout": [(12, _drop("ratio"))],
     "Unsqueeze": [(13, _to_inputs("axes"))],
-    "Upsample": [(9, _to_inputs("scales", make=_floats)), (10_000, _resize_10)],
+    "Upsample": [(9, _to_inputs("scales", make=_floats)), (10_000, _upsample)],
     **{f"Reduce{name}": [(18, _to_inputs("axes"))] for name in _AXES_AT_18},
 }
 

@@ -146,6 +146,10 @@ class Builder(Functions, Requirements, Control, Routines):
             raise ModelError(f"the standard op {op_type} has no definition to call")
         return DEFINITIONS["", op_type](self, *inputs, **attributes)
 
+    def require_rank(self, x: Tensor, rank: int, what: str) -> None:
+        if x.rank != rank:
+            raise ModelError(f"{what} must have rank {rank}, not {x.rank}")
+
     def require_shape(self, x: Tensor, shape: Sequence[Size], what: str) -> Tensor:
         """Returns `x` with its sizes written as in `shape`."""
         if x.rank != len(shape):

@@ -2,21 +2,60 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..dialects.lin.scalars import Scalar
-from ..dialects.sym.size import Size
+from ..dialects.sym.indexing import delinearize, linearize
+from ..dialects.sym.size import Size, product
 from ..errors import ModelError
 from .builder import Builder
+from .interpolation import blend, linear_taps, zero_outside
 from .registry import op
 from .tensor import Tensor
-from .window import Ints, slide
+from .window import Ints, Phases, Window, slide, spatial_shape, spread
 
 
 def per_channel(b: Builder, values: Tensor, like: Tensor) -> Tensor:
     """A vector with a value for each channel of `like`, shaped to broadcast against it."""
     channels = b.require_equal(values.count, like.shape[1], "there are {} values for {} channels")
     return b.reshape(values, [channels] + [1] * (like.rank - 2))
+
+
+def _biased(b: Builder, y: Tensor, bias: Tensor | None) -> Tensor:
+    return y if bias is None else y + per_channel(b, bias, y)
+
+
+def _group_size(b: Builder, count: Size, what: str, groups: int) -> Size:
+    if groups < 1:
+        raise ModelError(f"there are {groups} groups, but there must be at least 1")
+    b.require_equal(count % groups, 0, f"{{}} {what} do not make {groups} equal groups", count)
+    return count // groups
+
+
+def _convolve(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    window: Window,
+    group: int,
+    sample: Callable[[Size, Size, Sequence[Size], Sequence[Size]], Scalar] | None = None,
+) -> Tensor:
+    """`sample(n, channel, position, tap)` may stand in for the element of `x` under a tap."""
+    filters, depth = w.shape[:2]
+    per_group = _group_size(b, filters, "filters", group)
+    b.require_equal(x.shape[1], depth * group, "the input has {} channels, but the weights take {}")
+    read = sample or (lambda n, c, position, tap: x.read([n, c, *window.source(position, tap)], 0))
+
+    def element(n: Size, m: Size, *position: Size) -> Scalar:
+        first = m // per_group * depth if group > 1 else 0
+
+        def term(c: Size, *tap: Size) -> Scalar:
+            return read(n, first + c, position, tap) * w[m, c, *tap]
+
+        return b.fold("add", [depth, *window.taps], term, x.dtype)
+
+    return b.map([x.shape[0], filters, *window.positions], x.dtype, element)
 
 
 @op("", "Conv")
@@ -30,20 +69,122 @@ def conv(
     kernel_shape: Ints = None,
     **geometry: Any,
 ) -> Tensor:
-    window = slide(b, x, w.shape[2:], **geometry)
-    filters, depth = w.shape[:2]
-    if group < 1:
-        raise ModelError(f"group is {group}, but must be at least 1")
-    b.require_equal(x.shape[1], depth * group, "the input has {} channels, but the weights take {}")
-    b.require_equal(filters % group, 0, f"{{}} filters do not make {group} equal groups", filters)
+    window = slide(b, spatial_shape(x), w.shape[2:], **geometry)
+    return _biased(b, _convolve(b, x, w, window, group), bias)
 
-    def element(n: Size, m: Size, *position: Size) -> Scalar:
-        first = m // (filters // group) * depth if group > 1 else 0
 
-        def term(c: Size, *tap: Size) -> Scalar:
-            return x.read([n, first + c, *window.source(position, tap)], 0) * w[m, c, *tap]
+@op("", "ConvTranspose")
+def conv_transpose(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    **geometry: Any,
+) -> Tensor:
+    """A convolution of stride 1 with a channel for each filter and phase, then a view of it."""
+    window, sizes = spread(b, spatial_shape(x), w.shape[2:], **geometry)
+    axes, filters = window.phases(), w.shape[1]
+    depth = _group_size(b, w.shape[0], "channels", group)
+    channels = [group, *(axis.count for axis in axes), filters]
 
-        return b.fold("add", [depth, *window.taps], term, x.dtype)
+    def weight(channel: Size, c: Size, *tap: Size) -> Scalar:
+        g, *phases, m = delinearize(channel, channels)
+        taps = (p + (a.taps - 1 - j) * a.count for a, p, j in zip(axes, phases, tap, strict=True))
+        return w.read([g * depth + c, m, *taps], 0)
 
-    y = b.map([x.shape[0], filters, *window.positions], x.dtype, element)
-    return y if bias is None else y + per_channel(b, bias, y)
+    taps, steps = tuple(axis.taps for axis in axes), [axis.step for axis in axes]
+    firsts, positions = zip(*map(Phases.span, axes, sizes), strict=True)
+    before = tuple((a.taps - 1) * a.step - first for a, first in zip(axes, firsts, strict=True))
+    dense = Window(taps, [1] * len(axes), steps, before, before, positions)
+    y = _convolve(b, x, b.map([product(channels), depth, *taps], w.dtype, weight), dense, group)
+
+    def element(n: Size, m: Size, *at: Size) -> Scalar:
+        phases, lasts = zip(*map(Phases.locate, axes, at), strict=True)
+        g, m = (m // filters, m % filters) if group > 1 else (0, m)
+        position = (last - first for last, first in zip(lasts, firsts, strict=True))
+        value = y[n, linearize([g, *phases, m], channels), *position]
+        return b.where(b.equal(sum(map(Phases.miss, axes, at)), 0), value, 0)
+
+    return _biased(b, b.map([x.shape[0], filters * group, *sizes], x.dtype, element), bias)
+
+
+@op("", "Col2Im")
+def col2im(
+    b: Builder, x: Tensor, image_shape: Tensor, block_shape: Tensor, **geometry: Any
+) -> Tensor:
+    sizes, block = image_shape.sizes("the image shape"), block_shape.sizes("the block shape")
+    if x.rank != 3 or not sizes:
+        raise ModelError("the input needs 3 axes, and the image at least 1")
+    for size in sizes:
+        b.require_at_most(0, size, "a size cannot be {}", size)
+    window = slide(b, sizes, block, **geometry)
+    axes, channels = window.phases(), x.shape[1] // product(block)
+    b.require_equal(x.shape[1], channels * product(block), "{} rows are no whole blocks")
+    b.require_equal(x.shape[2], product(window.positions), "there are {} blocks for {} positions")
+    blocks = b.map(
+        [x.shape[0], channels, *block, *window.positions],
+        x.dtype,
+        lambda n, *at: x[
+            n,
+            linearize(at[: -len(axes)], [channels, *block]),
+            linearize(at[-len(axes) :], window.positions),
+        ],
+    )
+
+    def element(n: Size, c: Size, *at: Size) -> Scalar:
+        def term(*steps: Size) -> Scalar:
+            along = list(zip(axes, map(Phases.locate, axes, at), steps, strict=True))
+            tap = (phase + j * axis.count for axis, (phase, _), j in along)
+            position = (last - j * axis.step for axis, (_, last), j in along)
+            return blocks.read([n, c, *tap, *position], 0)
+
+        total = b.fold("add", [axis.taps for axis in axes], term, x.dtype)
+        return b.where(b.equal(sum(map(Phases.miss, axes, at)), 0), total, 0)
+
+    return b.map([x.shape[0], channels, *sizes], x.dtype, element)
+
+
+@op("", "DeformConv")
+def deform_conv(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    offsets: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    group: int = 1,
+    offset_group: int = 1,
+    kernel_shape: Ints = None,
+    **geometry: Any,
+) -> Tensor:
+    """Samples the input under every tap first, so that the sum is a plain contraction."""
+    window = slide(b, spatial_shape(x), w.shape[2:], **geometry)
+    rank, taps = x.rank - 2, product(window.taps)
+    sharing = _group_size(b, x.shape[1], "channels", offset_group)
+    for name, tensor, each in ("offsets", offsets, rank), ("mask", mask, 1):
+        if tensor is not None:
+            b.require_shape(
+                tensor, [x.shape[0], offset_group * taps * each, *window.positions], name
+            )
+
+    def sample(n: Size, c: Size, tap: Size, *position: Size) -> Scalar:
+        row = (c // sharing if offset_group > 1 else 0) * taps + tap
+        axes = [
+            zero_outside(
+                b, linear_taps(b, offsets[n, row * rank + a, *position] + i), x.shape[a + 2]
+            )
+            for a, i in enumerate(window.source(position, delinearize(tap, window.taps)))
+        ]
+        value = blend(axes, lambda *at: x.read([n, c, *at], 0))
+        return value if mask is None else value * mask[n, row, *position]
+
+    samples = b.map([*x.shape[:2], taps, *window.positions], x.dtype.compute, sample)
+
+    def read(n: Size, c: Size, position: Sequence[Size], tap: Sequence[Size]) -> Scalar:
+        return samples[n, c, linearize(tap, window.taps), *position]
+
+    return _biased(b, _convolve(b, x, w, window, group, read), bias)

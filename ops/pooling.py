@@ -6,12 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..dialects.lin.scalars import Operand, Scalar
+from ..dialects.sym.indexing import linearize
 from ..dialects.sym.size import Size, ceil_div, maximum, minimum, product
+from ..dtypes import i64
 from ..errors import ModelError
 from .builder import Builder
+from .elementwise import one_of
+from .gather import require_indexable
 from .registry import op
+from .routines import Buffer
 from .tensor import Tensor
-from .window import Window, slide, spatial_shape
+from .window import Window, slide, spatial_shape, spread
 
 
 def pool(
@@ -34,10 +39,63 @@ def pool(
 @op("", "MaxPool")
 def max_pool(
     b: Builder, x: Tensor, *, kernel_shape: Sequence[int], storage_order: int = 0, **geometry: Any
+) -> list[Tensor]:
+    one_of("storage_order", storage_order, [0, 1])
+    window = slide(b, spatial_shape(x), kernel_shape, **geometry)
+    peaks = pool(b, x, window, "max", x.dtype.limits[0])
+    return [peaks, _peak_indices(b, x, window, peaks, storage_order)]
+
+
+def _peak_indices(b: Builder, x: Tensor, window: Window, peaks: Tensor, by_column: int) -> Tensor:
+    """Where the first greatest element of each window is in the flattened input."""
+    sizes = x.shape[2:]
+
+    def element(n: Size, c: Size, *position: Size) -> Scalar:
+        def term(*tap: Size) -> Scalar:
+            at = window.source(position, tap)
+            value = x.read([n, c, *at], 0)
+            found = b.equal(value, peaks[n, c, *position]) | b.not_equal(value, value)
+            for index, size in zip(at, sizes, strict=True):
+                found &= (b.scalar(index) >= 0) & (b.scalar(index) < size)
+            return b.where(found, linearize(at, sizes), product(sizes))
+
+        place = b.fold("min", window.taps, term, i64)
+        if by_column:
+            place = sum(
+                b.remainder(place / product(sizes[a + 1 :]), size) * product(sizes[:a])
+                for a, size in enumerate(sizes)
+            )
+        return b.scalar(place + (n * x.shape[1] + c) * product(sizes))
+
+    return b.map(peaks.shape, i64, element)
+
+
+@op("", "MaxUnpool")
+def max_unpool(
+    b: Builder,
+    x: Tensor,
+    indices: Tensor,
+    output_shape: Tensor | None = None,
+    *,
+    kernel_shape: Sequence[int],
+    **geometry: Any,
 ) -> Tensor:
-    if b.output_count > 1:
-        raise ModelError("the output of indices is not supported")
-    return pool(b, x, slide(b, x, kernel_shape, **geometry), "max", x.dtype.limits[0])
+    if output_shape is None:
+        shape = [*x.shape[:2], *spread(b, spatial_shape(x), kernel_shape, **geometry)[1]]
+    elif len(shape := output_shape.sizes("the output shape")) != x.rank:
+        raise ModelError(f"the output shape has {len(shape)} sizes for {x.rank} axes")
+    for size in shape:
+        b.require_at_most(0, size, "a size cannot be {}", size)
+    b.require_equal(indices.count, x.count, "there are {} indices for {} values")
+    count, values, places = product(shape), b.reshape(x, [x.count]), b.reshape(indices, [x.count])
+    require_indexable(b, indices, count)
+
+    def scatter(y: Buffer) -> None:
+        with b.repeat(x.count) as k:
+            b.check((places[k] >= 0) & (places[k] < count), "an index is outside of the output")
+            y[places[k]] = values[k]
+
+    return b.reshape(b.routine([b.full([count], 0, x.dtype)], scatter)[0], shape)
 
 
 @op("", "AveragePool")
@@ -49,7 +107,7 @@ def average_pool(
     count_include_pad: int = 0,
     **geometry: Any,
 ) -> Tensor:
-    window = slide(b, x, kernel_shape, **geometry)
+    window = slide(b, spatial_shape(x), kernel_shape, **geometry)
 
     def taps_inside(axis: int, start: Size) -> Size:
         low, high = (-window.before[axis], window.after[axis]) if count_include_pad else (0, 0)
@@ -74,3 +132,26 @@ def global_average_pool(b: Builder, x: Tensor) -> Tensor:
 @op("", "GlobalMaxPool")
 def global_max_pool(b: Builder, x: Tensor) -> Tensor:
     return b.reduce("max", x, range(2, 2 + len(spatial_shape(x))))
+
+
+def _lp_norm(b: Builder, x: Tensor, p: int, add_up: Callable[[Tensor], Tensor]) -> Tensor:
+    if p < 1:
+        raise ModelError(f"p is {p}, but must be at least 1")
+    wide = abs(x.cast(x.dtype.compute))
+    if p <= 2:
+        return (add_up(wide) if p == 1 else b.sqrt(add_up(wide * wide))).cast(x.dtype)
+    return b.pow(add_up(b.pow(wide, p)), 1 / p).cast(x.dtype)
+
+
+@op("", "LpPool")
+def lp_pool(
+    b: Builder, x: Tensor, *, kernel_shape: Sequence[int], p: int = 2, **geometry: Any
+) -> Tensor:
+    window = slide(b, spatial_shape(x), kernel_shape, **geometry)
+    return _lp_norm(b, x, p, lambda powers: pool(b, powers, window, "add", 0))
+
+
+@op("", "GlobalLpPool")
+def global_lp_pool(b: Builder, x: Tensor, *, p: int = 2) -> Tensor:
+    axes = range(2, 2 + len(spatial_shape(x)))
+    return _lp_norm(b, x, p, lambda powers: b.reduce("add", powers, axes))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
@@ -146,11 +146,25 @@ class Tensor(Value):
             return None
         return tuple(value for value in values if value is not None)
 
+    def known_at(self, *indices: int) -> Element | None:
+        """One element if it is known while compiling, even though others may not be."""
+        if self.known is not None:
+            return self.read(indices).known
+        try:
+            with building(None):
+                return self._compute(*indices).cast(self.dtype).known
+        except NotConstant:
+            return None
+
     def sizes(self, what: str) -> list[Size]:
         """The elements of a short integer tensor, as sizes that may be negative."""
         if self.known is not None and not self.dtype.is_float:
             return [value for value in self.known if not isinstance(value, float)]
         elements = self.elements(what)
+        for n in range(len(elements)):
+            known = self.known_at(n) if self.rank == 1 else None
+            if isinstance(known, int | Expr):
+                elements[n] = partial(scalar, known)
         negated = [
             lambda element=element: -self.builder.maximum(element(), -(2**62))
             for element in elements
