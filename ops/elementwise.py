@@ -194,8 +194,8 @@ def gelu(b: Builder, x: Tensor, *, approximate: str = "none") -> Tensor:
     one_of("approximate", approximate, ("none", "tanh"))
 
     def formula(x: Scalar) -> Scalar:
-        if approximate == "tanh":
-            return 0.5 * x * (1 + b.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+        if approximate == "tanh":  # as a sigmoid, since 1 + tanh cancels for negative x
+            return x * b.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
         return 0.5 * x * (1 + b.erf(x * math.sqrt(0.5)))
 
     return b.elementwise(formula, x)
