@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import pi, sqrt
 from typing import Any
 
-from ..dialects.lin.scalars import Scalar
 from ..dialects.sym.size import Size
 from ..dtypes import f32, i32, i64
 from ..errors import ModelError
@@ -26,18 +24,12 @@ def _biased(b: Builder, x: Tensor, bias: Tensor | None) -> Tensor:
 @op(MICROSOFT, "Gelu")
 @op(MICROSOFT, "BiasGelu")
 def gelu(b: Builder, x: Tensor, bias: Tensor | None = None) -> Tensor:
-    def formula(x: Scalar) -> Scalar:
-        return 0.5 * x * (1 + b.erf(x * sqrt(0.5)))
-
-    return b.elementwise(formula, _biased(b, x, bias), dtype=x.dtype)
+    return b.standard("Gelu", _biased(b, x, bias)).cast(x.dtype)
 
 
 @op(MICROSOFT, "FastGelu")
 def fast_gelu(b: Builder, x: Tensor, bias: Tensor | None = None) -> Tensor:
-    def formula(x: Scalar) -> Scalar:
-        return x * b.sigmoid(sqrt(8 / pi) * x * (1 + 0.044715 * x * x))
-
-    return b.elementwise(formula, _biased(b, x, bias), dtype=x.dtype)
+    return b.standard("Gelu", _biased(b, x, bias), approximate="tanh").cast(x.dtype)
 
 
 @op(MICROSOFT, "QuickGelu")

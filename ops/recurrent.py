@@ -90,8 +90,8 @@ class _Layer:
         b, wide, count = self.b, self.dtype.compute, len(self.backwards)
         if x is None:
             return [b.full(shape, 0, wide)] * count
-        b.require_shape(x, [count, *shape], name)
-        return [b.map(shape, wide, lambda *at, d=d: x[d, *at]) for d in range(count)]
+        whole = b.require_shape(x, [count, *shape], name)
+        return [b.map(shape, wide, lambda *at, d=d: whole[d, *at]) for d in range(count)]
 
     def initial(self, name: str, x: Tensor | None) -> list[Tensor]:
         x = None if x is None else self.swapped(x)

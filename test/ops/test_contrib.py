@@ -1,0 +1,91 @@
+"""The ops that onnxruntime's optimisers write, against onnxruntime."""
+
+import numpy as np
+import pytest
+import stepwell
+from graphs import Graph, assert_close, reference
+
+MS = {"domain": "com.microsoft"}
+X, SIZES = ("n", "s", 16), {"n": 2, "s": 5, "t": 7, "p": 2}
+CONV = [("n", 3, "s", 6), (4, 3, 3, 3), (4,)]
+ENDS, STARTS = np.int32([5, 3]), np.int32([1, 0])
+KEYS = np.int32([[1, 1, 0, 1, 1, 1, 0], [0, 1, 1, 1, 0, 0, 0]])
+IDS = np.int32([[3, 1, 4, 1, 5], [2, 6, 5, 3, 5]])
+PAST, OTHER = ("n", 2, "p", 8), ("n", "t", 16)
+
+
+# An input is a shape, a constant, or "" where it is left out.
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes"),
+    [
+        ("Gelu", [X], {}),
+        ("BiasGelu", [X, (16,)], {}),
+        ("FastGelu", [X, (16,)], {}),
+        ("QuickGelu", [X], {"alpha": 1.3}),
+        ("SimplifiedLayerNormalization", [X, (16,)], {"domain": "", "outputs": 2}),
+        (
+            "FusedMatMul",
+            [(4, "n", 3), (5, "n", 4)],
+            {"alpha": 0.5, "transA": 1, "transB": 1, "transBatchA": 1, "transBatchB": 1},
+        ),
+        ("FusedConv", CONV, {"activation": "Clip", "activation_params": [-0.5, 0.5]}),
+        ("FusedConv", [*CONV, ("n", 4, "s", 6)], {"activation": "Relu", "pads": [1] * 4}),
+        ("RotaryEmbedding", [X, np.int64([2]), (9, 4), (9, 4)], {"interleaved": 1}),
+        (
+            "RotaryEmbedding",
+            [("n", 2, "s", 8), np.int64(IDS), (9, 2), (9, 2)],
+            {"rotary_embedding_dim": 4, "num_heads": 2},
+        ),
+        (
+            "EmbedLayerNormalization",
+            [
+                IDS,
+                IDS % 2,
+                (7, 8),
+                (6, 8),
+                (2, 8),
+                (8,),
+                (8,),
+                np.int32(np.arange(5) < ENDS[:, None]),
+            ],
+            {"outputs": 3},
+        ),
+        ("MultiHeadAttention", [X, OTHER, ("n", "t", 6), (38,), KEYS], {"scale": 0.7}),
+        ("MultiHeadAttention", [X, X, X, "", ENDS, (1, 2, "s", "s")], {}),
+        (
+            "MultiHeadAttention",
+            [X, X, X, "", "", "", PAST, PAST],
+            {"unidirectional": 1, "outputs": 3},
+        ),
+        ("MultiHeadAttention", [X, PAST, PAST, (48,)], {}),
+        ("Attention", [X, (16, 22), (22,), np.r_[ENDS, STARTS]], {"qkv_hidden_sizes": [8, 8, 6]}),
+        ("Attention", [X, (16, 48), (48,), KEYS, (2, *PAST)], {"unidirectional": 1, "outputs": 2}),
+    ],
+)
+def test_against_onnxruntime(op_type, inputs, attributes):
+    g, heads = Graph(), {"num_heads": 2} if "Attention" in op_type else {}
+    names = [g.input(*x) if isinstance(x, tuple) else x for x in inputs]
+    outputs = g.node(op_type, *names, **MS | heads | attributes)
+    g.check(*[outputs] if isinstance(outputs, str) else outputs, sizes=[SIZES])
+
+
+@pytest.mark.parametrize(("kind", "vectors"), [("", 3), ("Simplified", 2)])
+def test_skip_normalizations(kind, vectors):
+    g = Graph()
+    inputs = g.input(*X), g.input(*X[1:]), *(g.weight(16) for _ in range(vectors))
+    y, _, _, total = g.node(f"Skip{kind}LayerNormalization", *inputs, outputs=4, **MS)
+    g.nodes[0].output[1:3] = "", ""
+    g.check(y, total, sizes=[SIZES])
+
+
+@pytest.mark.parametrize("packed", [2, 3])
+def test_packed_inputs(packed):
+    """onnxruntime has no CPU kernel for these, so it gets the same numbers apart."""
+    apart, g = Graph(), Graph()
+    y = apart.MultiHeadAttention(*(apart.input(*X) for _ in range(3)), num_heads=2, **MS)
+    feeds = apart.feeds(**SIZES)
+    parts = [x.reshape(2, 5, 2, 8) for x in feeds.values()][-packed:]
+    own = {g.input(*X): feeds["x0"]} if packed == 2 else {}
+    own[g.input("n", "s", 2, packed, 8)] = np.stack(parts, 3)
+    model = stepwell.compile(g.model(g.MultiHeadAttention(*own, num_heads=2, **MS)))
+    assert_close(model.run(own).values(), reference(apart.model(y), feeds))
