@@ -1,5 +1,7 @@
 """The exceptions that Stepwell raises on purpose."""
 
+from traceback import walk_tb
+
 
 class Error(Exception):
     """Base of everything that Stepwell raises on purpose."""
@@ -19,3 +21,14 @@ class RunError(Error):
 
 class InternalError(Error):
     """Stepwell is at fault, not the model."""
+
+
+def describe_failure(error: BaseException, path: str) -> str:
+    """An exception from a user's file, as `path:line: type: message`."""
+    frames = walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if frame.f_code.co_filename == path]
+    message = str(error)
+    if isinstance(error, SyntaxError) and error.filename == path and error.lineno:
+        lines, message = [error.lineno], error.msg
+    place = f"{path}:{lines[-1]}" if lines else path
+    return f"{place}: {type(error).__name__}: {message}".removesuffix(": ")

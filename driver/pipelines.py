@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -13,7 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from ..errors import Error, InternalError
+from ..errors import Error, InternalError, describe_failure
 
 # Passes load when they are asked for, since those of the onnx level import onnx, which is slow.
 PIPELINES: dict[str, dict[str, str]] = {
@@ -43,9 +44,12 @@ PIPELINES: dict[str, dict[str, str]] = {
     },
 }
 PASS_MODULES = {name: path for passes in PIPELINES.values() for name, path in passes.items()}
+PLUGIN_PASSES: dict[str, type[ModulePass]] = {}
 
 
 def find_pass(name: str) -> type[ModulePass]:
+    if name in PLUGIN_PASSES:
+        return PLUGIN_PASSES[name]
     if name not in PASS_MODULES:
         raise Error(f"there is no pass named '{name}'; see stepwell opt --list-passes")
     module = import_module(f"..{PASS_MODULES[name]}", __package__)
@@ -88,6 +92,9 @@ def run_passes(
         except (Error, MemoryError):
             raise
         except Exception as error:
+            if one.name in PLUGIN_PASSES:
+                failure = describe_failure(error, inspect.getfile(type(one)))
+                raise Error(f"pass '{one.name}' failed at {failure}") from error
             raise InternalError(
                 f"pass '{one.name}' failed: {type(error).__name__}: {error}"
             ) from error

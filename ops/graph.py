@@ -22,12 +22,12 @@ from ..dialects.onnx.ops import NodeOp, NoneOp
 from ..dialects.sym.ops import CheckOp, ConstantOp, escape_message
 from ..dialects.sym.size import Size, minimum
 from ..dialects.sym.types import tensor_type
-from ..errors import ModelError
+from ..errors import ModelError, describe_failure
 from ..frontend.functions import expand_schema_function, has_schema_function
 from .builder import Builder
 from .compounds import unwrapped
 from .control import Branch, Compound, RanksDifferError
-from .registry import DEFINITIONS
+from .registry import DEFINITIONS, users_file
 from .tensor import StructureError, Tensor
 
 # How many Ifs in a row may each get their own copy of the nodes after them.
@@ -187,6 +187,11 @@ class Graph:
             if isinstance(error, StructureError) and (names := _sources(node, error, values)):
                 raise NeedsValuesError(node, message, names) from None
             raise OpError(node, message) from None
+        except Exception as error:
+            if (path := users_file(node.key)) is None:
+                raise
+            failure = describe_failure(error, path)
+            raise OpError(node, f"{b.subject}: its definition failed at {failure}") from error
         finally:
             b.subject, b.location, b.output_count = outer
 

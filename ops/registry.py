@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -27,3 +28,14 @@ def op(domain: str, op_type: str) -> Callable[[D], D]:
         return definition
 
     return register
+
+
+def users_file(key: tuple[str, str]) -> str | None:
+    """The file that defines an op, unless the op is built in."""
+    definition = DEFINITIONS.get(key)
+    if definition is None or str(getattr(definition, "__module__", "")).startswith(
+        f"{__package__}."
+    ):
+        return None
+    code = getattr(inspect.unwrap(definition), "__code__", None)
+    return code.co_filename if code else repr(definition)

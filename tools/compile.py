@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--emit", choices=levels, help="print this level instead of compiling")
     options.add_sizes(parser)
     options.add_target(parser)
+    options.add_plugins(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -10,6 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_text_output(parser)
     options.add_sizes(parser)
     options.add_target(parser)
+    options.add_plugins(parser)
     parser.add_argument("--raw", action="store_true", help="neither infer shapes nor fold")
 
 

@@ -31,6 +31,10 @@ def execute(arguments: Sequence[str]) -> int:
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     options = parser.parse_args(arguments)
     try:
+        for path in getattr(options, "plugin", ()):
+            from ..driver.plugins import load_plugin
+
+            load_plugin(path)
         COMMANDS[options.command].run(options)
         sys.stdout.flush()
     except Error as error:

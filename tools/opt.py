@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_text_output(parser)
     options.add_target(parser)
+    options.add_plugins(parser)
     parser.add_argument(
         "--print-ir-after",
         action="append",
@@ -123,11 +124,14 @@ def _transform(
 
 
 def _list_passes() -> str:
-    from ..driver.pipelines import PIPELINES, find_pass
+    from ..driver.pipelines import PIPELINES, PLUGIN_PASSES, find_pass
 
     lines: list[str] = []
-    for pipeline, names in PIPELINES.items():
-        lines.append(f"{pipeline} runs:")
+    groups = {f"{pipeline} runs:": list(names) for pipeline, names in PIPELINES.items()}
+    if PLUGIN_PASSES:
+        groups["from plugins:"] = list(PLUGIN_PASSES)
+    for heading, names in groups.items():
+        lines.append(heading)
         for one in map(find_pass, names):
             lines.append(f"  {one.name:24}{one.__doc__}")
             fields = dataclasses.fields(one)

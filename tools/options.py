@@ -29,6 +29,16 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", default="cpu", help=f"cpu (this machine; the default), {names}")
 
 
+def add_plugins(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="load the ops and passes that a Python file defines",
+    )
+
+
 def add_text_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", default="-", metavar="FILE", help="default: stdout")
 

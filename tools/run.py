@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     options.add_sizes(parser)
     options.add_target(parser)
+    options.add_plugins(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
