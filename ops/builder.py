@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects.lin.body import body
@@ -15,7 +17,7 @@ from ..dialects.lin.ops import ConcatOp
 from ..dialects.lin.primitives import reduction_identity
 from ..dialects.lin.scalars import NotConstant, Operand, Scalar, apply, is_folding, scalar
 from ..dialects.sym import size as sizes
-from ..dialects.sym.constants import MAX_INLINE_ELEMENTS, ConstantValue, ElementsAttr
+from ..dialects.sym.constants import MAX_INLINE_ELEMENTS, ConstantValue, Elements, ElementsAttr
 from ..dialects.sym.indexing import reshape_indices
 from ..dialects.sym.ops import ConstantOp, escape_message
 from ..dialects.sym.ranges import Ranges
@@ -54,6 +56,18 @@ class Builder(Functions, Requirements, Control, Routines):
         known = (scalar(value, dtype).cast(dtype).known for value in values)
         tensor.known = tuple(value for value in known if value is not None)
         return tensor
+
+    def table(self, values: ArrayLike, dtype: DType) -> Tensor:
+        """A constant of any size, for the long lists of numbers in some ops' attributes."""
+        array = np.asarray(values)
+        type = TensorType.of(array.shape, dtype)
+
+        def elements() -> ElementsAttr:
+            return ElementsAttr(Elements.of(array, dtype))
+
+        if array.size <= MAX_INLINE_ELEMENTS:
+            return self.from_attribute(elements(), type)
+        return Tensor(self, array.shape, dtype, build=lambda: ConstantOp.of(elements(), type))
 
     def full(self, shape: Sequence[Size], value: Tensor | float, dtype: DType) -> Tensor:
         if isinstance(value, Tensor):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntAttr, StringAttr, f32
-from xdsl.ir import Attribute, ParametrizedAttribute
+from xdsl.ir import Attribute, Data, ParametrizedAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
+from xdsl.printer import Printer
 
 from ... import dtypes
 from ..sym.constants import ElementsAttr, format_constant, format_float, parse_constant
@@ -24,11 +25,26 @@ class TensorAttr(ParametrizedAttribute):
     type: TensorType
 
 
+@irdl_attr_definition
+class ListAttr(Data[tuple[Any, ...]]):
+    """A node's list of numbers or strings, in one piece: a forest's lists have millions."""
+
+    name = "onnx.list"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Any, ...]:
+        with parser.in_angle_brackets():
+            return tuple(parse_attribute_value(parser))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{format_value(list(self.data))}>")
+
+
 def to_attribute(value: Any) -> Attribute:
     if isinstance(value, Attribute):
         return value
     if isinstance(value, list | tuple):
-        return ArrayAttr(map(to_attribute, value))
+        return ListAttr(tuple(value))
     if isinstance(value, float):
         return FloatAttr(value, f32)
     return StringAttr(value) if isinstance(value, str) else IntAttr(int(value))
@@ -36,6 +52,8 @@ def to_attribute(value: Any) -> Attribute:
 
 def from_attribute(attribute: Attribute) -> Any:
     """Numbers, strings and lists as Python values; tensors and types as they are."""
+    if isinstance(attribute, ListAttr):
+        return list(attribute.data)
     if isinstance(attribute, ArrayAttr):
         return [from_attribute(item) for item in attribute.data]
     if isinstance(attribute, FloatAttr):
@@ -69,4 +87,6 @@ def parse_attribute_value(parser: AttrParser) -> Any:
     if word := parser.parse_optional_keyword_in(("inf", "nan")):
         return sign * float(word)
     number = parser.parse_optional_number()
+    if isinstance(number, float):
+        return sign * FloatAttr(number, f32).value.data
     return parser.parse_type() if number is None else sign * number

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 from onnx import AttributeProto, TensorProto
-from onnx.defs import OpSchema, get_all_schemas
+from onnx.defs import ONNX_ML_DOMAIN, OpSchema, get_all_schemas, get_schema, has
 from xdsl.dialects.builtin import ArrayAttr, MemRefType, NoneType, StringAttr
 from xdsl.ir import Attribute, Block, Dialect, ParametrizedAttribute, Region, TypeAttribute
 from xdsl.irdl import (
@@ -34,10 +34,12 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from ..module import strings
 from ..sym.ops import BindsSymbols
 from ..sym.types import ShapedType, TensorType
 from ..syntax import format_list, parse_list, parse_values, print_parts, print_values, quote
 from .attributes import (
+    ListAttr,
     TensorAttr,
     format_value,
     from_attribute,
@@ -108,6 +110,23 @@ class NodeOp(BindsSymbols, IRDLOperation):
     def attribute_values(self) -> dict[str, Any]:
         return {name: from_attribute(value) for name, value in self.attributes.items()}
 
+    def _verify_attributes(self, schema: OpSchema) -> None:
+        declared = schema.attributes
+        kinds = _attribute_kinds(schema)
+        for name, value in self.attribute_values().items():
+            if name not in kinds:
+                known = ", ".join(sorted(declared)) or "none"
+                raise VerifyException(f"unknown attribute '{name}'; its attributes are: {known}")
+            item_type, is_list, wanted = _PYTHON_TYPES.get(kinds[name], (object, False, "a type"))
+            items = value if isinstance(value, list) else [value]
+            if isinstance(value, list) != is_list or not all(
+                isinstance(item, item_type) for item in items
+            ):
+                raise VerifyException(f"attribute '{name}' must be {wanted}")
+        for name, attribute in declared.items():
+            if attribute.required and name not in (*self.attributes, *self.GRAPH_NAMES):
+                raise VerifyException(f"attribute '{name}' is missing")
+
     def print(self, printer: Printer) -> None:
         print_values(printer, self.operands)
         for position, (name, value) in enumerate(sorted(self.attribute_values().items())):
@@ -138,7 +157,7 @@ class NodeOp(BindsSymbols, IRDLOperation):
         types: list[Any] = [UNKNOWN]
         properties: dict[str, Attribute] = {}
         if parser.parse_optional_keyword("binds"):
-            properties["binds"] = to_attribute(parse_list(parser, parser.parse_identifier))
+            properties["binds"] = strings(parse_list(parser, parser.parse_identifier))
         if parser.parse_optional_punctuation(":"):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         return cls.create(
@@ -161,25 +180,8 @@ class StandardOp(NodeOp):
     def verify_inputs(self, types: Sequence[Attribute]) -> None:
         _verify_count("input", len(self.operands), self.SCHEMA.min_input, self.SCHEMA.max_input)
         _verify_count("output", len(self.results), self.SCHEMA.min_output, self.SCHEMA.max_output)
-        self._verify_attributes()
+        self._verify_attributes(self.SCHEMA)
         self._verify_operand_types(types)
-
-    def _verify_attributes(self) -> None:
-        declared = self.SCHEMA.attributes
-        kinds = _attribute_kinds(self.SCHEMA)
-        for name, value in self.attribute_values().items():
-            if name not in kinds:
-                known = ", ".join(sorted(declared)) or "none"
-                raise VerifyException(f"unknown attribute '{name}'; its attributes are: {known}")
-            item_type, is_list, wanted = _PYTHON_TYPES.get(kinds[name], (object, False, "a type"))
-            items = value if isinstance(value, list) else [value]
-            if isinstance(value, list) != is_list or not all(
-                isinstance(item, item_type) for item in items
-            ):
-                raise VerifyException(f"attribute '{name}' must be {wanted}")
-        for name, attribute in declared.items():
-            if attribute.required and name not in (*self.attributes, *self.GRAPH_NAMES):
-                raise VerifyException(f"attribute '{name}' is missing")
 
     def _verify_operand_types(self, types: Sequence[Attribute]) -> None:
         formals = self.SCHEMA.inputs
@@ -242,6 +244,9 @@ class CustomOp(NodeOp):
         for position, type in enumerate(types):
             if isinstance(type, SequenceType):
                 raise VerifyException(f"input {position} is a sequence, but must be a tensor")
+        domain, op_type = self.key
+        if domain == ONNX_ML_DOMAIN and has(op_type, domain):
+            self._verify_attributes(get_schema(op_type, domain))
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", quote(self.domain.data), " ", quote(self.type.data))
@@ -259,7 +264,7 @@ class CustomOp(NodeOp):
             names.append(parser.parse_str_literal())
             op.add_region(parser.parse_region())
         op.properties.update(
-            domain=StringAttr(domain), type=StringAttr(type), subgraphs=to_attribute(names)
+            domain=StringAttr(domain), type=StringAttr(type), subgraphs=strings(names)
         )
         return op
 
@@ -318,5 +323,5 @@ STANDARD_OPS = {
 Onnx = Dialect(
     "onnx",
     [*STANDARD_OPS.values(), CustomOp, NoneOp, YieldOp],
-    [UnknownType, SequenceType, OptionalType, TensorAttr],
+    [UnknownType, SequenceType, OptionalType, TensorAttr, ListAttr],
 )
