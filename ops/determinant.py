@@ -15,7 +15,7 @@ from .tensor import Tensor
 def det(b: Builder, x: Tensor) -> Tensor:
     if x.rank < 2:
         raise ModelError(f"the input must have rank 2 or more, not {x.rank}")
-    size = b.require_equal(*x.shape[-2:], "a matrix of {} by {} is not square")
+    size = b.require_equal(x.shape[-2], x.shape[-1], "a matrix of {} by {} is not square")
 
     def eliminate(*arguments: Any) -> None:
         *at, a, result = arguments

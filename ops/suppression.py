@@ -81,7 +81,8 @@ def non_max_suppression(
     def collect(selected: Buffer) -> None:
         row = b.variable(0, i64)
         with b.repeat(batch) as image, b.repeat(classes) as kind:
-            with b.repeat(b.index(counts[image, kind], length + 1)) as n:
+            kept = b.index(counts[image, kind], length + 1)
+            with b.repeat(kept) as n:
                 for column, value in enumerate([image, kind, slots[image, kind, length - 1 - n]]):
                     selected[row.value, column] = value
                 row.value += 1
