@@ -96,16 +96,16 @@ def _batched_scan(node: Node) -> None:
     node.attributes |= {"batched": 1, "scan_input_directions": directions}
 
 
-def _spatial_batch_norm(node: Node) -> None:
-    if not node.attributes.pop("spatial", 1):
-        raise ModelError("spatial = 0 is not supported")
+def _mark(name: str) -> Upgrade:
+    """Set one of the attributes that stand for an older meaning."""
+    return lambda node: node.attributes.update({name: 1})
 
 
 _AXES_AT_18 = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare"]
 
 # For each op, its upgrades in order, each with the opset that brought the newer form.
 UPGRADES: dict[str, list[tuple[int, Upgrade]]] = {
-    "BatchNormalization": [(9, _spatial_batch_norm)],
+    "BatchNormalization": [(9, _drop("spatial"))],
     "Clip": [(11, _to_inputs("min", "max", make=LikeFirstInput))],
     "DFT": [(20, _defaults(axis=1)), (20, _to_inputs("axis", first=2))],
     "GridSample": [(20, _grid_sample_modes)],
@@ -122,7 +122,8 @@ UPGRADES: dict[str, list[tuple[int, Upgrade]]] = {
     "Split": [(13, _to_inputs("split"))],
     "Squeeze": [(13, _to_inputs("axes"))],
     "TopK": [(10, _to_inputs("k", make=lambda k: np.array([k], np.int64)))],
-    "Dropout": [(12, _drop("ratio"))],
+    "Dropout": [(10, _mark("mask_like_input")), (12, _drop("ratio"))],
+    "GroupNormalization": [(21, _mark("scales_groups"))],
     "Unsqueeze": [(13, _to_inputs("axes"))],
     "Upsample": [(9, _to_inputs("scales", make=_floats)), (10_000, _upsample)],
     **{f"Reduce{name}": [(18, _to_inputs("axes"))] for name in _AXES_AT_18},

@@ -52,6 +52,8 @@ from .types import OptionalType, SequenceType, without_optional
 LEGACY_ATTRIBUTES = {
     "Softmax": {"through_last_axis": AttributeProto.INT},
     "LogSoftmax": {"through_last_axis": AttributeProto.INT},
+    "Dropout": {"mask_like_input": AttributeProto.INT},
+    "GroupNormalization": {"scales_groups": AttributeProto.INT},
     "Hardmax": {"through_last_axis": AttributeProto.INT},
     "Scan": {"batched": AttributeProto.INT},
 }

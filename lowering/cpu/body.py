@@ -100,7 +100,7 @@ class Body:
     def _arithmetic(self, op: Operation) -> SSAValue | None:
         if isinstance(op, lin.YieldOp):
             return None
-        if op.dialect_name() not in ("arith", "math"):
+        if op.dialect_name() not in ("arith", "math") and not isinstance(op, lin.RemainderOp):
             hint = "run approximate-math and expand-narrow-types first"
             raise OpError(op, f"cannot schedule '{op.name}'; {hint}")
         operands, type = [self.values[operand] for operand in op.operands], op.results[0].type
