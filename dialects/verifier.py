@@ -11,7 +11,7 @@ from .locations import OpError
 from .module import argument_symbols, functions, kernels
 from .sym.ops import BindsSymbols, mentioned_symbols
 from .sym.size import maximum, substitute, symbols_of
-from .sym.types import HoldsSizes, storage_type
+from .sym.types import HoldsSizes, TensorType, storage_type
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -103,7 +103,8 @@ def _verify_memory(function: FuncOp) -> None:
         if isinstance(op, kern.ReleaseOp):
             ended[op.buffer] = "its release"
         elif isinstance(op, flow.LoopOp | kern.ExtendOp):
-            ended.update(dict.fromkeys(op.operands, f"{op.name} has taken it over"))
+            buffers = (value for value in op.operands if not isinstance(value.type, TensorType))
+            ended.update(dict.fromkeys(buffers, f"{op.name} has taken it over"))
         elif isinstance(op, kern.SlotOp):
             if op.slot in occupants:
                 ended[occupants[op.slot]] = "its slot has gone to another buffer"

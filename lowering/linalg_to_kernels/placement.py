@@ -56,8 +56,10 @@ class Placement:
                 self._exclusive.update(op.operands)
         for op in reversed(ops):
             if isinstance(op, ConcatOp):
+                # Extending may move the old elements, so it must wait until they have been read.
+                waits = (old := extended_by(op)) and not old.has_one_use()
                 for position, part in enumerate(op.parts):
-                    if _fits_into(op, position):
+                    if _fits_into(op, position) and not waits:
                         self._propose(part, self.place_of_part(op, position), op)
             elif isinstance(op, GenericOp) and (source := _reshaped_by(op)):
                 if place := self._place_before_reshape(op, source):
@@ -103,11 +105,22 @@ def owned_operands(op: Operation) -> Sequence[SSAValue]:
 
 
 def extended_by(concat: ConcatOp) -> SSAValue | None:
-    """The loop-carried tensor that a concat appends to, if nothing else needs it."""
+    """The loop-carried tensor that a concat appends to, if nothing needs it afterwards."""
     first = concat.parts[0]
     carried = first.owner is concat.parent and isinstance(concat.parent_op(), LoopOp)
     appends = concat.axis == 0 and tensor_type(concat.result).layout == Layout()
-    return first if carried and appends and first.has_one_use() else None
+    return first if carried and appends and _is_last_use(concat, first) else None
+
+
+def _is_last_use(op: Operation, value: SSAValue) -> bool:
+    """Whether `op` uses a value of its own block once, and all other uses come before it."""
+    block = op.parent
+    assert block is not None
+    users = [block.find_ancestor_op_in_block(use.operation) for use in value.uses]
+    others = [user for user in users if user is not op]
+    return len(others) == len(users) - 1 and all(
+        user is not None and user.is_before_in_block(op) for user in others
+    )
 
 
 def _fits_into(concat: ConcatOp, position: int) -> bool:
