@@ -180,6 +180,8 @@ class _Importer:
         op_type = CustomOp if domain else STANDARD_OPS.get(node.op_type, CustomOp)
         if missing := set(op_type.GRAPH_NAMES) - set(graphs):
             raise ModelError(f"attribute '{min(missing)}' is missing")
+        if op_type is STANDARD_OPS["Loop"]:  # its schema counts the two that may be left out
+            node.inputs += [None] * (2 - len(node.inputs))
         outputs = _trimmed(proto.output)
         graph_names = sorted(graphs) if op_type is CustomOp else op_type.GRAPH_NAMES
         op = op_type.create(
