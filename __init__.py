@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from . import backend
     from .driver.compiler import compile
     from .errors import Error
     from .ops.registry import op
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from .runtime.signature import ValueInfo
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Model", "ValueInfo", "compile", "load", "op"]
+__all__ = ["Error", "Model", "ValueInfo", "backend", "compile", "load", "op"]
 
 # Names load on first use, so that running an artifact does not import the compiler.
 _MODULES = {
@@ -29,6 +30,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "backend":
+        return import_module(".backend", __name__)
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULES[name], __name__), name)

@@ -1,0 +1,1 @@
+"""Stepwell behind the interfaces of other projects."""
