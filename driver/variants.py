@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from ..errors import InputError, ModelError
 from ..files import StrPath
 from ..frontend.importer import Bindings
 from ..frontend.model_file import ModelFile
+from ..frontend.signature import innermost_tensor
 from ..ops.graph import NeedsValuesError
 from ..runtime.model import Model
-from ..runtime.signature import ValueInfo, bind_inputs
+from ..runtime.signature import ANY_RANK, ValueInfo, bind_inputs
 
 MAX_VARIANTS = 64
 
@@ -118,7 +120,7 @@ class VariantModel(Model):
 
 def _as_declared(value: ValueInfoProto) -> ValueInfo:
     """What the file says of a value. Where it says nothing, the type is `object`."""
-    tensor = value.type.tensor_type
+    optional, tensor = value.type.HasField("optional_type"), innermost_tensor(value.type)
     dtype = dtypes.BY_ONNX_CODE.get(tensor.elem_type)
     shape = tuple(
         dim.dim_value
@@ -126,4 +128,12 @@ def _as_declared(value: ValueInfoProto) -> ValueInfo:
         else dim.dim_param or f"{value.name}_{axis}"
         for axis, dim in enumerate(tensor.shape.dim)
     )
-    return ValueInfo(value.name, dtype.numpy if dtype else np.dtype(object), shape)
+    info = ValueInfo(
+        value.name, dtype.numpy if dtype else np.dtype(object), shape, "tensor", optional
+    )
+    if not (value.type.optional_type.elem_type if optional else value.type).HasField(
+        "sequence_type"
+    ):
+        return info
+    items = tuple(size if isinstance(size, int) else "?" for size in shape)
+    return replace(info, kind="sequence", shape=items if tensor.HasField("shape") else ANY_RANK)

@@ -25,7 +25,7 @@ class InputTypes:
 
     def __init__(self, inputs: Sequence[ValueInfoProto], dims: Dims, shapes: Shapes) -> None:
         names = [value.name for value in inputs]
-        params = [dim.dim_param for v in inputs for dim in _innermost(v.type).shape.dim]
+        params = [dim.dim_param for v in inputs for dim in innermost_tensor(v.type).shape.dim]
         _require_known("input", shapes, names)
         _require_known("dimension", dims, list(dict.fromkeys(filter(None, params))))
         self._fixed = {name: _whole(size, f"dimension '{name}'") for name, size in dims.items()}
@@ -41,7 +41,7 @@ class InputTypes:
         return self._plain_type(value, value.type)
 
     def _plain_type(self, value: ValueInfoProto, proto: TypeProto) -> TensorType | SequenceType:
-        what, tensor = f"input '{value.name}'", _innermost(proto)
+        what, tensor = f"input '{value.name}'", innermost_tensor(proto)
         outline = declared_type(proto, what, self._fixed)
         dtype = outline.dtype
         if isinstance(outline, SequenceType):
@@ -54,7 +54,7 @@ class InputTypes:
         return TensorType.of([self._size(dim, f"{value.name}_{n}") for n, dim in axes], dtype)
 
     def _fix_sizes(self, value: ValueInfoProto) -> None:
-        tensor, shape = _innermost(value.type), self._shapes.get(value.name)
+        tensor, shape = innermost_tensor(value.type), self._shapes.get(value.name)
         if shape is None or not tensor.HasField("shape"):
             return
         declared = [_declared(dim) for dim in tensor.shape.dim]
@@ -97,7 +97,7 @@ def declared_type(proto: TypeProto, what: str, fixed: Dims) -> TensorType | Sequ
         raise ModelError(
             f"{what} must be a tensor, a sequence of tensors, or an optional of either"
         )
-    tensor = _innermost(proto)
+    tensor = innermost_tensor(proto)
     dtype = element_type(tensor.elem_type, what)
     sizes = [fixed.get(n) if isinstance(n, str) else n for n in map(_declared, tensor.shape.dim)]
     if is_sequence:
@@ -105,12 +105,12 @@ def declared_type(proto: TypeProto, what: str, fixed: Dims) -> TensorType | Sequ
     return TensorType.of([size or 0 for size in sizes], dtype)
 
 
-def _innermost(proto: TypeProto) -> TypeProto.Tensor:
+def innermost_tensor(proto: TypeProto) -> TypeProto.Tensor:
     """The type of a tensor, or of the tensors in a sequence or an optional."""
     if proto.HasField("optional_type"):
-        return _innermost(proto.optional_type.elem_type)
+        return innermost_tensor(proto.optional_type.elem_type)
     if proto.HasField("sequence_type"):
-        return _innermost(proto.sequence_type.elem_type)
+        return innermost_tensor(proto.sequence_type.elem_type)
     return proto.tensor_type
 
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import io
+import itertools
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
 from ..files import open_file, write_atomically
-from ..runtime.signature import ValueInfo
+from ..runtime.signature import ANY_RANK, ValueInfo
 
-Arrays = dict[str, np.ndarray]
+# A value is an array, a list of arrays for a sequence, or None for an absent optional.
+Arrays = dict[str, Any]
 SHOWN_VALUES = 10
 
 
@@ -43,19 +45,46 @@ def _read(path: str) -> np.ndarray | Arrays:
             raise InputError(f"{path} is damaged, or is no .npy or .npz file of numbers") from None
 
 
+def gather_sequences(feeds: Arrays, inputs: Sequence[ValueInfo]) -> Arrays:
+    """In an .npz file, the items of a sequence are NAME/0, NAME/1 and so on."""
+    gathered = dict(feeds)
+    for info in inputs:
+        if info.kind == "sequence":
+            keys = itertools.takewhile(feeds.__contains__, _item_keys(info.name))
+            items = [*map(gathered.pop, keys)]
+            if info.name in feeds:
+                raise InputError(
+                    f"input '{info.name}' is a sequence; name its items {info.name}/0, ..."
+                )
+            if items or not info.optional:
+                gathered[info.name] = items
+    return gathered
+
+
+def _item_keys(name: str) -> Iterator[str]:
+    return (f"{name}/{position}" for position in itertools.count())
+
+
 def restore_narrow_types(feeds: Arrays, inputs: Sequence[ValueInfo]) -> Arrays:
     """NumPy saves the types of `ml_dtypes` as anonymous bytes."""
-    restored = dict(feeds)
-    for info in inputs:
-        array = feeds.get(info.name)
-        if array is not None and array.dtype == np.dtype(f"V{info.dtype.itemsize}"):
-            restored[info.name] = array.view(info.dtype)
-    return restored
+
+    def restore(value: Any, dtype: np.dtype[Any]) -> Any:
+        if isinstance(value, list):
+            return [restore(item, dtype) for item in value]
+        return value.view(dtype) if value.dtype == np.dtype(f"V{dtype.itemsize}") else value
+
+    given = (info for info in inputs if info.name in feeds)
+    return feeds | {info.name: restore(feeds[info.name], info.dtype) for info in given}
 
 
-def write_npz(arrays: Arrays, path: str) -> None:
+def write_npz(values: Arrays, path: str) -> None:
     """Not `np.savez`, whose own parameter names an output might have."""
-    data = io.BytesIO()
+    data, arrays = io.BytesIO(), dict[str, np.ndarray]()
+    for name, value in values.items():
+        if isinstance(value, list):
+            arrays.update(zip(_item_keys(name), value, strict=False))
+        elif value is not None:
+            arrays[name] = value
     with zipfile.ZipFile(data, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -75,26 +104,45 @@ def random_inputs(
     """Floats in [0, 1), and integers of 0 or 1, which are valid as most indices and masks.
 
     An open size is 1 on an input's first axis, else 64, which most strided networks accept.
+    A sequence has two items, and an optional is present.
     """
     random, sizes = np.random.default_rng(abs(seed)), dict[Any, int](dims)
-    feeds: Arrays = {}
-    for info in inputs:
+
+    def array(info: ValueInfo) -> np.ndarray:
         shape = shapes.get(info.name) or [
             size if isinstance(size, int) else sizes.setdefault(size, 64 if axis else 1)
-            for axis, size in enumerate(info.shape)
+            for axis, size in enumerate(_named_shape(info))
         ]
         values = (
             random.random(shape) if "float" in info.dtype.name else random.integers(2, size=shape)
         )
-        feeds[info.name] = np.asarray(values).astype(info.dtype)
-    return feeds
+        return np.asarray(values).astype(info.dtype)
+
+    return {
+        info.name: [array(info), array(info)] if info.kind == "sequence" else array(info)
+        for info in inputs
+    }
 
 
-def describe(array: np.ndarray) -> str:
-    return ValueInfo("", array.dtype, array.shape).type
+def _named_shape(info: ValueInfo) -> list[int | str]:
+    shape = ("?",) if info.shape == ANY_RANK else info.shape
+    return [f"?{axis}" if size == "?" else size for axis, size in enumerate(shape)]
 
 
-def summarize(array: np.ndarray) -> str:
+def describe(value: np.ndarray | list[np.ndarray]) -> str:
+    if isinstance(value, list):
+        return f"sequence of {len(value)}"
+    return ValueInfo("", value.dtype, value.shape).type
+
+
+def summarize(value: np.ndarray | list[np.ndarray] | None) -> str:
+    if not isinstance(value, list):
+        return "absent" if value is None else _summarize_array(value)
+    lines = [f"{n}: {_summarize_array(item)}" for n, item in enumerate(value[:SHOWN_VALUES])]
+    return "\n  ".join([describe(value), *lines, *["..."] * (len(value) > SHOWN_VALUES)])
+
+
+def _summarize_array(array: np.ndarray) -> str:
     if array.size <= SHOWN_VALUES:
         is_float = "float" in array.dtype.name
         shown = (f"{float(value):.4g}" if is_float else str(value) for value in array.flat)

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=FILE.npy",
-        help="one input; a model with a single input needs no NAME=",
+        help="one input, or one item of a sequence; a model with a single input needs no NAME=",
     )
     parser.add_argument("--inputs", metavar="FILE.npz", help="inputs by name")
     parser.add_argument("-o", dest="output_file", metavar="FILE.npz", help="save the outputs")
@@ -39,9 +39,12 @@ def run(arguments: argparse.Namespace) -> None:
     feeds = arrays.read_npz(arguments.inputs) if arguments.inputs else {}
     model = _open(arguments)
     names = [info.name for info in model.inputs]
+    feeds = arrays.gather_sequences(feeds, model.inputs)
     for text in arguments.input:
         name, path = _split_input(text, names)
-        feeds[name] = arrays.read_npy(path)
+        array = arrays.read_npy(path)
+        is_sequence = model.inputs[names.index(name)].kind == "sequence"
+        feeds[name] = [*feeds.get(name, ()), array] if is_sequence else array
     if names and not arguments.inputs and not arguments.input:
         sizes = dict(arguments.dim), dict(arguments.shape)
         feeds = arrays.random_inputs(model.inputs, *sizes, arguments.seed)
