@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from ..dialects.lin.scalars import Scalar
+from ..dialects.sym.size import Size, ceil_div, minimum, product
 from ..dtypes import f64
 from ..errors import ModelError
 from .builder import Builder
 from .registry import op
+from .routines import Buffer
 from .tensor import Tensor
+
+# So many neighbours in memory advance along the axis together.
+STRIP = 256
 
 
 def running(
@@ -25,18 +29,19 @@ def running(
 ) -> Tensor:
     """Each element combined with those before it along an axis."""
     axis = x.axis(axis)
-    length = x.shape[axis]
+    outer, length, inner = product(x.shape[:axis]), x.shape[axis], product(x.shape[axis + 1 :])
+    source = b.reshape(x, [outer, length, inner])
 
-    def run(*arguments: Any) -> None:
-        *row, y = arguments
-        total = b.variable(start, x.dtype)
-        with b.repeat(length) as n:
-            at = *row[:axis], length - 1 - n if reverse else n, *row[axis:]
-            before = total.value
-            total.value = combine(before, x[at])
-            y[at] = before if exclusive else total.value
+    def run(row: Size, strip: Size, y: Buffer, totals: Buffer) -> None:
+        first = strip * STRIP
+        with b.repeat(length) as n, b.repeat(minimum(STRIP, inner - first)) as k:
+            at = row, length - 1 - n if reverse else n, first + k
+            before = totals[row, first + k]
+            totals[row, first + k] = after = combine(before, source[at])
+            y[at] = before if exclusive else after
 
-    return b.routine([b.full(x.shape, 0, x.dtype)], run, x.shape[:axis] + x.shape[axis + 1 :])[0]
+    initial = [b.full(source.shape, 0, x.dtype), b.full([outer, inner], start, x.dtype.compute)]
+    return b.reshape(b.routine(initial, run, [outer, ceil_div(inner, STRIP)])[0], x.shape)
 
 
 def _only_axis(axis: Tensor) -> int:

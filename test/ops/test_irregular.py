@@ -93,8 +93,8 @@ def test_integer_mean_rounds_down_and_does_not_overflow():
 def test_cum_sum_and_det():
     g = Graph()
     x = g.input("n", "m", "m")
-    outputs = g.CumSum(x, 1, reverse=1), g.CumSum(x, -1, exclusive=1), g.Det(x)
-    check(g, outputs, [[noise(3, 7, 7)], [noise(0, 2, 2)], [np.ones((2, 3, 3), np.float32)]])
+    outputs = g.CumSum(x, 1, reverse=1), g.CumSum(x, -1, exclusive=1), g.CumSum(x, 0), g.Det(x)
+    check(g, outputs, [[noise(3, 17, 17)], [noise(0, 2, 2)], [np.ones((2, 3, 3), np.float32)]])
 
 
 def test_float16_sums_run_in_float32():
