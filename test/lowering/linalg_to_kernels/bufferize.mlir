@@ -69,11 +69,14 @@ func.func @each_result_owns_its_memory(%x: !sym.tensor<[4], f32>) -> (!sym.tenso
 // CHECK-LABEL: @layout_becomes_an_address(
 // CHECK-NEXT: %[[MEMORY:.*]] = kern.alloc : !kern.buffer<[2, 7, 8], f32>
 // CHECK-NEXT: %t = kern.view %[[MEMORY]] from 8 : !kern.buffer<[16, 5], f32, at d0 mod 8 + 56*(d0/8) + 8*d1, halo [0:0, 1:1]>
-func.func @layout_becomes_an_address(%x: !sym.tensor<[16, 5], f32>) -> !onnx.unknown {
+func.func @layout_becomes_an_address(%x: !sym.tensor<[16, 5], f32>) -> !sym.tensor<[16, 5], f32> {
   %t = lin.generic [i0 < 16, i1 < 5] : !sym.tensor<[16, 5], f32, block d0 by 8, halo [0:0, 1:1]> {
     %v = lin.read %x[i0, i1] : f32
     lin.yield %v
   }
-  %y = onnx.Neg(%t)
-  func.return %y : !onnx.unknown
+  %y = lin.generic [i0 < 16, i1 < 5] : !sym.tensor<[16, 5], f32> {
+    %v = lin.read %t[i0, i1] : f32
+    lin.yield %v
+  }
+  func.return %y : !sym.tensor<[16, 5], f32>
 }
