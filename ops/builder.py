@@ -52,6 +52,8 @@ class Builder(Functions, Requirements, Control, Routines):
     ) -> Tensor:
         """A tensor of these numbers or sizes, in row-major order; a vector unless `shape` says."""
         shape = (len(values),) if shape is None else shape
+        if dtype.is_float and any(isinstance(value, sizes.Expr) for value in values):
+            raise ModelError("a constant that holds sizes must have an integer type")
         tensor = Tensor(self, shape, dtype)
         known = (scalar(value, dtype).cast(dtype).known for value in values)
         tensor.known = tuple(value for value in known if value is not None)

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from ..dialects.lin.scalars import Scalar
 from ..dialects.sym.ranges import Ranges
-from ..dialects.sym.size import Size, ceil_div, maximum, minimum, product
+from ..dialects.sym.size import Expr, Size, ceil_div, maximum, minimum, product
 from ..dtypes import f32, i64
 from ..errors import ModelError
 from .builder import Builder
@@ -87,13 +87,15 @@ def _shape_from_data(b: Builder, x: Tensor, shape: Tensor, allowzero: int) -> li
 
     def given(axis: int) -> Scalar:
         size = formulas[axis]()
+        if isinstance(size.known, Expr):
+            return size
         return (
             size if allowzero or axis >= x.rank else b.where(b.equal(size, 0), x.shape[axis], size)
         )
 
     def resolved(axis: int) -> Scalar:
         size = given(axis)
-        if isinstance(size.known, int) and size.known >= 0:
+        if size.known is not None and (size >= 0).known:
             return size
         others = [given(other) for other in range(len(formulas)) if other != axis]
         rest = reduce(operator.mul, others, b.scalar(1))

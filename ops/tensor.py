@@ -24,7 +24,8 @@ from ..dialects.lin.scalars import (
 from ..dialects.sym.constants import MAX_INLINE_ELEMENTS, Element, Elements, ElementsAttr
 from ..dialects.sym.indexing import delinearize, linearize
 from ..dialects.sym.ops import ConstantOp
-from ..dialects.sym.size import Expr, Shape, Size, maximum, minimum, product
+from ..dialects.sym.ranges import Ranges
+from ..dialects.sym.size import Expr, Shape, Size, estimate, maximum, minimum, product, symbols_of
 from ..dialects.sym.types import TensorType
 from ..dialects.syntax import format_list
 from ..dtypes import DType, i64
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 Index: TypeAlias = "Size | Scalar"
 
 MAX_ELEMENTS = 2**48
+MAX_SHAPE_LENGTH = 8
 
 
 class StructureError(ModelError):
@@ -118,11 +120,17 @@ class Tensor(Value):
             raise ModelError(f"{len(indices)} indices do not fit {self}")
         at = [clamped_index(index, size) for index, size in zip(indices, self.shape, strict=True)]
         outside = None if padding is None else scalar(padding, self.dtype)
-        if all(isinstance(index, int) for index in at) and self.known is not None:
-            if all(0 <= index < size for index, size in zip(at, self.shape, strict=True)):  # type: ignore[operator]
-                return Scalar(self.dtype, self.known[linearize(at, self.shape)])  # type: ignore[index]
-            if outside is not None:
-                return outside
+        if all(isinstance(index, int) for index in at):
+            if not all(map(Ranges().is_within, at, self.shape)):
+                if outside is not None and not symbols_of(*self.shape):
+                    return outside
+            elif self.known is not None:
+                return Scalar(self.dtype, self.known[estimate(linearize(at, self.shape))])
+            elif (
+                self.folded
+                and (part := self.folded[estimate(linearize(at, self.shape))]) is not None
+            ):
+                return part
         return body().read(self.value, at, outside)
 
     def item(self) -> Scalar:
@@ -131,18 +139,30 @@ class Tensor(Value):
         return self.read([0] * self.rank)
 
     @cached_property
-    def known(self) -> tuple[Element, ...] | None:
-        """The elements in row-major order, if they are few and known while compiling."""
+    def folded(self) -> tuple[Scalar | None, ...] | None:
+        """What is known of each element while compiling, if there are few.
+
+        A shape may be known in part. For a longer tensor it is all or nothing.
+        """
         shape = [size for size in self.shape if isinstance(size, int)]
         if len(shape) != self.rank or math.prod(shape) > MAX_INLINE_ELEMENTS:
             return None
-        if 0 in shape:
-            return ()
-        try:
-            with building(None):
-                positions = itertools.product(*map(range, shape))
-                values = [self._compute(*indices).cast(self.dtype).known for indices in positions]
-        except NotConstant:
+        elements: list[Scalar | None] = []
+        with building(None):
+            for indices in itertools.product(*map(range, shape)) if all(shape) else ():
+                try:
+                    elements.append(self._compute(*indices).cast(self.dtype))
+                except NotConstant:
+                    if math.prod(shape) > MAX_SHAPE_LENGTH:
+                        return None
+                    elements.append(None)
+        return tuple(elements)
+
+    @cached_property
+    def known(self) -> tuple[Element, ...] | None:
+        """The elements in row-major order, if they are few, and all numbers or sizes."""
+        values = [None if element is None else element.known for element in self.folded or ()]
+        if self.folded is None or None in values:
             return None
         return tuple(value for value in values if value is not None)
 

@@ -20,7 +20,9 @@ TOLERANCES = {
     **dict.fromkeys(["conv-ana-syn-512", "conv-ana-syn-768", "ssd-mobilenetv2"], 1e-4),
     **{f"superpoint-lightglue{kind}": 1e-4 for kind in ("", "-fused", "-packed")},
     **dict.fromkeys(["minilm", "gpt2", "whisper-tiny-encoder", "silero-vad"], 1e-4),
-    "yolov5s-fp16": 3e-2, "resnet50-qdq": 0.1, "minilm-int8": 0.2,
+    "yolov5s-fp16": 3e-2,
+    "resnet50-qdq": 0.1,
+    "minilm-int8": 0.2,
 }
 # onnxruntime cannot run the first of these, which has the weights of the second.
 TWINS = {"superpoint-lightglue-packed": "superpoint-lightglue-fused"}

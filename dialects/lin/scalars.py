@@ -26,6 +26,7 @@ from ..sym.size import Expr
 from ..sym.types import SizesAttr, scalar_type
 from .ops import RoundOp
 from .primitives import PRIMITIVES
+from .ratios import Ratio, fold_ratios
 
 Operand: TypeAlias = "Value | Expr | float"
 
@@ -112,10 +113,11 @@ class Value:
 class Scalar(Value):
     """One element: a value in the IR, or a number or size that is `known`."""
 
-    def __init__(self, dtype: DType, content: SSAValue | Element) -> None:
+    def __init__(self, dtype: DType, content: SSAValue | Element | Ratio) -> None:
         self.dtype = dtype.compute
         self._content = content
-        self.known = None if isinstance(content, SSAValue) else content
+        self.known = None if isinstance(content, SSAValue | Ratio) else content
+        self.ratio = None if isinstance(content, SSAValue) else Ratio.of(content)
 
     @property
     def value(self) -> SSAValue:
@@ -123,6 +125,8 @@ class Scalar(Value):
         if isinstance(content, SSAValue):
             return content
         body = current_body()
+        if isinstance(content, Ratio):
+            return (scalar(content.numerator, self.dtype) / content.denominator).value
         if not isinstance(content, Expr):
             return body.constant(content, type)
         size = body.pure(
@@ -139,6 +143,11 @@ class Scalar(Value):
             return apply("ne", self, 0)
         if isinstance(known, Expr) and dtype in (dtypes.i64, dtypes.i32):
             return Scalar(dtype, known)
+        if is_folding() and dtype in (dtypes.f32, dtypes.f64) and isinstance(known, Expr):
+            return Scalar(dtype, Ratio(known))
+        if self.ratio and known is None and dtype in (dtypes.i64, dtypes.i32):
+            if (whole := self.ratio.truncated()) is not None:
+                return Scalar(dtype, whole)
         if dtype.is_integer and target is not dtype:
             return self._cast_below_a_byte(dtype)
         if isinstance(known, int | float):
@@ -249,6 +258,9 @@ def _apply(name: str, operands: list[Scalar], result: DType) -> Scalar:
     if all(isinstance(value, int | float) for value in known):
         with np.errstate(all="ignore"):
             return _known(result, primitive.on_numbers(*map(dtype.numpy.type, known)))
+    ratios = [operand.ratio for operand in operands if operand.ratio]
+    if is_folding() and len(ratios) == len(operands) and (ratio := fold_ratios(name, ratios)):
+        return Scalar(result, ratio)
     if None not in known and primitive.on_sizes:
         if (size := primitive.on_sizes(*known)) is not None:
             return Scalar(result, size)

@@ -178,3 +178,21 @@ def test_a_routine():
     model = through_text(parse("g (float[n, 4] x) => (y) { y = my.SumWhileBelow<limit = 9.0>(x) }"))
     assert model.run({"x": [[1, -1, 2, 3], [4, 4, 4, 4]]})["y"].tolist() == [[1, 2, 5], [4, 8, 0]]
     assert model.run({"x": [[9, 0, 0, 0]]})["y"].shape == (1, 0)
+
+
+def test_sizes_survive_float_arithmetic_and_a_neighbour_from_data():
+    proto = parse("""g (float[n, h] x, int64[1] k) => (y)
+        <float half = {0.5}, float three = {3}> {
+        shape = Shape(x)
+        real = Cast<to = 1>(shape)
+        scaled = Mul(real, half)
+        halves = Floor(scaled)
+        divided = Div(real, three)
+        thirds = Ceil(divided)
+        both = Concat<axis = 0>(halves, thirds)
+        sizes = Cast<to = 7>(both)
+        all = Concat<axis = 0>(sizes, k)
+        y = ConstantOfShape(all)
+    }""")
+    model = check(proto, (noise(7, 9), [2]), (noise(1, 4), [0]))
+    assert model.outputs[0].shape == ("n/2", "h/2", "(n + 2)/3", "(h + 2)/3", "v0")

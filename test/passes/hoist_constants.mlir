@@ -9,10 +9,10 @@
 // CHECK-NEXT:    lin.read %[[ROOT]][i0]
 // CHECK:       func.return %[[SCALE]]
 // CHECK-LABEL: func.func @main(%x:
-// CHECK-NEXT:  %bias = sym.constant stored "bias"
 // CHECK-NEXT:  %[[COMPUTED:.*]] = sym.constant computed 0 : !sym.tensor<[128], f32>
 // CHECK-NEXT:  %scaled = lin.generic
 // CHECK:         lin.read %[[COMPUTED]][i0]
+// CHECK:       %bias = sym.constant stored "bias"
 // CHECK:         lin.read %bias[i0]
 func.func @main(%x: !sym.tensor<[128], f32>) -> !onnx.unknown {
   %w = sym.constant stored "w" : !sym.tensor<[128], f32>
