@@ -12,6 +12,7 @@ from .. import dtypes
 from ..dialects.lin.scalars import Scalar
 from ..dtypes import DType, boolean
 from ..errors import ModelError
+from ..frontend import tensors
 from .builder import Builder
 from .registry import op
 from .tensor import Tensor
@@ -94,10 +95,7 @@ def softplus(x: Any) -> Any:
 
 def element_type(code: int) -> DType:
     """The type that an attribute such as `to` names."""
-    if code not in dtypes.BY_ONNX_CODE:
-        names = ", ".join(dtype.numpy_name for dtype in dtypes.ALL)
-        raise ModelError(f"ONNX element type {code} is not supported; these are: {names}")
-    return dtypes.BY_ONNX_CODE[code]
+    return tensors.element_type(code, "the result")
 
 
 def one_of(name: str, value: object, choices: Collection[object]) -> None:

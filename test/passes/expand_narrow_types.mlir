@@ -68,3 +68,16 @@ kern.kernel @not_integers [] (%in: !kern.buffer<[8], i16>, %out: !kern.buffer<[8
     lin.write %x, %out[i0]
   }
 }
+
+// CHECK-LABEL: kern.kernel @nibbles [] (%in: !kern.buffer<[8], u8>, %out: !kern.buffer<[8], u8>)
+// CHECK: %[[BYTE:.*]] = lin.read %in[i0] : i8
+// CHECK: %[[HIGH:.*]] = arith.shli %[[BYTE]],
+// CHECK: %[[X:.*]] = arith.shrsi %[[HIGH]],
+// CHECK: %[[STORED:.*]] = arith.andi %[[X]],
+// CHECK: lin.write %[[STORED]], %out[i0]
+kern.kernel @nibbles [] (%in: !kern.buffer<[8], i4>, %out: !kern.buffer<[8], i4>) {
+  lin.generic [i0 < 8] {
+    %x = lin.read %in[i0] : i8
+    lin.write %x, %out[i0]
+  }
+}

@@ -103,3 +103,17 @@ func.func @concat_of_mixed_types(%x: !sym.tensor<[4], f32>, %h: !sym.tensor<[4],
   %y = lin.concat(%x, %h) axis 0 : !sym.tensor<[8], f32>
   func.return
 }
+
+// -----
+
+func.func @rounds_to_an_integer(%x: !sym.tensor<[4], f32>) {
+  %y = lin.generic [i0 < 4] : !sym.tensor<[4], f32> {
+    %v = lin.read %x[i0] : f32
+    %rest = lin.remf %v, %v : f32
+    %narrow = lin.round %rest to f8e5m2
+    // expected-error @below {{i4 is no float type that is narrower than f32}}
+    %r = lin.round %narrow to i4
+    lin.yield %r
+  }
+  func.return
+}

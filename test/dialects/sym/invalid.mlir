@@ -49,3 +49,9 @@ func.func @halo_on_a_blocked_axis(%x: !sym.tensor<[16], f32, block d0 by 8, halo
 
 // expected-error @below {{for each of its values, 8 at most}}
 sym.check 1 <= 2 else "{} and {}" [1]
+
+// -----
+
+%fits = sym.constant i4 [-8, 7] : !sym.tensor<[2], i4>
+// expected-error @below {{8 is not a value of i4}}
+%c = sym.constant i4 [8] : !sym.tensor<[1], i4>
