@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from ..dialects.lin.scalars import Scalar
 from ..dialects.sym.ranges import Ranges
 from ..dialects.sym.size import Size, maximum, minimum
+from ..dtypes import i64
 from ..errors import ModelError
 from .builder import Builder
 from .elementwise import one_of
 from .registry import op
-from .tensor import Tensor
+from .tensor import Index, Tensor
 
 
 def _reflect(index: Size, size: Size, overhang: Size) -> Size:
@@ -29,6 +30,23 @@ _BORDERS: dict[str, Callable[[Size, Size, Size], Size]] = {
 }
 
 
+def _border(
+    b: Builder, size: Size, before: Size, after: Size, mode: str
+) -> Callable[[Size], Index]:
+    """The input index for an output index. A table saves dividing by a size for each element."""
+    start, length = maximum(-before, 0), size + before + after
+    kept = size - start - maximum(-after, 0)
+    b.require_at_most(minimum(length, 1), maximum(kept, 0), "an axis has no elements to pad with")
+
+    def source(index: Size) -> Size:
+        return start + _BORDERS[mode](index - before - start, kept, maximum(before, after))
+
+    if mode == "edge" or isinstance(kept, int):
+        return source
+    table = b.map([length], i64, source)
+    return lambda index: table[index]
+
+
 def padded(
     b: Builder,
     x: Tensor,
@@ -37,33 +55,23 @@ def padded(
     value: Tensor | None = None,
 ) -> Tensor:
     """Add elements before and after some axes. Negative margins crop, and do so first."""
-    shape = list(x.shape)
-    kept: dict[int, tuple[Size, Size]] = {}
+    shape, sources = list(x.shape), dict[int, Callable[[Size], Index]]()
     for axis, (before, after) in margins.items():
         shape[axis] += before + after
         b.require_at_most(0, shape[axis], f"axis {axis} would have size {{}}", shape[axis])
-        if mode != "constant" and (before, after) != (0, 0):
-            start = maximum(-before, 0)
-            kept[axis] = start, x.shape[axis] - start - maximum(-after, 0)
-            if not Ranges().is_nonnegative(kept[axis][1] - 1):
-                message = f"axis {axis} has no elements to pad with"
-                b.require_at_most(minimum(shape[axis], 1), maximum(kept[axis][1], 0), message)
-
-    def source(axis: int, index: Size) -> Size:
-        before, after = margins.get(axis, (0, 0))
-        if axis not in kept:
-            return index - before
-        start, size = kept[axis]
-        return start + _BORDERS[mode](index - before - start, size, maximum(before, after))
+        if mode == "constant":
+            sources[axis] = lambda index, before=before: index - before
+        elif (before, after) != (0, 0):
+            sources[axis] = _border(b, x.shape[axis], before, after, mode)
+    if value is not None and value.count != 0:
+        b.require_equal(value.count, 1, "expected one value to pad with, but got {}", value.count)
 
     def element(*at: Size) -> Scalar:
-        indices = [source(axis, index) for axis, index in enumerate(at)]
+        indices = [sources[axis](i) if axis in sources else i for axis, i in enumerate(at)]
         if mode != "constant":
             return x[indices]
         return x.read(indices, 0 if value is None or value.count == 0 else value.item())
 
-    if value is not None and value.count != 0:
-        b.require_equal(value.count, 1, "expected one value to pad with, but got {}", value.count)
     return b.map(shape, x.dtype, element)
 
 
