@@ -10,7 +10,7 @@ from ..dialects.sym.size import Size, maximum
 from ..dtypes import DType, boolean, i64
 from ..errors import ModelError
 from .builder import Builder
-from .elementwise import element_type
+from .elementwise import element_type, one_of
 from .graph import Graph
 from .registry import op
 from .tensor import Tensor
@@ -70,7 +70,7 @@ def _precision(code: int | None, default: DType) -> DType:
     return dtype
 
 
-def split_heads(b: Builder, x: Tensor, heads: Size | None) -> Tensor:
+def _split_heads(b: Builder, x: Tensor, heads: Size | None) -> Tensor:
     """From [batch, positions, heads * features] to [batch, heads, positions, features]."""
     if x.rank != 3:
         raise ModelError(f"expected rank 3 to split into heads, but got {x}")
@@ -83,7 +83,7 @@ def split_heads(b: Builder, x: Tensor, heads: Size | None) -> Tensor:
     return b.map(shape, x.dtype, lambda n, h, p, f: x[n, p, h * size + f])
 
 
-def merge_heads(b: Builder, x: Tensor) -> Tensor:
+def _merge_heads(b: Builder, x: Tensor) -> Tensor:
     batch, heads, positions, size = x.shape
     return b.reshape(b.transpose(x, [0, 2, 1, 3]), [batch, positions, heads * size])
 
@@ -146,13 +146,12 @@ def attention(
     left_window_size: int = -1,
     right_window_size: int = -1,
 ) -> list[Tensor]:
-    if qk_matmul_output_mode not in range(4):
-        raise ModelError(f"qk_matmul_output_mode must be from 0 to 3, not {qk_matmul_output_mode}")
+    one_of("qk_matmul_output_mode", qk_matmul_output_mode, range(4))
     if min(left_window_size, right_window_size) < -1:
         raise ModelError("a window size must be at least 0, or -1 for no limit")
     if merged := q.rank == 3:
-        q = split_heads(b, q, q_num_heads)
-        k, v = (split_heads(b, x, kv_num_heads) for x in (k, v))
+        q = _split_heads(b, q, q_num_heads)
+        k, v = (_split_heads(b, x, kv_num_heads) for x in (k, v))
     past = 0
     if past_key is not None or past_value is not None:
         if past_key is None or past_value is None or lengths is not None:
@@ -171,7 +170,7 @@ def attention(
         return weights
 
     y = attend(b, q, k, v, scale, weigh)
-    return [merge_heads(b, y) if merged else y, k, v, stages[qk_matmul_output_mode].cast(q.dtype)]
+    return [_merge_heads(b, y) if merged else y, k, v, stages[qk_matmul_output_mode].cast(q.dtype)]
 
 
 @op("ai.onnx.preview", "FlexAttention")
@@ -194,7 +193,8 @@ def flex_attention(
 
     def weigh(scores: Tensor) -> Tensor:
         scores = scores.cast(_precision(softmax_precision, scores.dtype))
-        return modified(_softmax(b, modified(scores, score_mod, "score_mod")), prob_mod, "prob_mod")
+        weights = b.standard("Softmax", modified(scores, score_mod, "score_mod"))
+        return modified(weights, prob_mod, "prob_mod")
 
     return attend(b, q, k, v, scale, weigh)
 
@@ -211,7 +211,7 @@ def rotary_embedding(
     num_heads: Size | None = None,
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
-    heads = x if x.rank == 4 else split_heads(b, x, num_heads)
+    heads = x if x.rank == 4 else _split_heads(b, x, num_heads)
     batch, _, length, size = heads.shape
     if rotary_embedding_dim < 0:
         raise ModelError(f"rotary_embedding_dim must be at least 0, not {rotary_embedding_dim}")
@@ -229,7 +229,7 @@ def rotary_embedding(
     y = b.map([*heads.shape[:3], 2, half], x.dtype, element)
     y = b.reshape(b.transpose(y, [0, 1, 2, 4, 3]) if interleaved else y, [*heads.shape[:3], width])
     y = b.concat([y, b.slice(heads, 3, width, size - width)], 3)
-    return y if x.rank == 4 else merge_heads(b, y)
+    return y if x.rank == 4 else _merge_heads(b, y)
 
 
 def _angles(b: Builder, table: Tensor, positions: Tensor | None, *shape: Size) -> Tensor:

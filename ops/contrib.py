@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..dialects.sym.size import Size
 from ..dtypes import f32, i32, i64
 from ..errors import ModelError
 from .builder import Builder
@@ -145,7 +144,12 @@ def fused_conv(
     *,
     activation: str = "",
     activation_params: Sequence[float] = (),
-    **attributes: Any,
+    group: int = 1,
+    auto_pad: str = "NOTSET",
+    kernel_shape: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
 ) -> Tensor:
     if activation not in _CONV_ACTIVATIONS:
         names = ", ".join(filter(None, _CONV_ACTIVATIONS))
@@ -153,7 +157,10 @@ def fused_conv(
     formula, count = _CONV_ACTIVATIONS[activation]
     if len(activation_params) < count:
         raise ModelError(f"{activation} takes {count} activation_params")
-    y = b.standard("Conv", x, w, bias, **attributes)
+    window = {"pads": pads, "strides": strides, "dilations": dilations}
+    y = b.standard(
+        "Conv", x, w, bias, group=group, kernel_shape=kernel_shape, auto_pad=auto_pad, **window
+    )
     return formula(b, y if addend is None else y + addend, *activation_params[:count])
 
 
@@ -190,7 +197,7 @@ def rotary_embedding(
     sin: Tensor,
     *,
     interleaved: int = 0,
-    num_heads: Size = 0,
+    num_heads: int = 0,
     rotary_embedding_dim: int = 0,
     is_packed_batching: int = 0,
     scale: float = 1.0,
@@ -208,11 +215,10 @@ def rotary_embedding(
         cos, sin = (b.slice(table, 1, 0, half) for table in (cos, sin))
     else:
         b.require_at_most(1, cos.shape[1], "a cache needs {} column, but has {}")
-        num_heads = num_heads or x.shape[-1] // (2 * cos.shape[1])
     return b.standard(
         "RotaryEmbedding",
         *(x, cos, sin, positions),
         interleaved=interleaved,
-        num_heads=num_heads,
+        num_heads=num_heads or (None if half else x.shape[-1] // (2 * cos.shape[1])),
         rotary_embedding_dim=rotary_embedding_dim,
     )

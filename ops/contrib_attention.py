@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
 
 from ..dialects.lin.scalars import Scalar
 from ..dialects.sym.size import Size
@@ -83,7 +82,10 @@ def attention(
     past_present_share_buffer: int = 0,
     do_rotary: int = 0,
     rotary_embedding_dim: int = 0,
-    **attributes: Any,
+    num_heads: int,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+    mask_filter_value: float = -10000.0,
 ) -> list[Tensor]:
     if past_present_share_buffer or do_rotary:
         raise ModelError("do_rotary is not supported" if do_rotary else _SHARED_BUFFER)
@@ -97,7 +99,14 @@ def attention(
         b.standard("MatMul", x, b.slice(weights, 1, sum(widths[:n]), widths[n])) for n in range(3)
     )
     pasts = [] if past is None else _unstack(b, past, 0, 2)
-    y, k, v, _ = multi_head_attention(b, q, k, v, bias, mask, score_bias, *pasts, **attributes)
+    y, k, v, _ = multi_head_attention(
+        b,
+        *(q, k, v, bias, mask, score_bias, *pasts),
+        num_heads=num_heads,
+        scale=scale,
+        unidirectional=unidirectional,
+        mask_filter_value=mask_filter_value,
+    )
     if b.output_count == 1:
         return [y]
     return [y, b.concat([b.reshape(part, [1, *part.shape]) for part in (k, v)], 0)]

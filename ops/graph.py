@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from xdsl.dialects.builtin import NoneType
@@ -18,12 +16,13 @@ from xdsl.utils.exceptions import VerifyException
 from ..dialects.locations import OpError, nodes_of
 from ..dialects.module import port_names
 from ..dialects.onnx.attributes import TensorAttr
-from ..dialects.onnx.ops import NodeOp, NoneOp
+from ..dialects.onnx.ops import CustomOp, NodeOp, NoneOp
 from ..dialects.sym.ops import CheckOp, ConstantOp, escape_message
 from ..dialects.sym.size import Size, minimum
 from ..dialects.sym.types import tensor_type
 from ..errors import ModelError, describe_failure
 from ..frontend.functions import expand_schema_function, has_schema_function
+from .arguments import check_arguments
 from .builder import Builder
 from .compounds import unwrapped
 from .control import Branch, Compound, RanksDifferError
@@ -38,7 +37,6 @@ TAKE_OPTIONALS = ("Identity", "Loop", "OptionalHasElement")
 UNKNOWN: Any = object()
 
 Values = ChainMap[SSAValue, Any]
-_signature = cache(inspect.signature)
 
 
 @dataclass
@@ -133,10 +131,7 @@ class Graph:
         for name, region in zip(node.graph_names, node.regions, strict=True):
             attributes[name] = Graph(region.block, values, self._own_nodes)
         definition = DEFINITIONS.get(node.key, _if)
-        try:
-            _signature(definition).bind(b, *inputs, **attributes)
-        except TypeError as error:
-            raise ModelError(f"the op's definition does not fit this node: {error}") from None
+        check_arguments(definition, inputs, attributes, types=isinstance(node, CustomOp))
         return definition(b, *inputs, **attributes)
 
     def _run_both(

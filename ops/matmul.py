@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from ..dialects.lin.scalars import Scalar
+from ..dialects.sym.size import Size
 from ..dtypes import f64
 from ..errors import ModelError
 from .builder import Builder
+from .gather import checked_index, require_indexable
 from .registry import op
 from .tensor import Tensor
 
@@ -42,3 +45,25 @@ def _scaled(x: Tensor, factor: float) -> Tensor:
     if factor == 1:
         return x
     return x * factor if x.dtype.is_float else (x.cast(f64) * factor).cast(x.dtype)
+
+
+@op("", "GroupedMatMul")
+def grouped_matmul(
+    b: Builder, x: Tensor, w: Tensor, groups: Tensor, bias: Tensor | None = None, *, transB: int = 0
+) -> Tensor:
+    """Reads each matrix in place, where the function body copies one for every row."""
+    if (x.rank, w.rank, groups.rank) != (2, 3, 2):
+        raise ModelError("the input and the indices must have rank 2, and the weights rank 3")
+    w = b.transpose(w, [0, 2, 1]) if transB else w
+    count, depth, width = w.shape
+    b.require_shape(x, [groups.shape[0], depth], "the input")
+    require_indexable(b, groups, count)
+    if bias is not None:
+        b.require_shape(bias, [count, width], "the bias")
+
+    def element(row: Size, choice: Size, column: Size) -> Scalar:
+        group = b.index(checked_index(b, groups[row, choice], count), count)
+        y = b.fold("add", [depth], lambda k: x[row, k] * w[group, k, column], x.dtype)
+        return y if bias is None else y + bias[group, column]
+
+    return b.map([*groups.shape, width], x.dtype, element)

@@ -12,6 +12,7 @@ from ..dtypes import boolean, i64
 from ..errors import ModelError
 from .builder import Builder
 from .control import Step
+from .elementwise import one_of
 from .registry import op
 from .tensor import Tensor
 
@@ -56,10 +57,8 @@ class _Layer:
         activation_alpha: Sequence[float] = (),
         activation_beta: Sequence[float] = (),
     ) -> None:
-        if direction not in _BACKWARDS:
-            raise ModelError(f"direction is '{direction}', not one of {', '.join(_BACKWARDS)}")
-        if layout not in (0, 1):
-            raise ModelError(f"layout must be 0 or 1, not {layout}")
+        one_of("direction", direction, _BACKWARDS)
+        one_of("layout", layout, (0, 1))
         if (x.rank, w.rank, r.rank) != (3, 3, 3):
             raise ModelError("X, W and R must have rank 3")
         self.b, self.dtype, self.layout, self.clip = b, x.dtype, layout, clip

@@ -33,9 +33,8 @@ def op(domain: str, op_type: str) -> Callable[[D], D]:
 def users_file(key: tuple[str, str]) -> str | None:
     """The file that defines an op, unless the op is built in."""
     definition = DEFINITIONS.get(key)
-    if definition is None or str(getattr(definition, "__module__", "")).startswith(
-        f"{__package__}."
-    ):
+    module = getattr(definition, "__module__", None) or ""
+    if definition is None or module.startswith(f"{__package__}."):
         return None
     code = getattr(inspect.unwrap(definition), "__code__", None)
     return code.co_filename if code else repr(definition)

@@ -1,9 +1,9 @@
-"""Attention, RotaryEmbedding and Einsum, with symbolic sizes."""
+"""Attention, RotaryEmbedding, Einsum and GroupedMatMul, with symbolic sizes."""
 
 import numpy as np
 import pytest
 import stepwell
-from graphs import Graph, assert_close
+from graphs import Graph, assert_close, noise
 
 
 def test_grouped_heads_with_a_past_and_a_mask():
@@ -75,3 +75,15 @@ def test_bad_equations(equation, message):
     g = Graph()
     with pytest.raises(stepwell.Error, match=message):
         stepwell.compile(g.model(g.Einsum(g.input(2, 3), equation=equation)))
+
+
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_grouped_matmul(transposed):
+    g, w = Graph(opset=29), noise(3, 20, 37)
+    x, groups = g.input("m", 20), g.input("m", 2, dtype=np.int64)
+    y = g.GroupedMatMul(x, w.swapaxes(1, 2) if transposed else w, groups, transB=transposed)
+    model, rows, chosen = stepwell.compile(g.model(y)), noise(2, 20), np.int64([[2, 0], [1, 1]])
+    wanted = np.einsum("mk,mskn->msn", rows, w[chosen])
+    assert_close(model.run({x: rows, groups: chosen}).values(), [wanted])
+    with pytest.raises(stepwell.Error, match="out of range"):
+        model.run({x: rows, groups: chosen + 1})

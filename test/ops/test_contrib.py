@@ -89,3 +89,21 @@ def test_packed_inputs(packed):
     own[g.input("n", "s", 2, packed, 8)] = np.stack(parts, 3)
     model = stepwell.compile(g.model(g.MultiHeadAttention(*own, num_heads=2, **MS)))
     assert_close(model.run(own).values(), reference(apart.model(y), feeds))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes", "message"),
+    [
+        ("MultiHeadAttention", [X, X, X], {"num_heads": "two"}, "'num_heads' must be int"),
+        ("MultiHeadAttention", [X, X, X], {}, "missing a required .*'num_heads'"),
+        ("MultiHeadAttention", [X, X], {"num_heads": 2}, "must have ranks"),
+        ("FusedConv", CONV, {"pads": [0.5] * 4}, r"'pads' must be Sequence\[int\]"),
+        ("BiasGelu", ["", (16,)], {}, "'x' must be Tensor, not None"),
+        ("BiasGelu", [X, (15,)], {}, "axis 0 of the bias has size 15, but must have 16"),
+    ],
+)
+def test_refusals(op_type, inputs, attributes, message):
+    g = Graph()
+    y = g.node(op_type, *(x and g.input(*x) for x in inputs), **MS | attributes)
+    with pytest.raises(stepwell.Error, match=message):
+        stepwell.compile(g.model(y))
