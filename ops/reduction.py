@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 from ..dialects.lin.scalars import Scalar
 from ..dialects.sym.size import Size, minimum, product
@@ -95,8 +94,14 @@ def _arg_extreme(
     return y if keepdims else b.reshape(y, others)
 
 
-op("", "ArgMax")(partial(_arg_extreme, "max"))
-op("", "ArgMin")(partial(_arg_extreme, "min"))
+@op("", "ArgMax")
+def arg_max(b: Builder, x: Tensor, **attributes: int) -> Tensor:
+    return _arg_extreme("max", b, x, **attributes)
+
+
+@op("", "ArgMin")
+def arg_min(b: Builder, x: Tensor, **attributes: int) -> Tensor:
+    return _arg_extreme("min", b, x, **attributes)
 
 
 @op("", "Hardmax")

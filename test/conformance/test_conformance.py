@@ -1,0 +1,24 @@
+"""Every node test of the standard passes, except those that are listed as known failures."""
+
+import operator_page
+import pytest
+from node_cases import KNOWN_FAILURES, cases, failure, known_failures, run, variation_names
+
+NAMES = [*cases(), *variation_names(known_failures())]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_node(name):
+    if name in known_failures():
+        assert failure(name), f"{name} passes now; take it out of {KNOWN_FAILURES.name}"
+        pytest.xfail(known_failures()[name])
+    run(name)
+
+
+def test_the_known_failures_exist():
+    assert sorted(known_failures().keys() - set(NAMES)) == []
+
+
+def test_the_operator_page_is_current():
+    current = operator_page.PAGE.read_text(encoding="utf-8")
+    assert current == operator_page.text(), f"run `{operator_page.COMMAND}`"
