@@ -34,10 +34,11 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    if (left.rank, right.rank) != (2, 2):
-        raise ModelError("both factors must be matrices")
-    y = b.contract([(left, "km" if transA else "mk"), (right, "nk" if transB else "kn")], "mn")
-    y = _scaled(y, alpha)
+    if left.rank < 1 or right.rank != 2:
+        raise ModelError("the first factor needs at least 1 axis, and the second exactly 2")
+    if transA and left.rank > 1:
+        left = b.transpose(left, [*range(left.rank - 2), -1, -2])
+    y = _scaled(matmul(b, left, b.transpose(right, [1, 0]) if transB else right), alpha)
     return y if bias is None or beta == 0 else y + _scaled(bias, beta)
 
 

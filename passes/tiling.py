@@ -78,6 +78,9 @@ def _is_shared(generic: GenericOp, streamed: SSAValue, axis: int, width: int) ->
     read, name = streamed.owner, generic.loops[axis][0]
     if not isinstance(read, ReadOp):
         return False
+    dependencies = Dependencies(generic)
+    if any(name in dependencies.of_symbol(s) for s in symbols_of(*read.indices) - {name}):
+        return False  # an index from data varies along the panel
     ranges = ranges_in(generic).within([("l0", width)])
     in_panel = {name: symbol("p0") * width + symbol("l0")}
     return "l0" not in symbols_of(*(ranges.simplify(substitute(i, in_panel)) for i in read.indices))

@@ -50,7 +50,7 @@ def with_constant_inputs(model, feeds):
 
 
 def with_symbolic_sizes(model, feeds):
-    """Each axis gets a name of its own, except in vectors of int64, whose lengths are often ranks."""
+    """Each axis gets a name of its own, except in int64 vectors, whose lengths may be ranks."""
     for position, value in enumerate(model.graph.input):
         tensor = value.type.tensor_type
         if len(tensor.shape.dim) > 1 or tensor.elem_type != onnx.TensorProto.INT64:

@@ -22,17 +22,17 @@ TEMPLATE = """\
 
 <!-- Written by `{command}`. -->
 
-Stepwell compiles {supported} of the {total} ops of the default domain, in opsets {oldest} to {newest}.
-Of the {cases:,} node tests of onnx {version}, {passed:,} pass at the standard's tolerances.
+Stepwell compiles {supported} of the {total} ops of the default domain, in opsets {oldest} to
+{newest}. Of the {cases:,} node tests of onnx {version}, {passed:,} pass at its tolerances.
 `pytest test/conformance` runs them, and runs a sample again with constant inputs and another with
 symbolic sizes. [known_failures.txt](../test/conformance/known_failures.txt) gives the reason for
 each that fails.
 
 ## The default domain
 
-*Versions* are the opsets in which an op's form or meaning changed, from the one that opset {oldest}
-uses. An op marked *function body* is compiled as the nodes that the standard gives for it. A test of
-an op's expansion counts for that op.
+*Versions* are the opsets in which an op's form or meaning changed, from the one that opset
+{oldest} uses. An op marked *function body* is compiled as the nodes that the standard gives for
+it. A test of an op's expansion counts for that op.
 
 | op | versions | defined in | node tests that pass |
 | --- | --- | --- | --- |

@@ -71,3 +71,10 @@ def test_convolution_whose_weights_are_an_input(tiling):
 def test_other_element_types(tiling, dtype):
     g = Graph()
     g.check(g.MatMul(g.input(9, 11, dtype=dtype), g.input(11, 37, dtype=dtype)), tiling=tiling)
+
+
+def test_a_factor_that_is_chosen_by_data_is_not_shared_along_a_panel(tiling):
+    g = Graph()
+    table, rows = g.weight(5, 7, 6), g.input(9, 2, dtype=np.int64)
+    picked = g.Gather(table, g.Mod(rows, np.int64(5)))
+    g.check(g.MatMul(g.Unsqueeze(g.input(9, 7), [1, 2]), picked), tiling=tiling)
