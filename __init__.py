@@ -12,14 +12,16 @@ if TYPE_CHECKING:
     from .driver.compiler import compile
     from .errors import Error
     from .ops.registry import op
+    from .runtime.cuda.arrays import DeviceArray
     from .runtime.model import Model, load
     from .runtime.signature import ValueInfo
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Model", "ValueInfo", "backend", "compile", "load", "op"]
+__all__ = ["DeviceArray", "Error", "Model", "ValueInfo", "backend", "compile", "load", "op"]
 
 # Names load on first use, so that running an artifact does not import the compiler.
 _MODULES = {
+    "DeviceArray": ".runtime.cuda.arrays",
     "Error": ".errors",
     "Model": ".runtime.model",
     "ValueInfo": ".runtime.signature",

@@ -16,6 +16,25 @@ _ARITHMETIC_FEATURES = re.compile(
 
 
 @dataclass(frozen=True)
+class Gpu:
+    """`chip` is the compute capability. The rest is that of a typical GPU which has it."""
+
+    chip: int
+    processors: int
+    shared_bytes: int
+    tf32: bool = False
+
+    @property
+    def copies_asynchronously(self) -> bool:
+        return self.chip >= 80
+
+    @property
+    def matrix_types(self) -> tuple[str, ...]:
+        """What the tensor cores may multiply."""
+        return ("f16", "bf16", *["tf32"] * self.tf32) if self.chip >= 80 else ("f16",)
+
+
+@dataclass(frozen=True)
 class Target:
     """A processor, as LLVM names it and as the schedules see it."""
 
@@ -27,6 +46,12 @@ class Target:
     l2_bytes: int
     converts_f16: bool = True
     cache_line: int = 64
+    gpu: Gpu | None = None
+
+    @property
+    def host(self) -> Target:
+        """What the code that is not on the GPU is scheduled for."""
+        return NAMED_TARGETS["cpu:x86-64-v2"] if self.gpu else self
 
     @property
     def lanes(self) -> int:
@@ -53,12 +78,39 @@ NAMED_TARGETS = {
 }
 
 
+GPUS = {
+    75: Gpu(75, 40, 64 * KIB),  # T4
+    80: Gpu(80, 108, 163 * KIB),  # A100
+    86: Gpu(86, 72, 99 * KIB),  # A10
+    87: Gpu(87, 16, 163 * KIB),  # Jetson Orin
+    89: Gpu(89, 58, 99 * KIB),  # L4
+    90: Gpu(90, 132, 227 * KIB),  # H100
+}
+DEFAULT_CHIP = 80
+TARGET_NAMES = ["cpu", *NAMED_TARGETS, "cuda", *(f"cuda:sm_{chip}" for chip in GPUS)]
+
+
 def parse_target(name: str) -> Target:
-    if name == "cpu":
-        return host_target()
-    if name not in NAMED_TARGETS:
-        raise Error(f"unknown target {name!r}; the targets are cpu, {', '.join(NAMED_TARGETS)}")
-    return NAMED_TARGETS[name]
+    """`+tf32` after a CUDA target lets the tensor cores multiply float32."""
+    plain = name.removesuffix("+tf32") if str(name).startswith("cuda") else name
+    if plain not in TARGET_NAMES:
+        raise Error(f"unknown target {name!r}; the targets are {', '.join(TARGET_NAMES)}")
+    if not plain.startswith("cuda"):
+        return host_target() if name == "cpu" else NAMED_TARGETS[name]
+    gpu = replace(GPUS[int(plain.partition("_")[2] or DEFAULT_CHIP)], tf32=plain != name)
+    # PTX 7.8 is the first to have all these chips, and needs a driver of CUDA 11.8 or later.
+    return Target("nvptx64-nvidia-cuda", f"sm_{gpu.chip}", "+ptx78", 16, 255, 0, gpu=gpu)
+
+
+def hosts_of(target: Target) -> list[Target]:
+    """The processors that a model's host code is generated for."""
+    if target.gpu is None:
+        return [target]
+    here, arm = host_target().triple, NAMED_TARGETS["cpu:aarch64"]
+    if not here.startswith("x86_64"):
+        return [replace(arm, triple=here)]
+    # sm_87 comes only on Arm boards, but is usually compiled for elsewhere.
+    return [replace(target.host, triple=here), *[arm] * (target.gpu.chip == 87)]
 
 
 @cache

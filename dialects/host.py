@@ -111,10 +111,24 @@ class OffsetOp(PlainOp):
 
 
 @irdl_op_definition
-class LaunchOp(LaunchLikeOp):
-    """`host.launch @conv tasks %count (%x, %w, %y, %h)`"""
+class DownloadOp(PlainOp):
+    """Waits for the GPU, and gives a block on the host with this many bytes of its memory."""
 
-    name = "host.launch"
+    name = "host.download"
+    source = operand_def(MemRefType)
+    bytes = operand_def(IndexType)
+    result = result_def(MemRefType)
+
+
+@irdl_op_definition
+class UploadOp(PlainOp):
+    name = "host.upload"
+    source = operand_def(MemRefType)
+    target = operand_def(MemRefType)
+    bytes = operand_def(IndexType)
+
+
+class AnyLaunchOp(LaunchLikeOp):
     tasks = operand_def(IndexType)
     arguments = var_operand_def()
 
@@ -136,6 +150,20 @@ class LaunchOp(LaunchLikeOp):
         kernel = parser.parse_symbol_name().data
         parser.parse_keyword("tasks")
         return cls.of(kernel, parse_value(parser), parse_values(parser), cls.parse_errors(parser))
+
+
+@irdl_op_definition
+class LaunchOp(AnyLaunchOp):
+    """Runs a kernel on the CPU: `host.launch @conv tasks %count (%x, %w, %y, %h)`."""
+
+    name = "host.launch"
+
+
+@irdl_op_definition
+class EnqueueOp(AnyLaunchOp):
+    """Queues a kernel on the GPU. Its errors show at the next download, or at the end."""
+
+    name = "host.enqueue"
 
 
 @irdl_op_definition
@@ -164,6 +192,9 @@ class CheckOp(IRDLOperation):
 
 Host = Dialect(
     "host",
-    [ConstantOp, ArenaOp, AllocateOp, ExtendOp, DrawOp, ReleaseOp, OffsetOp, LaunchOp, CheckOp],
+    [
+        *(ConstantOp, ArenaOp, AllocateOp, ExtendOp, DrawOp, ReleaseOp, OffsetOp),
+        *(DownloadOp, UploadOp, LaunchOp, EnqueueOp, CheckOp),
+    ],
     [],
 )

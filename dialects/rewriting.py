@@ -9,8 +9,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
 from .flow import BinderOp
-from .lin.ops import ConcatOp, GenericOp, IndexOp, ReduceOp
-from .lin.routines import RoutineOp
+from .lin.ops import ConcatOp, IndexOp, LoopNestOp
 from .sym.ops import BindsSymbols, mentioned_symbols
 from .sym.ranges import Ranges
 from .sym.size import Size, substitute
@@ -75,7 +74,7 @@ def retype(value: SSAValue, type: Attribute) -> SSAValue:
 
 def is_removable(op: Operation) -> bool:
     """Whether an op only matters through its results and the symbols that it binds."""
-    computes = isinstance(op, GenericOp | ReduceOp | ConcatOp | RoutineOp) and bool(op.results)
+    computes = isinstance(op, LoopNestOp | ConcatOp) and bool(op.results)
     return computes or isinstance(op, IndexOp | BinderOp) or op.has_trait(Pure)
 
 

@@ -35,6 +35,7 @@ _DIALECTS = {
     "flow": ".flow:Flow",
     "kern": ".kern:Kern",
     "loop": ".loop:Loop",
+    "simt": ".simt:Simt",
     "host": ".host:Host",
 }
 

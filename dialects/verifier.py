@@ -65,7 +65,9 @@ def _verify_launches(module: ModuleOp) -> None:
         if kernel is None:
             raise _invalid(op, f"there is no kernel named @{op.kernel.data}")
         expected, given = kernel.body.arg_types, op.operand_types
-        if isinstance(op, host.LaunchOp):
+        if isinstance(op, host.AnyLaunchOp):
+            if isinstance(op, host.EnqueueOp) != bool(kernel.gpu):
+                raise _invalid(op, "host.enqueue is for kernels on the GPU, and only for those")
             expected, given = expected[:-1], given[1:]
         elif isinstance(op, kern.LaunchOp):
             if len(op.sizes.data) != len(kernel.parameters):
@@ -89,7 +91,7 @@ def _as_bits(type: Attribute) -> object:
     """A kernel may take a buffer's elements as integers of the same width."""
     if not isinstance(type, kern.BufferType):
         return type
-    return type.shape, type.data.address, type.halo, storage_type(type.dtype)
+    return type.shape, type.data.address, type.halo, type.data.on_host, storage_type(type.dtype)
 
 
 def _verify_memory(function: FuncOp) -> None:

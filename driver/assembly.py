@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import FunctionType, IntAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
+from ..dialects.locations import nodes_of
 from ..dialects.module import (
     INIT,
     INTERFACE_KEY,
@@ -19,33 +20,39 @@ from ..dialects.module import (
     SIGNATURE_KEY,
     argument_symbols,
     find_function,
+    kernels,
     main_function,
     port_names,
     target_of,
 )
 from ..dialects.onnx.types import OptionalType, SequenceType
 from ..dialects.sym.constants import ElementsAttr, format_constant, store_of
+from ..dialects.sym.size import estimate
 from ..dialects.sym.types import ShapedType
 from ..errors import ModelError
 from ..frontend.model_file import ModelFile
-from ..lowering.llvm.host import constants_of
+from ..lowering.llvm.host import constants_of, launches_of
 from ..runtime.abi import entry_point
-from ..runtime.artifact import Artifact, Program
+from ..runtime.artifact import Artifact, Launch, Program
 from ..runtime.compounds import Interface, part_names
 from ..runtime.executable import Executable, address_of
 from ..runtime.model import thread_count
 from ..runtime.native import aligned_bytes
 from ..runtime.signature import ANY_RANK, ValueInfo
+from ..target import host_target, hosts_of
+from .objects import Objects
 
 ALIGNMENT = 64
 
 
-def assemble(module: ModuleOp, objects: dict[str, list[bytes]]) -> Artifact:
+def assemble(module: ModuleOp, objects: Objects) -> Artifact:
     main, target, constants = main_function(module), target_of(module), _Constants(module)
     if init := find_function(module, INIT):
         sources = [constants.take(*constant) for constant in constants_of(init)]
         addresses = list(map(address_of, sources))
-        executable = Executable(_program(init, objects[INIT]), addresses, thread_count(None))
+        executable = Executable(
+            _program(init, objects[INIT, host_target()]), addresses, thread_count(None)
+        )
         constants.computed = dict(enumerate(executable.run({})))
         del sources, executable
 
@@ -55,8 +62,34 @@ def assemble(module: ModuleOp, objects: dict[str, list[bytes]]) -> Artifact:
     for (value, size), start, end in zip(needed, offsets, offsets[1:], strict=False):
         weights[start : start + size] = constants.take(value, size)
         weights[start + size : end] = 0
-    program = _program(main, objects[MAIN])
-    return Artifact(program, weights, offsets[:-1], target.triple, target.required_features)
+    host, *others = hosts_of(target)
+    program = replace(_program(main, objects[MAIN, host]), launches=_launches(main, module))
+    if target.gpu:
+        program = replace(
+            program, chip=target.gpu.chip, ptx=join_ptx(objects.get((MAIN, target), ()))
+        )
+    further = {other.triple: objects[MAIN, other] for other in others}
+    return Artifact(program, weights, offsets[:-1], host.triple, host.required_features, further)
+
+
+def join_ptx(modules: Sequence[bytes]) -> bytes:
+    """One module, which the driver loads faster than many. Only the first keeps its header."""
+    bodies = (module.partition(b".address_size 64\n")[2] for module in modules[1:])
+    return b"".join([*modules[:1], *bodies])
+
+
+def _launches(function: FuncOp, module: ModuleOp) -> list[Launch]:
+    blocks = {k.sym_name.data: k.tasks.data[1:] for k in kernels(module) if k.tasks}
+    return [
+        Launch(
+            op.kernel.data,
+            nodes_of(op),
+            [error.data for error in op.errors],
+            len(op.arguments),
+            *map(estimate, blocks[op.kernel.data]),
+        )
+        for op in launches_of(function)
+    ]
 
 
 class _Constants:

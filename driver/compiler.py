@@ -17,6 +17,7 @@ from ..files import StrPath
 from ..frontend.importer import Bindings, import_model
 from ..frontend.model_file import ModelFile
 from ..runtime.artifact import Artifact
+from ..runtime.cuda.driver import name_chip
 from ..runtime.model import Model, thread_count
 from ..target import parse_target
 from .assembly import assemble
@@ -45,13 +46,15 @@ def compile(
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     threads: int | None = None,
+    device: int | None = None,
 ) -> Model:
     """Compile an .onnx or .mlir file, an `onnx.ModelProto`, or the bytes of one.
 
     `dims` fixes named sizes, and `shapes` whole inputs. Sizes that stay open may differ from run
-    to run. `threads` is the number that a run uses, by default one for each core.
+    to run. `threads` is the number that a run uses, by default one for each core. `device`
+    is the number of the GPU.
     """
-    return compile_model(model, target, dims, shapes, threads)
+    return compile_model(model, target, dims, shapes, threads, device)
 
 
 def compile_model(
@@ -60,17 +63,21 @@ def compile_model(
     dims: Mapping[str, int] | None,
     shapes: Mapping[str, Sequence[int]] | None,
     threads: int | None,
+    device: int | None = None,
     progress: Progress = no_progress,
 ) -> Model:
     threads = thread_count(threads)
     parse_target(target)
+    target = name_chip(target, device)
     if _is_text(model):
-        return Model(build(open_module(model, target, dims, shapes), progress), threads)
+        return Model(build(open_module(model, target, dims, shapes), progress), threads, device)
     source = ModelFile.open(model)
 
     def variant(bindings: Bindings) -> Model:
         shown = progress if bindings == Bindings() else no_progress
-        return Model(build(open_module(source, target, dims, shapes, bindings), shown), threads)
+        return Model(
+            build(open_module(source, target, dims, shapes, bindings), shown), threads, device
+        )
 
     return compile_with_variants(source, variant, shapes or {})
 

@@ -93,7 +93,7 @@ def generate(
     machine = target.triple, target.cpu, target.features, 2 if optimize else 0
     worker = _take_worker()
     try:
-        answer = worker.ask((text, machine, as_assembly))
+        answer = worker.ask((text, machine, as_assembly or target.gpu is not None))
     except BaseException:
         worker.close()  # its answer would be taken for that to the next request
         raise

@@ -23,15 +23,19 @@ PIPELINES: dict[str, dict[str, str]] = {
         "convert-onnx-to-linalg": "lowering.onnx_to_linalg",
         "hoist-checks": "passes.hoist_checks",
         "fuse": "passes.fuse",
+        "fuse-attention": "passes.fuse_attention",
         "widen-storage": "passes.widen_storage",
         "block-channels": "passes.block_channels",
         "add-halos": "passes.add_halos",
         "pack-operands": "passes.pack_operands",
+        "align-operands": "passes.gpu.align_operands",
+        "split-reductions": "passes.gpu.split_reductions",
         "hoist-constants": "passes.hoist_constants",
     },
     "linalg-to-kernels": {
         "bufferize": "lowering.linalg_to_kernels.bufferize",
         "outline-kernels": "lowering.linalg_to_kernels.outline",
+        "place-kernels": "passes.gpu.place_kernels",
         "merge-kernels": "passes.merge_kernels",
         "write-halos": "passes.write_halos",
         "plan-memory": "passes.plan_memory",
@@ -39,7 +43,7 @@ PIPELINES: dict[str, dict[str, str]] = {
     "kernels-to-loops": {
         "approximate-math": "passes.approximate_math",
         "expand-narrow-types": "passes.expand_narrow_types",
-        "schedule-kernels": "lowering.cpu.schedule",
+        "schedule-kernels": "lowering.schedule",
         "lower-host": "lowering.host",
     },
 }

@@ -11,11 +11,12 @@ from onnx import ModelProto, NodeProto, TypeProto, ValueInfoProto, helper
 from onnx.backend import base
 
 from ..driver.compiler import compile
-from ..errors import InputError
+from ..errors import Error, InputError
+from ..runtime.cuda.driver import device as find_device
 from ..runtime.model import Model
 
 # Callers such as onnx's test runner pass options that are not meant for the backend.
-_COMPILE_OPTIONS = ("target", "dims", "shapes", "threads")
+_COMPILE_OPTIONS = ("target", "dims", "shapes", "threads", "device")
 
 
 class BackendRep(base.BackendRep):
@@ -34,13 +35,15 @@ class BackendRep(base.BackendRep):
 class Backend(base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.partition(":")[0] == "CPU"
+        return device.partition(":")[0] == "CPU" or _gpu_of(device) is not None
 
     @classmethod
     def prepare(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         """Takes the keywords of `stepwell.compile`."""
         if not cls.supports_device(device):
-            raise InputError(f"device {device!r} is not supported; use 'CPU'")
+            raise InputError(f"device {device!r} is not supported; use 'CPU' or a GPU, 'CUDA:0'")
+        if (number := _gpu_of(device)) is not None:
+            kwargs = {"target": "cuda", "device": number} | kwargs
         compiled = compile(model, **{k: v for k, v in kwargs.items() if k in _COMPILE_OPTIONS})
         return BackendRep(compiled, [info.name for info in compiled.outputs])
 
@@ -70,6 +73,15 @@ class Backend(base.Backend):
         opset = helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
         model = helper.make_model(graph, opset_imports=[opset])
         return cls.run_model(model, feeds, device, **kwargs)
+
+
+def _gpu_of(device: str) -> int | None:
+    """The number of the GPU that a name such as `CUDA:1` stands for, if this machine has it."""
+    kind, _, number = device.partition(":")
+    try:
+        return find_device(int(number or 0)).number if kind == "CUDA" else None
+    except (Error, ValueError):
+        return None
 
 
 def _by_name(names: Sequence[str], inputs: Any) -> Mapping[str, Any]:

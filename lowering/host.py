@@ -22,7 +22,15 @@ from ..dialects import flow, host, kern
 from ..dialects.block_builder import predicate
 from ..dialects.kern import BufferType, KernelOp, buffer_type
 from ..dialects.locations import OpError
-from ..dialects.module import SIGNATURE_KEY, argument_symbols, functions, kernels, new_function
+from ..dialects.module import (
+    MAIN,
+    SIGNATURE_KEY,
+    argument_symbols,
+    functions,
+    kernels,
+    new_function,
+    target_of,
+)
 from ..dialects.rewriting import erase, insert_before
 from ..dialects.sym import ops as sym
 from ..dialects.sym.size import (
@@ -52,8 +60,18 @@ class LowerHost(Pass):
         by_name = {kernel.sym_name.data: kernel for kernel in kernels(module)}
         for function in functions(module):
             if SIGNATURE_KEY not in function.attributes:
+                if target_of(module).gpu and function.sym_name.data == MAIN:
+                    _require_placement(function, by_name)
                 insert_before(function, _Lowering(function, by_name).run())
                 erase(function)
+
+
+def _require_placement(function: func.FuncOp, kernels: Mapping[str, KernelOp]) -> None:
+    for op in function.walk():
+        on_cpu = isinstance(op, kern.LaunchOp) and not kernels[op.kernel.data].gpu
+        if on_cpu or isinstance(op, flow.BindOp):
+            if not all(buffer_type(buffer).data.on_host for buffer in op.operands):
+                raise OpError(op, "the host cannot reach the GPU's memory; run place-kernels first")
 
 
 def _memory(value: SSAValue) -> Attribute:
@@ -169,6 +187,16 @@ class _Lowering:
         self._replace(op, host.ExtendOp.create(operands=operands, result_types=types))
 
     @_lower.register
+    def _(self, op: kern.DownloadOp) -> None:
+        operands, types = [self._values[op.source], self._bytes(op.result)], [_memory(op.result)]
+        self._replace(op, host.DownloadOp.create(operands=operands, result_types=types))
+
+    @_lower.register
+    def _(self, op: kern.UploadOp) -> None:
+        operands = [self._values[op.source], self._values[op.target], self._bytes(op.source)]
+        self._replace(op, host.UploadOp.create(operands=operands))
+
+    @_lower.register
     def _(self, op: flow.BindOp) -> None:
         b = self._b
         for position, name in enumerate(op.symbols_after()):
@@ -255,6 +283,5 @@ class _Lowering:
             raise OpError(op, f"@{op.kernel.data} has no task count; run schedule-kernels first")
         tasks = self._b.size(substitute(kernel.tasks.data[0], kernel.sizes_for(op.sizes.data)))
         arguments = [*(self._values[v] for v in op.operands), *map(self._b.size, op.sizes.data)]
-        self._replace(
-            op, host.LaunchOp.of(op.kernel.data, tasks, arguments, [e.data for e in op.errors])
-        )
+        launch = host.EnqueueOp if kernel.gpu else host.LaunchOp
+        self._replace(op, launch.of(op.kernel.data, tasks, arguments, [e.data for e in op.errors]))

@@ -46,7 +46,15 @@ def memory_of(element: Any) -> MemRefType:
     return MemRefType(element, [DYNAMIC_INDEX])
 
 
+@cache
+def _numbers(*numbers: int) -> Attribute:
+    return DenseArrayBase.from_list(i64, numbers)
+
+
 class LoopBuilder(BlockBuilder):
+    # Whether a masked vector load beats a branch around a plain one.
+    masks_are_cheap = True
+
     def __init__(self, block: Block, before: Operation | None = None) -> None:
         super().__init__(block, before)
         self.ranges = Ranges()
@@ -130,6 +138,11 @@ class LoopBuilder(BlockBuilder):
         sides = self.size(left), self.size(right)
         return self.apply(arith.CmpiOp, *sides, element=i1, properties=predicate(relation, False))
 
+    def compare_floats(self, relation: str, left: SSAValue, right: SSAValue) -> SSAValue:
+        return self.apply(
+            arith.CmpfOp, left, right, element=i1, properties=predicate(relation, True)
+        )
+
     # Arithmetic
 
     def apply(
@@ -155,6 +168,22 @@ class LoopBuilder(BlockBuilder):
 
     def zero(self, element: Attribute, lanes: int | None = None) -> SSAValue:
         return self.splat(self.constant(0, element), lanes)
+
+    def vector(self, scalars: Sequence[SSAValue]) -> SSAValue:
+        value = self.splat(scalars[0], len(scalars))
+        for lane, scalar in list(enumerate(scalars))[1:]:
+            position = {"static_position": _numbers(lane)}
+            value = self.pure(vector.InsertOp, [scalar, value], value.type, position)
+        return value
+
+    def lane(self, value: SSAValue, number: int) -> SSAValue:
+        position = {"static_position": _numbers(number)}
+        return self.pure(vector.ExtractOp, [value], element_of(value.type), position)
+
+    def shuffle(self, first: SSAValue, second: SSAValue, lanes: Sequence[int]) -> SSAValue:
+        """The lanes of `second` are numbered after those of `first`."""
+        type = vector_of(element_of(first.type), len(lanes))
+        return self.pure(vector.ShuffleOp, [first, second], type, {"mask": _numbers(*lanes)})
 
     def lane_numbers(self, lanes: int) -> SSAValue:
         return self.pure(loop.StepOp, (), vector_of(INDEX, lanes))

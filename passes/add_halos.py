@@ -32,11 +32,13 @@ MAX_MARGIN = 4096
 
 @dataclass(frozen=True)
 class AddHalos(FunctionPass):
-    """Replace the zero padding of contractions with halos in memory."""
+    """On a CPU, replace the zero padding of contractions with halos in memory."""
 
     name = "add-halos"
 
     def rewrite(self, block: Block, target: Target) -> None:
+        if target.gpu:
+            return
         wishes: dict[SSAValue, list[tuple[GenericOp, ReadOp, Halo]]] = defaultdict(list)
         for generic in generics(block):
             if contraction := contraction_in(generic):

@@ -35,12 +35,13 @@ class FunctionPass(Pass):
 
 
 class KernelPass(Pass):
-    """Rewrites each kernel that is not scheduled yet."""
+    """Rewrites each kernel that is not scheduled yet, for the processor that it runs on."""
 
     def run(self, module: ModuleOp) -> None:
+        target = target_of(module)
         for kernel in kernels(module):
             if kernel.tasks is None:
-                self.rewrite(kernel, target_of(module))
+                self.rewrite(kernel, target if kernel.gpu else target.host)
 
     def rewrite(self, kernel: KernelOp, target: Target) -> None:
         raise NotImplementedError

@@ -37,6 +37,8 @@ class BlockChannels(FunctionPass):
         constants = constant_tensors(host_ops(block))
         for op in list(host_ops(block)):
             if isinstance(op, GenericOp) and (tiling := choose_tiling(op, constants, target)):
+                if target.gpu and has_fixed_layout(op.results[0]):
+                    continue  # its tiles write either layout equally well
                 blocked = _block(op.results[0], tiling.axis, [], target)
                 if tensor_type(blocked).layout.block and has_fixed_layout(blocked):
                     plain = insert_copy(blocked, TensorType.of(op.type.shape, op.type.dtype), op)
@@ -59,7 +61,7 @@ def _spread(op: Operation, axis: int, target: Target) -> None:
 
 
 def _block(value: SSAValue, axis: int, offsets: Iterable[Size], target: Target) -> SSAValue:
-    """Blocks of one vector where they fit exactly, else one block: channels last."""
+    """Blocks of one vector where they fit exactly. Else, and on a GPU, channels last."""
     type = tensor_type(value)
     size = type.shape[axis]
     if (
@@ -68,7 +70,7 @@ def _block(value: SSAValue, axis: int, offsets: Iterable[Size], target: Target) 
         or all(later == 1 for later in type.shape[axis + 1 :])
     ):
         return value
-    fits = all(offset % target.lanes == 0 for offset in (size, *offsets))
+    fits = not target.gpu and all(offset % target.lanes == 0 for offset in (size, *offsets))
     return retype(value, type.with_layout(Layout((axis, target.lanes if fits else size))))
 
 

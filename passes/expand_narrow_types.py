@@ -35,6 +35,7 @@ class ExpandNarrowTypes(KernelPass):
     name = "expand-narrow-types"
 
     def rewrite(self, kernel: KernelOp, target: Target) -> None:
+        decoded: dict[tuple[SSAValue, DType], SSAValue] = {}
         for op in list(kernel.walk()):
             if isinstance(op, RoundOp):
                 with building_before(op):
@@ -42,7 +43,7 @@ class ExpandNarrowTypes(KernelPass):
                     op.result.replace_all_uses_with(decode(bits, op.dtype, target).value)
                 erase(op)
             elif isinstance(op, AccessOp) and _is_narrow(buffer_type(op.source).dtype):
-                _expand_access(op, buffer_type(op.source).dtype, target)
+                _expand_access(op, buffer_type(op.source).dtype, target, decoded)
         variables = [op.result for op in kernel.walk() if isinstance(op, VariableOp)]
         for argument in (*kernel.body.args, *variables):
             info = buffer_type(argument).data
@@ -54,17 +55,24 @@ def _is_narrow(dtype: DType) -> bool:
     return dtype is boolean or dtype is not dtype.compute
 
 
-def _expand_access(op: AccessOp, dtype: DType, target: Target) -> None:
+def _expand_access(
+    op: AccessOp, dtype: DType, target: Target, decoded: dict[tuple[SSAValue, DType], SSAValue]
+) -> None:
+    """`decoded` has the bits that floats were read as, so that a copy converts nothing."""
     with building_before(op):
-        stored = [encode(Scalar(dtype, value), dtype, target).value for value in op.operands[1:]]
+        stored = [
+            decoded.get((value, dtype)) or encode(Scalar(dtype, value), dtype, target).value
+            for value in op.operands[1:]
+        ]
         if isinstance(op, WriteOp):
             op.operands = [op.source, *stored]
             return
         type = scalar_type(bits_type(dtype))
         bits = current_body().pure(op.__class__, [op.source, *stored], type, op.properties)
-        op.results[0].replace_all_uses_with(
-            decode(Scalar(bits_type(dtype), bits), dtype, target).value
-        )
+        value = decode(Scalar(bits_type(dtype), bits), dtype, target).value
+        op.results[0].replace_all_uses_with(value)
+        if dtype.is_float:
+            decoded[value, dtype] = bits
     erase(op)
 
 

@@ -41,11 +41,11 @@ class Fuse(FunctionPass):
 
     def rewrite(self, block: Block, target: Target) -> None:
         remove_dead_ops(block)
-        roles = Roles(block)
+        roles = Roles(block, target)
         absorbed: dict[GenericOp, list[str]] = defaultdict(list)
         for producer in reversed(generics(block)):
             for site in sites_to_fuse(producer, roles):
-                _inline(producer, site)
+                inline(producer, site)
                 absorbed[site.consumer][:0] = nodes_of(producer)
             if producer.results[0].first_use is None:
                 erase(producer)
@@ -55,7 +55,7 @@ class Fuse(FunctionPass):
         remove_dead_ops(block)
 
 
-def _inline(producer: GenericOp, site: Site) -> None:
+def inline(producer: GenericOp, site: Site) -> None:
     """Compute one element of the producer where the site reads it."""
     ranges = ranges_in(site.consumer)
     symbols: dict[str, Size] = dict(zip(producer.symbols_inside(), site.indices, strict=True))

@@ -5,6 +5,7 @@
   element twice, or if doing so is cheaper than storing it.
 - A contraction takes the elementwise ops after it as its epilogue, in preference to a reduction
   that follows them, and nothing but views as its factors.
+- A reduction with very few results stays apart from a large map, which it would make serial.
 - What depends only on weights stays apart, for `hoist-constants`.
 """
 
@@ -32,9 +33,11 @@ from ..dialects.lin.analysis import (
 from ..dialects.lin.ops import GenericOp, IndexOp, ReadOp, ReduceOp, enclosing_loops
 from ..dialects.sym.size import Shape, estimate, product, symbol_name, symbols_of
 from ..dialects.sym.types import Layout, shaped_type
+from ..target import Target
 
 # Bounds the size of a kernel, and with it the time that this pass and LLVM take.
 MAX_BODY_OPS = 200
+MAX_SERIAL_ELEMENTS = 8192
 _CHEAP_OPS = arith.AddfOp | arith.SubfOp | arith.MulfOp
 
 
@@ -74,7 +77,9 @@ class Site:
 class Roles:
     """What is known of each tensor before anything is inlined."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, target: Target) -> None:
+        # One task does all that follows from one result of a reduction.
+        self.least_tasks = target.gpu.processors if target.gpu else 2
         self.constants = constant_tensors(host_ops(block))
         self.epilogues: set[GenericOp] = set()
         for generic in generics(block):
@@ -104,7 +109,8 @@ def sites_to_fuse(producer: GenericOp, roles: Roles) -> list[Site]:
     if not all(_accepts(site, producer, roles) for site in found):
         return []
     if reductions(producer):
-        return found if len(found) == 1 and _keeps_reductions(found[0], producer) else []
+        fits = len(found) == 1 and _keeps_reductions(found[0], producer)
+        return found if fits and _leaves_enough_tasks(found[0], producer, roles) else []
     evaluations, count = sum(site.evaluations() for site in found), estimate(producer.type.count)
     return found if evaluations <= count * (2 if _is_cheap_to_repeat(producer) else 1) else []
 
@@ -146,6 +152,11 @@ def _keeps_reductions(site: Site, producer: GenericOp) -> bool:
     inner, outer = Dependencies(producer), Dependencies(consumer)
     varying = [{renamed[name] for name in inner.of(op)} for op in reductions(producer)]
     return _can_nest([*varying, *(set(outer.of(op)) for op in reductions(consumer))])
+
+
+def _leaves_enough_tasks(site: Site, producer: GenericOp, roles: Roles) -> bool:
+    results, elements = estimate(producer.type.count), estimate(site.consumer.type.count)
+    return results >= roles.least_tasks or elements <= max(results, 1) * MAX_SERIAL_ELEMENTS
 
 
 def _can_nest(index_sets: Sequence[set[str] | set[str | None]]) -> bool:

@@ -23,7 +23,7 @@ from ..dialects.lin.analysis import constant_tensors, generics, ranges_in
 from ..dialects.lin.body import body, build_generic, indices_of
 from ..dialects.lin.layouts import insert_copy
 from ..dialects.lin.nests import Nest
-from ..dialects.lin.ops import GenericOp, LoopsAttr, ReadOp
+from ..dialects.lin.ops import GenericOp, LoopsAttr, ReadOp, ReduceOp
 from ..dialects.lin.scalars import Scalar, scalar
 from ..dialects.rewriting import insert_before, map_sizes, remove_dead_ops, substitution
 from ..dialects.sym.size import Size, ceil_div, stride, substitute, symbol, symbols_of
@@ -35,25 +35,27 @@ from .tiling import Tiling, choose_tiling
 
 @dataclass(frozen=True)
 class PackOperands(FunctionPass):
-    """Pack one factor of each contraction into panels for the register tile."""
+    """On a CPU, pack one factor of each contraction into panels for the register tile."""
 
     name = "pack-operands"
 
     def rewrite(self, block: Block, target: Target) -> None:
+        if target.gpu:
+            return
         constants = constant_tensors(host_ops(block))
         for generic in generics(block):
             tiling = choose_tiling(generic, constants, target)
             if tiling is None:
-                _block_weights(generic, constants)
+                block_weights(generic, constants)
             elif tiling.reduce.panel is None:
-                _order_reduction(generic, tiling)
+                order_reduction(generic, tiling.reduce, tiling.streamed)
                 _pack(generic, tiling)
         remove_dead_ops(block)
 
 
-def _order_reduction(generic: GenericOp, tiling: Tiling) -> None:
-    reduce, read = tiling.reduce, tiling.streamed.owner
-    if not isinstance(read, ReadOp):
+def order_reduction(generic: GenericOp, reduce: ReduceOp, factor: SSAValue) -> None:
+    """Make the reduction walk through the memory of a factor."""
+    if not isinstance(read := factor.owner, ReadOp):
         return
     ranges = ranges_in(generic)
     nest = Nest.of(reduce.loops, [read.address], ranges).split()
@@ -99,7 +101,8 @@ def _pack(generic: GenericOp, tiling: Tiling) -> None:
     reduce.properties["panel"] = SizesAttr((index, width))
 
 
-def _block_weights(generic: GenericOp, constants: set[SSAValue]) -> None:
+def block_weights(generic: GenericOp, constants: set[SSAValue]) -> None:
+    """Copy the weights that a generic reads along its blocked axis into that layout."""
     if not (block := generic.type.layout.block):
         return
     name = generic.loops[block[0]][0]

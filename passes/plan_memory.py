@@ -17,7 +17,16 @@ from dataclasses import dataclass, field
 from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects.flow import ControlOp, LoopOp, host_ops
-from ..dialects.kern import AllocOp, ArenaOp, ExtendOp, ReleaseOp, SlotOp, buffer_type, root_buffer
+from ..dialects.kern import (
+    AllocOp,
+    ArenaOp,
+    DownloadOp,
+    ExtendOp,
+    ReleaseOp,
+    SlotOp,
+    buffer_type,
+    root_buffer,
+)
 from ..dialects.module import argument_symbols
 from ..dialects.rewriting import erase, insert_after, insert_before
 from ..dialects.sym.size import Size, estimate, maximum, symbols_of
@@ -62,7 +71,7 @@ def _last_users(function: Block) -> dict[SSAValue, Operation]:
         owned = set[SSAValue](block.args if block is not function else ())
         last.update(dict.fromkeys(block.args if owned else (), next(iter(block.ops))))
         for op in block.ops:
-            if isinstance(op, AllocOp | ExtendOp | ControlOp):
+            if isinstance(op, AllocOp | ExtendOp | DownloadOp | ControlOp):
                 owned.update(op.results)
                 last.update(dict.fromkeys(op.results, op))
             needs = {root_buffer(operand) for operand in op.operands}

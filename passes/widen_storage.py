@@ -22,12 +22,12 @@ from .base import FunctionPass
 
 @dataclass(frozen=True)
 class WidenStorage(FunctionPass):
-    """Keep intermediate tensors of narrow float types in float32."""
+    """On a CPU, keep intermediate tensors of narrow float types in float32."""
 
     name = "widen-storage"
 
     def rewrite(self, block: Block, target: Target) -> None:
-        for generic in generics(block):
+        for generic in [] if target.gpu else generics(block):
             dtype = generic.type.dtype
             if dtype.is_float and dtype is not dtype.compute:
                 group = _joined_by_concats(generic.results[0])

@@ -8,10 +8,14 @@ TABLE = {
     "arena": "ptr",  # (bytes): the call's scratch memory, or null
     "allocate": "ptr",  # (bytes): a new block, or null
     "release": "i64",  # (block): frees it
-    "launch": "i64",  # (kernel, arguments, tasks): the greatest status of any task
+    "launch": "i64",  # (kernel, arguments, tasks, number): the greatest status of any task
     "fail": "i64",  # (message, values, count): records an error, and returns 1
     "extend": "ptr",  # (block, bytes): the block or a longer copy that replaces it, or null
     "draw": "i64",  # (repeatable): the next number for the model's random ops
+    # Only a GPU's table has the rest. Its arena and its blocks are on the device.
+    "enqueue": "i64",  # (arguments, blocks, number): queues a launch, and returns 0 on success
+    "download": "ptr",  # (memory, bytes): a copy in a new block on the host, or null
+    "upload": "i64",  # (source, memory, bytes): returns 0 on success
 }
 
 

@@ -5,7 +5,7 @@ bytes 0-7     "STEPWELL"
 12-15         the CRC-32 of the header
 16-23         the length of the header
 24-           the header, in JSON
-then          the object files, one after another
+then          the object files for each host, one after another, and the PTX
 then          the weights, from the next multiple of 4096
 """
 
@@ -15,8 +15,8 @@ import json
 import mmap
 import struct
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -35,10 +35,27 @@ _PAGE = 4096
 
 
 @dataclass(frozen=True)
+class Launch:
+    """A place where the host function starts a kernel. It has `threads` only on a GPU."""
+
+    kernel: str
+    nodes: Sequence[str]
+    errors: Sequence[str]
+    arguments: int
+    threads: int = 0
+    shared_bytes: int = 0
+
+    @property
+    def subject(self) -> str:
+        return f"node '{self.nodes[-1]}'" if self.nodes else "a copy"
+
+
+@dataclass(frozen=True)
 class Program:
     """Object code, and how to call it. `sizes` are the symbols that follow the inputs.
 
     It takes and gives plain arrays. With an `interface`, those are parts of what the user sees.
+    A program for a GPU has that `chip`'s number, and its kernels in `ptx`.
     """
 
     entry: str
@@ -47,6 +64,9 @@ class Program:
     outputs: Sequence[ValueInfo]
     objects: Sequence[bytes]
     interface: Interface | None = None
+    launches: Sequence[Launch] = ()
+    chip: int = 0
+    ptx: bytes = b""
 
     @property
     def ports(self) -> Program | Interface:
@@ -56,17 +76,23 @@ class Program:
 
 @dataclass(frozen=True)
 class Artifact:
-    """`constants` are offsets into `weights`, in the order of the program's constant table."""
+    """`constants` are offsets into `weights`, in the order of the program's constant table.
+
+    `other_hosts` has the program's objects for further triples.
+    """
 
     program: Program
     weights: np.ndarray
     constants: Sequence[int]
     triple: str
     features: Sequence[str]
+    other_hosts: Mapping[str, Sequence[bytes]] = field(default_factory=dict)
 
 
 def write_artifact(artifact: Artifact, path: StrPath) -> None:
-    program, code = artifact.program, b"".join(artifact.program.objects)
+    program, others = artifact.program, artifact.other_hosts
+    pieces = [*program.objects, *(item for items in others.values() for item in items), program.ptx]
+    code = b"".join(pieces)
     header = json.dumps(
         {
             "triple": artifact.triple,
@@ -75,7 +101,10 @@ def write_artifact(artifact: Artifact, path: StrPath) -> None:
             **_describe_ports(program),
             "interface": program.interface and _describe_ports(program.interface),
             "sizes": program.sizes,
-            "objects": [len(item) for item in program.objects],
+            "launches": [vars(launch) for launch in program.launches],
+            "chip": program.chip,
+            "other_hosts": list(others),
+            "objects": [len(piece) for piece in pieces],
             "code_crc32": zlib.crc32(code),
             "constants": artifact.constants,
             "weights": len(artifact.weights),
@@ -122,9 +151,17 @@ def read_artifact(path: StrPath) -> Artifact:
             raise damaged
         inputs, outputs = _ports(header)
         interface = Interface(*_ports(header["interface"])) if header.get("interface") else None
-        objects = [data[start:end] for start, end in pairwise(ends)]
-        program = Program(header["entry"], inputs, header["sizes"], outputs, objects, interface)
-        return Artifact(program, weights, header["constants"], header["triple"], header["features"])
+        *objects, ptx = (data[start:end] for start, end in pairwise(ends))
+        count = len(objects) // (1 + len(header["other_hosts"]))
+        others = {
+            triple: objects[n * count : (n + 1) * count]
+            for n, triple in enumerate(header["other_hosts"], 1)
+        }
+        launches = [Launch(**launch) for launch in header["launches"]]
+        code = objects[:count], interface, launches, header["chip"], ptx
+        program = Program(header["entry"], inputs, header["sizes"], outputs, *code)
+        host = header["triple"], header["features"], others
+        return Artifact(program, weights, header["constants"], *host)
     except (ValueError, KeyError, TypeError):
         raise damaged from None
 

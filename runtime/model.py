@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -22,8 +23,12 @@ MAX_THREADS = 1024
 class Model:
     """A compiled model. Make one with `stepwell.compile` or `stepwell.load`."""
 
-    def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
-        self._artifact = artifact
+    def __init__(
+        self, artifact: Artifact, threads: int | None = None, device: int | None = None
+    ) -> None:
+        if device is not None and not artifact.program.chip:
+            raise InputError("a device can only be chosen for a model with the target 'cuda'")
+        self._artifact, self._device = artifact, device
         self._threads = thread_count(threads)
         self._output_names = [info.name for info in artifact.program.ports.outputs]
 
@@ -35,9 +40,13 @@ class Model:
     def outputs(self) -> list[ValueInfo]:
         return list(self._artifact.program.ports.outputs)
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns new arrays, by name, in the graph's output order. Threads may call it at once."""
-        return dict(zip(self._output_names, self._executable.run(inputs), strict=True))
+    def run(self, inputs: Mapping[str, Any], *, keep_on_device: bool = False) -> dict[str, Any]:
+        """Returns new arrays, by name, in the graph's output order. Threads may call it at once.
+
+        With `keep_on_device`, a model on a GPU returns `DeviceArray`s.
+        """
+        outputs = self._executable.run(inputs, keep_on_device)
+        return dict(zip(self._output_names, outputs, strict=True))
 
     def save(self, path: StrPath) -> None:
         write_artifact(self._artifact, path)
@@ -49,21 +58,28 @@ class Model:
     @cached_property
     def _executable(self) -> Executable:
         """Linked at the first run, so that a model for another processor can still be saved."""
-        artifact = self._artifact
-        require_runnable(artifact, "the model")
+        artifact = for_this_machine(self._artifact, "the model")
+        if artifact.program.chip:
+            from .cuda.driver import device
+            from .cuda.executable import CudaExecutable
+
+            return CudaExecutable(artifact, self._threads, device(self._device))
         base = address_of(artifact.weights)
         return Executable(artifact.program, [base + at for at in artifact.constants], self._threads)
 
 
-def load(path: StrPath, threads: int | None = None) -> Model:
+def load(path: StrPath, threads: int | None = None, device: int | None = None) -> Model:
     """Open a `.stepwell` file. It holds native code: trust it as you would a shared library."""
     artifact = read_artifact(path)
-    require_runnable(artifact, str(path))
-    return Model(artifact, threads)
+    for_this_machine(artifact, str(path))
+    return Model(artifact, threads, device)
 
 
-def require_runnable(artifact: Artifact, label: str) -> None:
+def for_this_machine(artifact: Artifact, label: str) -> Artifact:
     host = host_target()
+    for triple, objects in artifact.other_hosts.items():
+        if _platform(triple) == _platform(host.triple):
+            return replace(artifact, program=replace(artifact.program, objects=objects))
     if _platform(artifact.triple) != _platform(host.triple):
         raise ModelError(f"{label} was compiled for {artifact.triple}, but this is {host.triple}")
     if missing := sorted(set(artifact.features) - set(host.required_features)):
@@ -71,6 +87,7 @@ def require_runnable(artifact: Artifact, label: str) -> None:
             f"{label} needs processor features that this machine lacks ({', '.join(missing)}); "
             "compile it here, or for an older target such as cpu:x86-64-v3"
         )
+    return artifact
 
 
 def _platform(triple: str) -> tuple[str, bool]:

@@ -256,7 +256,7 @@ done:
 }
 
 ; Runs on the calling thread alone if there is one task, no pool, or another call has the pool.
-define internal i64 @launch(ptr %call, ptr %kernel, ptr %arguments, i64 %tasks) nounwind {
+define internal i64 @launch(ptr %call, ptr %kernel, ptr %arguments, i64 %tasks, i64 %number) nounwind {
 entry:
   %pool.field = getelementptr %Call, ptr %call, i64 0, i32 2
   %pool = load ptr, ptr %pool.field

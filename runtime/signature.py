@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -40,14 +40,16 @@ class ValueInfo:
 
 
 def bind_inputs(
-    inputs: Sequence[ValueInfo], feeds: Mapping[str, Any]
-) -> tuple[list[np.ndarray], dict[str, int]]:
+    inputs: Sequence[ValueInfo],
+    feeds: Mapping[str, Any],
+    convert: Callable[[ValueInfo, Any], Any] | None = None,
+) -> tuple[list[Any], dict[str, int]]:
     """The arrays in the model's order, contiguous and aligned, and the sizes that they give."""
     require_names(inputs, feeds)
-    arrays: list[np.ndarray] = []
+    arrays: list[Any] = []
     sizes: dict[str, int] = {}
     for info in inputs:
-        array = to_array(info, feeds[info.name])
+        array = (convert or to_array)(info, feeds[info.name])
         if array.ndim != len(info.shape):
             raise misfit(info, array)
         for wanted, given in zip(info.shape, array.shape, strict=True):
@@ -79,12 +81,16 @@ def to_array(info: ValueInfo, value: Any) -> np.ndarray:
             array = np.array(value, info.dtype) if loose and array.dtype.kind in "fiub" else array
     except (ValueError, TypeError, OverflowError, RuntimeError) as error:
         raise InputError(f"input '{info.name}' must be an array, {info.type}: {error}") from None
-    if array.dtype != info.dtype and array.dtype.name != info.dtype.name:
-        raise misfit(info, array, f"; convert it with .astype('{info.dtype.name}')")
-    flags = array.flags
+    flags = check_type(info, array).flags
     if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array
     return np.array(array, info.dtype, order="C")
+
+
+def check_type(info: ValueInfo, array: Any) -> Any:
+    if array.dtype != info.dtype and array.dtype.name != info.dtype.name:
+        raise misfit(info, array, f"; convert it with .astype('{info.dtype.name}')")
+    return array
 
 
 def misfit(info: ValueInfo, array: np.ndarray, reason: str = "") -> InputError:

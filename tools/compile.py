@@ -29,9 +29,11 @@ def run(arguments: argparse.Namespace) -> None:
         from ..dialects.text import print_ir
         from ..driver.compiler import build, lower_to, open_module
         from ..runtime.artifact import write_artifact
+        from ..runtime.cuda.driver import name_chip
 
         sizes = dict(arguments.dim), dict(arguments.shape)
-        module, emit = open_module(arguments.model, arguments.target, *sizes), arguments.emit
+        target = name_chip(arguments.target, None)
+        module, emit = open_module(arguments.model, target, *sizes), arguments.emit
         if not emit:
             output = arguments.output or f"{Path(arguments.model).stem}.stepwell"
             write_artifact(build(module, progress), output)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..errors import Error
 from ..files import write_atomically
-from ..target import NAMED_TARGETS
+from ..target import TARGET_NAMES
 
 
 def add_sizes(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +25,8 @@ def add_sizes(parser: argparse.ArgumentParser) -> None:
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
-    names = ", ".join(NAMED_TARGETS)
-    parser.add_argument("--target", default="cpu", help=f"cpu (this machine; the default), {names}")
+    names = ", ".join(TARGET_NAMES)
+    parser.add_argument("--target", default="cpu", help=f"{names} (default: cpu, this machine)")
 
 
 def add_plugins(parser: argparse.ArgumentParser) -> None:

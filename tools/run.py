@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", dest="output_file", metavar="FILE.npz", help="save the outputs")
     parser.add_argument("--seed", type=int, default=0, help="for random inputs (default: 0)")
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    parser.add_argument("--device", type=int, metavar="N", help="the GPU to run on (default: 0)")
     options.add_sizes(parser)
     options.add_target(parser)
     options.add_plugins(parser)
@@ -65,12 +66,14 @@ def _open(arguments: argparse.Namespace) -> Model:
 
     threads = thread_count(arguments.threads)
     if is_artifact(arguments.model):
-        return load(arguments.model, threads)
+        return load(arguments.model, threads, arguments.device)
     with progress_line() as progress:
         from ..driver.compiler import compile_model
 
         sizes = dict(arguments.dim), dict(arguments.shape)
-        return compile_model(arguments.model, arguments.target, *sizes, threads, progress)
+        return compile_model(
+            arguments.model, arguments.target, *sizes, threads, arguments.device, progress
+        )
 
 
 def _split_input(text: str, names: list[str]) -> tuple[str, str]:

@@ -2,12 +2,13 @@
 
 from xdsl.ir import Dialect
 
-from . import ops, routines
+from . import attention, ops, routines
 
 Lin = Dialect(
     "lin",
     [
         *(ops.GenericOp, ops.ConcatOp, ops.ReduceOp, ops.YieldOp, ops.ReadOp, ops.WriteOp),
+        *(attention.AttendOp, attention.WeighOp),
         *(ops.IndexOp, ops.AssertOp, ops.RoundOp, ops.LogisticOp, ops.RemainderOp),
         *(
             routines.RoutineOp,

@@ -46,6 +46,26 @@ class Dependencies:
         return self._of_op[op]
 
 
+def ops_behind(value: SSAValue, generic: LoopNestOp) -> list[Operation]:
+    """The ops of a generic that a value is computed by, in order, with those nested in them."""
+    needed: list[Operation] = []
+    values, symbols = {value}, set[str]()
+
+    def visit(block: Block, all_of_them: bool) -> None:
+        for op in reversed(block.ops):
+            binds = isinstance(op, IndexOp) and op.loop[0] in symbols
+            wanted = all_of_them or binds or not values.isdisjoint(op.results)
+            if wanted:
+                needed.append(op)
+                values.update(op.operands)
+                symbols.update(mentioned_symbols(op))
+            for region in op.regions:
+                visit(region.block, wanted)
+
+    visit(generic.body, False)
+    return needed[::-1]
+
+
 def generics(block: Block) -> list[GenericOp]:
     return [op for op in host_ops(block) if isinstance(op, GenericOp)]
 

@@ -67,6 +67,8 @@ Loops: TypeAlias = "tuple[Loop, ...]"
 
 FLOAT_REDUCTIONS = ("add", "mul", "maximumf", "minimumf")
 INTEGER_REDUCTIONS = ("add", "mul", "maxsi", "minsi", "maxui", "minui", "and", "or")
+# The types that a GPU's tensor cores multiply. tf32 is float32 of which they use 19 bits.
+MATRIX_TYPES = ("f16", "bf16", "tf32")
 
 
 def format_loops(loops: Loops) -> str:
@@ -186,12 +188,14 @@ class ReduceOp(LoopNestOp):
     """Combines the values that its body yields, in any order.
 
     `panel i1 by 64` marks a sum of products whose second factor is packed in panels of 64 along
-    that index, ready for the register-tiled schedule.
+    that index, ready for the register-tiled schedule. `matrix f16` marks one whose factors are
+    reads of that type, padded with zeros if at all, for a GPU's tensor cores.
     """
 
     name = "lin.reduce"
     kind = prop_def(StringAttr)
     panel = opt_prop_def(SizesAttr)
+    matrix = opt_prop_def(StringAttr)
     result = result_def()
 
     @classmethod
@@ -201,7 +205,8 @@ class ReduceOp(LoopNestOp):
 
     def print(self, printer: Printer) -> None:
         panel = " panel {} by {}".format(*self.panel.data) if self.panel else ""
-        head = f" {self.kind.data} {format_loops(self.loops)}{panel} : {self.result.type} "
+        matrix = f" matrix {self.matrix.data}" if self.matrix else ""
+        head = f" {self.kind.data} {format_loops(self.loops)}{panel}{matrix} : {self.result.type} "
         print_parts(printer, head, self.region)
 
     @classmethod
@@ -212,6 +217,8 @@ class ReduceOp(LoopNestOp):
             index = symbol(parser.parse_identifier())
             parser.parse_keyword("by")
             properties["panel"] = SizesAttr((index, parser.parse_integer(allow_negative=False)))
+        if parser.parse_optional_keyword("matrix"):
+            properties["matrix"] = StringAttr(parser.parse_keyword_in(MATRIX_TYPES))
         parser.parse_punctuation(":")
         types = [parser.parse_type()]
         return cls.create(properties=properties, result_types=types, regions=[parse_body(parser)])

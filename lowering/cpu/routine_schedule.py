@@ -7,8 +7,8 @@ from xdsl.ir import Operation
 from ...dialects.lin.routines import ForOp
 from ...dialects.sym.indexing import delinearize
 from ...dialects.sym.size import Size, ceil_div, estimate, minimum, product
-from .body import Body
-from .generic_info import GenericInfo
+from ..body import Body
+from ..generic_info import GenericInfo
 from .vector_schedule import TASK_WORK
 
 

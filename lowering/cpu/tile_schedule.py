@@ -16,21 +16,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import partial
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ...dialects import loop
-from ...dialects.lin.analysis import factors, reductions
-from ...dialects.lin.ops import IndexOp, ReadOp, ReduceOp
+from ...dialects.lin.analysis import factors, ops_behind, reductions
+from ...dialects.lin.ops import ReadOp, ReduceOp
 from ...dialects.sym.indexing import delinearize
-from ...dialects.sym.ops import mentioned_symbols
 from ...dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, product
 from ...dialects.sym.types import shaped_type
 from ...passes.tiling import tile_rows
 from ...target import Target
+from ..body import Body, multiply_add
+from ..generic_info import GenericInfo
+from ..lanes import Lanes, vector_fold
 from ..loop_builder import Values
-from .body import Body, multiply_add
-from .generic_info import GenericInfo
-from .lanes import Lanes, vector_fold
 
 MAX_BLOCK_TILES = 32
 MAX_UNROLLED_STEPS = 8
@@ -128,7 +127,7 @@ class TileSchedule:
         b, nest = body.b, self._info.nest(self._reduce)
         column, lanes = panel * self._width, Lanes.first(b, self._lanes, self._lanes)
         rows = [self._row(start + (minimum(row, used - 1))) for row in range(height)]
-        streamed_ops = _ops_behind(self._streamed, self._info)
+        streamed_ops = ops_behind(self._streamed, self._info.generic)
         *outer, (inner, extent) = nest.loops or (("", 1),)
         unroll = _unroll_factor(extent)
 
@@ -201,15 +200,3 @@ def _unroll_factor(extent: Size) -> int:
     if isinstance(extent, int) and 0 < extent <= MAX_UNROLLED_STEPS:
         return extent
     return next(factor for factor in (4, 3, 2, 1) if extent % factor == 0)
-
-
-def _ops_behind(value: SSAValue, info: GenericInfo) -> list[Operation]:
-    """The ops that a value is computed by, in order."""
-    needed: list[Operation] = []
-    values, symbols = {value}, set[str]()
-    for op in reversed(list(info.generic.body.walk())):
-        if op.loop[0] in symbols if isinstance(op, IndexOp) else not values.isdisjoint(op.results):
-            needed.append(op)
-            values.update(op.operands)
-            symbols |= mentioned_symbols(op)
-    return needed[::-1]

@@ -12,10 +12,10 @@ from ...dialects.lin.analysis import reductions
 from ...dialects.lin.ops import Loops, WriteOp
 from ...dialects.sym.indexing import delinearize
 from ...dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, product
+from ..body import Body
+from ..generic_info import GenericInfo
+from ..lanes import Lanes, vector_fold
 from ..loop_builder import Values
-from .body import Body
-from .generic_info import GenericInfo
-from .lanes import Lanes, vector_fold
 
 # Operations in a task: a few microseconds, which is long against claiming it.
 TASK_WORK = 16384

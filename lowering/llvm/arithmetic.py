@@ -29,7 +29,8 @@ CASTS = {
 INTRINSICS = {
     **{f"arith.{name}{sign}i": f"{sign}{name}" for name in ("min", "max") for sign in "su"},
     **{
-        f"math.{name}": name for name in ("sqrt", "floor", "ceil", "trunc", "roundeven", "copysign")
+        f"math.{name}": name
+        for name in ("sqrt", "floor", "ceil", "trunc", "roundeven", "copysign", "exp2")
     },
     "arith.maximumf": "maximum",
     "arith.minimumf": "minimum",
@@ -135,6 +136,8 @@ def absolute(w: Writer, op: Operation) -> str:
 @emits(*(f"math.{name}" for name in LIBM))
 def library_call(w: Writer, op: Operation) -> str:
     """Calls the C library, once for each lane."""
+    if w.target.gpu:
+        raise OpError(op, f"a GPU has no '{op.name}'; run approximate-math first")
     type = op.results[0].type
     name = _short_name(op).replace("powf", "pow") + "f" * (element_of(type) == f32)
     scalar, lanes = llvm_type(element_of(type)), lanes_of(type)
@@ -161,6 +164,29 @@ def splat(w: Writer, scalar: str, type: str) -> str:
     first = w.let(f"insertelement {type} poison, {scalar}, i64 0")
     pattern = f"{type.partition(' x ')[0]} x i32> zeroinitializer"
     return w.let(f"shufflevector {type} {first}, {type} poison, {pattern}")
+
+
+@emits("vector.extract")
+def extract(w: Writer, op: vector.ExtractOp) -> str:
+    return w.let(f"extractelement {w.typed(op.vector)}, i64 {_fixed_lane(op)}")
+
+
+@emits("vector.insert")
+def insert(w: Writer, op: vector.InsertOp) -> str:
+    return w.let(f"insertelement {w.typed(op.dest, op.source)}, i64 {_fixed_lane(op)}")
+
+
+def _fixed_lane(op: vector.ExtractOp | vector.InsertOp) -> int:
+    if op.dynamic_position or len(position := op.static_position.get_values()) != 1:
+        raise OpError(op, "only one fixed lane can be translated")
+    return position[0]
+
+
+@emits("vector.shuffle")
+def shuffle(w: Writer, op: vector.ShuffleOp) -> str:
+    lanes = [f"i32 {lane}" for lane in op.mask.get_values()]
+    pattern = f"<{len(lanes)} x i32> <{', '.join(lanes)}>"
+    return w.let(f"shufflevector {w.typed(*op.operands)}, {pattern}")
 
 
 @emits("loop.step")

@@ -14,7 +14,11 @@ from ...dialects import host
 from ...dialects.locations import nodes_of
 from ...dialects.sym.ops import escape_message
 from ...runtime.abi import TABLE, Call
+from ...target import Target
 from .writer import Writer, emits, global_name
+
+# The runtime knows the cause, and reports that instead.
+_DEVICE_FAILED = "the GPU failed"
 
 
 def constants_of(function: func.FuncOp) -> list[tuple[Attribute, int]]:
@@ -23,9 +27,15 @@ def constants_of(function: func.FuncOp) -> list[tuple[Attribute, int]]:
     return list(dict.fromkeys((op.value, op.bytes.data) for op in ops))
 
 
+def launches_of(function: func.FuncOp) -> list[host.AnyLaunchOp]:
+    """The runtime knows each by its place in this list."""
+    return [op for op in function.walk() if isinstance(op, host.AnyLaunchOp)]
+
+
 class HostWriter(Writer):
-    def __init__(self, function: func.FuncOp, name: str) -> None:
-        super().__init__(name)
+    def __init__(self, function: func.FuncOp, name: str, target: Target) -> None:
+        super().__init__(name, target)
+        self.launches = {op: number for number, op in enumerate(launches_of(function))}
         self.constants = {constant: n for n, constant in enumerate(constants_of(function))}
         words = max((len(op.operands) for op in function.walk()), default=0)
         self.allocas.append(f"  %words = alloca [{words} x i64]")
@@ -93,9 +103,29 @@ def check(w: HostWriter, op: host.CheckOp) -> None:
 def launch(w: HostWriter, op: host.LaunchOp) -> None:
     kernel = global_name(op.kernel.data)
     w.globals[kernel] = f"declare i64 {kernel}(ptr, i64)"
-    status = w.service("launch", f"ptr {kernel}", w.pack(op.arguments), w.typed(op.tasks))
+    arguments = w.pack(op.arguments), w.typed(op.tasks), f"i64 {w.launches[op]}"
+    status = w.service("launch", f"ptr {kernel}", *arguments)
     for number, message in enumerate(op.errors, 1):
         w.fail_unless(w.let(f"icmp ne i64 {status}, {number}"), message.data)
+
+
+@emits("host.enqueue")
+def enqueue(w: HostWriter, op: host.EnqueueOp) -> None:
+    status = w.service("enqueue", w.pack(op.arguments), w.typed(op.tasks), f"i64 {w.launches[op]}")
+    w.fail_unless(w.let(f"icmp eq i64 {status}, 0"), _DEVICE_FAILED)
+
+
+@emits("host.download")
+def download(w: HostWriter, op: Operation) -> str:
+    memory = w.service("download", w.typed(*op.operands))
+    w.fail_unless(w.let(f"icmp ne ptr {memory}, null"), _DEVICE_FAILED)
+    return memory
+
+
+@emits("host.upload")
+def upload(w: HostWriter, op: Operation) -> None:
+    status = w.service("upload", w.typed(*op.operands))
+    w.fail_unless(w.let(f"icmp eq i64 {status}, 0"), _DEVICE_FAILED)
 
 
 @emits("func.return")

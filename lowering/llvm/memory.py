@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import FixedBitwidthType, MemRefType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.locations import OpError
 from ...dialects.loop import element_of, lanes_of
 from .writer import Writer, emits, llvm_type, result_type, suffix
 
 
-def _pointer(w: Writer, op: Operation, memory: SSAValue, index: SSAValue) -> str:
+def pointer_to(w: Writer, op: Operation, memory: SSAValue, index: SSAValue) -> str:
     if not isinstance(memory.type, MemRefType) or memory.type.get_num_dims() != 1:
         raise OpError(op, "only memrefs with one axis can be translated")
     element = llvm_type(element_of(memory.type))
     return w.let(f"getelementptr {element}, ptr {w[memory]}, {w.typed(index)}")
 
 
-def _alignment(memory: SSAValue) -> int:
-    element = element_of(memory.type)
+def element_bytes(element: Attribute) -> int:
     return element.size if isinstance(element, FixedBitwidthType) else 8
+
+
+def _alignment(memory: SSAValue) -> int:
+    return element_bytes(element_of(memory.type))
 
 
 @emits("memref.alloca")
@@ -36,14 +39,14 @@ def alloca(w: Writer, op: memref.AllocaOp) -> str:
 @emits("memref.load", "vector.load")
 def load(w: Writer, op: Operation) -> str:
     memory, index = op.operands[0], op.operands[-1]
-    pointer = _pointer(w, op, memory, index)
+    pointer = pointer_to(w, op, memory, index)
     return w.let(f"load {result_type(op)}, ptr {pointer}, align {_alignment(memory)}")
 
 
 @emits("memref.store", "vector.store")
 def store(w: Writer, op: Operation) -> None:
     value, memory, index = op.operands[0], op.operands[1], op.operands[-1]
-    pointer = _pointer(w, op, memory, index)
+    pointer = pointer_to(w, op, memory, index)
     w.do(f"store {w.typed(value)}, ptr {pointer}, align {_alignment(memory)}")
 
 
@@ -60,7 +63,7 @@ def masked(w: Writer, op: Operation) -> str | None:
     memory, index, mask, value = *op.operands[:2], *op.operands[-2:]
     lanes = lanes_of(index.type)
     type, spelling = (f"<{lanes} x ptr>", f"v{lanes}p0") if lanes else ("ptr", "p0")
-    pointer = f"{type} align {_alignment(memory)}", _pointer(w, op, memory, index)
+    pointer = f"{type} align {_alignment(memory)}", pointer_to(w, op, memory, index)
     name = f"llvm.masked.{_MASKED[op.name]}.{suffix(value.type)}.{spelling}"
     if op.results:
         return w.call(result_type(op), name, pointer, w.argument(mask), w.argument(value))
@@ -70,6 +73,6 @@ def masked(w: Writer, op: Operation) -> str | None:
 
 @emits("loop.prefetch")
 def prefetch(w: Writer, op: Operation) -> None:
-    pointer = "ptr", _pointer(w, op, *op.operands)
+    pointer = "ptr", pointer_to(w, op, *op.operands)
     for_reading, into_l2, of_data = ("i32", "0"), ("i32", "2"), ("i32", "1")
     w.call("void", "llvm.prefetch.p0", pointer, for_reading, into_l2, of_data)

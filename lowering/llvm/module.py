@@ -3,7 +3,7 @@
     i64 @kernel(ptr %arguments, i64 %task)
     i64 @stepwell_main(ptr %call, ptr %arguments, ptr %results)
 
-Both return 0 on success.
+Both return 0 on success. A kernel on the GPU takes its arguments one by one.
 """
 
 from __future__ import annotations
@@ -21,22 +21,23 @@ from ...runtime.abi import entry_point
 from ...target import Target
 from . import arithmetic, control, memory
 from .host import HostWriter
+from .nvptx import gpu_kernel
 from .writer import Writer, global_name, llvm_type
 
 __all__ = ["arithmetic", "control", "emit_llvm", "memory"]
 
 
 def emit_llvm(ops: Iterable[Operation], target: Target) -> str:
-    """One LLVM module that defines these kernels and functions."""
+    """One LLVM module that defines these kernels and functions, all for one processor."""
     definitions: list[str] = []
     declarations: dict[str, str] = {}
     defined: set[str] = set()
     for op in ops:
         if isinstance(op, KernelOp):
-            writer, text = _kernel(op)
+            writer, text = _kernel(op, target)
             defined.add(global_name(op.sym_name.data))
         elif isinstance(op, FuncOp) and SIGNATURE_KEY in op.attributes:
-            writer, text = _host_function(op)
+            writer, text = _host_function(op, target)
         else:
             raise OpError(op, f"cannot translate this '{op.name}'; run kernels-to-loops first")
         definitions.append(text)
@@ -45,12 +46,16 @@ def emit_llvm(ops: Iterable[Operation], target: Target) -> str:
     return "\n\n".join([f'target triple = "{target.triple}"', *definitions, needed]) + "\n"
 
 
-def _kernel(kernel: KernelOp) -> tuple[Writer, str]:
+def _kernel(kernel: KernelOp, target: Target) -> tuple[Writer, str]:
     """The body is a function of its own, since only parameters can be marked `noalias`."""
     if kernel.tasks is None or not isinstance(kernel.body.last_op, ReturnOp):
         raise OpError(kernel, "cannot translate this kernel; run kernels-to-loops first")
     name, (*arguments, task) = kernel.sym_name.data, kernel.body.args
-    body, entry, inner = Writer(name), Writer(name), global_name(f"{name}.body")
+    body, entry, inner = Writer(name, target), Writer(name, target), global_name(f"{name}.body")
+    if bool(kernel.gpu) != bool(target.gpu):
+        raise OpError(kernel, f"this kernel is not scheduled for {target.cpu}")
+    if kernel.gpu:
+        return body, gpu_kernel(body, kernel)
     body.names.update((argument, body.fresh()) for argument in kernel.body.args)
     parameters = body.typed(*kernel.body.args).replace("ptr ", "ptr noalias ")
     body.ops(kernel.body.ops)
@@ -66,9 +71,9 @@ def _kernel(kernel: KernelOp) -> tuple[Writer, str]:
     )
 
 
-def _host_function(function: FuncOp) -> tuple[Writer, str]:
+def _host_function(function: FuncOp, target: Target) -> tuple[Writer, str]:
     name = entry_point(function.sym_name.data)
-    writer = HostWriter(function, name)
+    writer = HostWriter(function, name, target)
     _unpack(writer, function.args)
     writer.ops(function.body.ops)
     return writer, writer.definition(

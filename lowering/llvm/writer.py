@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.locations import OpError
 from ...errors import ModelError
+from ...target import Target
 
 Emitter = Callable[[Any, Any], "str | None"]
 
@@ -67,8 +68,8 @@ def escape(text: str) -> str:
 
 
 class Writer:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, target: Target) -> None:
+        self.name, self.target = name, target
         self.names: dict[SSAValue, str] = {}
         self.lines: list[str] = []
         self.allocas: list[str] = []
@@ -80,6 +81,8 @@ class Writer:
         for op in ops:
             if op.name not in EMITTERS:
                 raise OpError(op, f"cannot translate '{op.name}'; run kernels-to-loops first")
+            if op.dialect_name() == "simt" and not self.target.gpu:
+                raise OpError(op, f"'{op.name}' can only be in a kernel on the GPU")
             if (result := EMITTERS[op.name](self, op)) is not None:
                 self.names[op.results[0]] = result
 
@@ -127,9 +130,9 @@ class Writer:
         """The address of an entry in an array of 64-bit words."""
         return self.let(f"getelementptr i64, ptr {array}, i64 {position}")
 
-    def definition(self, header: str) -> str:
+    def definition(self, header: str, attributes: str = "") -> str:
         return "\n".join(
-            [f"define {header} nounwind {{", "entry:", *self.allocas, *self.lines, "}"]
+            [f"define {header} {attributes}nounwind {{", "entry:", *self.allocas, *self.lines, "}"]
         )
 
 

@@ -1,14 +1,4 @@
-"""The `kern` dialect: a host function that launches kernels on buffers.
-
-kern.kernel @negate [n0] (%x: !kern.buffer<[n0], f32>, %y: !kern.buffer<[n0], f32>) {
-  lin.generic [i0 < n0] { ... lin.write %r, %y[i0] }
-}
-func.func @main(%x: !kern.buffer<[batch], f32>) -> !kern.buffer<[batch], f32> {
-  %y = kern.alloc : !kern.buffer<[batch], f32>
-  kern.launch @negate [batch] reads(%x) writes(%y)
-  func.return %y : !kern.buffer<[batch], f32>
-}
-"""
+"""Buffers: their type, their lifetimes, views of them and copies of them."""
 
 from __future__ import annotations
 
@@ -16,42 +6,35 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from xdsl.dialects.builtin import ArrayAttr, IndexType, IntAttr, StringAttr
-from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
-    opt_prop_def,
     prop_def,
-    region_def,
     result_def,
     traits_def,
-    var_operand_def,
     var_result_def,
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator, Pure
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from ..dtypes import DType
-from .sym.indexing import linearize, numbered
-from .sym.ops import BindsSymbols
-from .sym.size import Shape, Size, substitute, symbol, symbols_of
-from .sym.types import Halo, ShapedType, SizesAttr, TextData, format_halo, parse_halo
-from .syntax import (
+from ...dtypes import DType
+from ..loop import PlainOp
+from ..sym.indexing import linearize, numbered
+from ..sym.size import Shape, Size, substitute, symbol, symbols_of
+from ..sym.types import Halo, ShapedType, SizesAttr, TextData, format_halo, parse_halo
+from ..syntax import (
     format_list,
     parse_dtype,
-    parse_list,
     parse_size,
     parse_sizes,
     parse_value,
-    parse_values,
     print_parts,
-    print_values,
-    quote,
 )
 
 
@@ -61,6 +44,7 @@ class BufferInfo:
     dtype: DType
     address: Size
     halo: Halo = ()
+    on_host: bool = False
 
     @property
     def is_dense(self) -> bool:
@@ -68,7 +52,8 @@ class BufferInfo:
 
     def __str__(self) -> str:
         address = "" if self.is_dense else f", at {self.address}"
-        return f"{format_list(self.shape)}, {self.dtype}{address}{format_halo(self.halo)}"
+        space = ", host" * self.on_host
+        return f"{format_list(self.shape)}, {self.dtype}{address}{format_halo(self.halo)}{space}"
 
 
 def axis_indices(shape: Shape, halo: Halo = ()) -> Shape:
@@ -87,6 +72,8 @@ class BufferType(TextData[BufferInfo], ShapedType):
     """Memory, and where in it the element `[d0, d1, ...]` lies. The default is row-major.
 
     `!kern.buffer<[1, 32, 7], f32, at 144*(d1/16) + (d1 mod 16) + 16*d2, halo [0:0, 0:0, 1:1]>`
+
+    With a GPU as the target, the buffers of `@main` are on it unless they end in `, host`.
     """
 
     name = "kern.buffer"
@@ -98,6 +85,9 @@ class BufferType(TextData[BufferInfo], ShapedType):
     @property
     def halo(self) -> Halo:
         return self.data.halo
+
+    def on_host(self) -> BufferType:
+        return BufferType(replace(self.data, on_host=True))
 
     def address(self, indices: Sequence[Size]) -> Size:
         return substitute(self.data.address, {f"d{n}": index for n, index in enumerate(indices)})
@@ -111,6 +101,8 @@ class BufferType(TextData[BufferInfo], ShapedType):
             while parser.parse_optional_punctuation(","):
                 if parser.parse_optional_keyword("at"):
                     info = replace(info, address=parse_size(parser))
+                elif parser.parse_optional_keyword("host"):
+                    info = replace(info, on_host=True)
                 else:
                     info = replace(info, halo=parse_halo(parser, len(shape)))
         return info
@@ -185,6 +177,36 @@ class ReleaseOp(IRDLOperation):
 
 
 @irdl_op_definition
+class DownloadOp(PlainOp):
+    """Waits for the GPU, and copies a buffer into new memory on the host."""
+
+    name = "kern.download"
+    source = operand_def(BufferType)
+    result = result_def(BufferType)
+
+    def verify_(self) -> None:
+        _verify_copy(self.result, self.source)
+
+
+@irdl_op_definition
+class UploadOp(PlainOp):
+    """Copies a buffer on the host into one on the GPU."""
+
+    name = "kern.upload"
+    source = operand_def(BufferType)
+    target = operand_def(BufferType)
+
+    def verify_(self) -> None:
+        _verify_copy(self.source, self.target)
+
+
+def _verify_copy(on_host: SSAValue, on_gpu: SSAValue) -> None:
+    verify_dense([on_gpu])
+    if buffer_type(on_gpu).data.on_host or on_host.type != buffer_type(on_gpu).on_host():
+        raise VerifyException("a copy goes between a buffer on the GPU and its like on the host")
+
+
+@irdl_op_definition
 class ArenaOp(IRDLOperation):
     """The call's scratch memory, as slots of these sizes in bytes: `%a, %b = kern.arena [64, 4*n]`.
 
@@ -252,140 +274,10 @@ class ViewOp(IRDLOperation):
     def verify_(self) -> None:
         if buffer_type(self.source).dtype != buffer_type(self.result).dtype:
             raise VerifyException("a view keeps the element type")
+        if buffer_type(self.source).data.on_host != buffer_type(self.result).data.on_host:
+            raise VerifyException("a view stays in the same memory")
 
 
 def root_buffer(value: SSAValue) -> SSAValue:
     """The memory that a buffer is a view of."""
     return root_buffer(value.owner.source) if isinstance(value.owner, ViewOp) else value
-
-
-@irdl_op_definition
-class KernelOp(BindsSymbols, IRDLOperation):
-    """A function of buffers and sizes, which runs as independent tasks.
-
-    At the kernels level, the body is a list of `lin.generic` that write disjoint elements. Once it
-    is scheduled, `tasks` gives the number of tasks. The arguments are then memrefs, the values of
-    the sizes and the task's number, and the body ends in `loop.return`. A scheduled kernel with an
-    empty body stands for code that is already compiled.
-    """
-
-    name = "kern.kernel"
-    sym_name = prop_def(StringAttr)
-    parameters = prop_def(ArrayAttr[StringAttr])
-    tasks = opt_prop_def(SizesAttr)
-    region = region_def("single_block")
-    traits = traits_def(IsolatedFromAbove(), NoTerminator())
-
-    @classmethod
-    def of(cls, name: str, sizes: Sequence[str], body: Block, tasks: Size | None = None) -> Self:
-        properties: dict[str, Attribute] = {
-            "sym_name": StringAttr(name),
-            "parameters": ArrayAttr(map(StringAttr, sizes)),
-        }
-        if tasks is not None:
-            properties["tasks"] = SizesAttr((tasks,))
-        return cls.create(properties=properties, regions=[Region(body)])
-
-    @property
-    def body(self) -> Block:
-        return self.region.block
-
-    def symbols_inside(self) -> Sequence[str]:
-        return [name.data for name in self.parameters]
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name.data)
-        print_parts(printer, " ", format_list(self.symbols_inside()), " ")
-        with printer.in_parens():
-            printer.print_list(self.body.args, printer.print_block_argument)
-        print_parts(printer, f" tasks {self.tasks.data[0]} " if self.tasks else " ", self.region)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_symbol_name().data
-        sizes = parse_list(parser, parser.parse_identifier)
-        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
-        tasks = parse_size(parser) if parser.parse_optional_keyword("tasks") else None
-        region = parser.parse_region(arguments)
-        return cls.of(name, sizes, region.detach_block(0), tasks)
-
-    def verify_(self) -> None:
-        if self.tasks is None and not all(isinstance(t, BufferType) for t in self.body.arg_types):
-            raise VerifyException("until it is scheduled, a kernel takes only buffers")
-
-    def sizes_for(self, values: Shape) -> dict[str, Size]:
-        return dict(zip(self.symbols_inside(), values, strict=True))
-
-    def parameter_sizes(self) -> Shape:
-        return tuple(map(symbol, self.symbols_inside()))
-
-
-class LaunchLikeOp(IRDLOperation):
-    """Runs every task of a kernel. `errors` are the messages of the kernel's `lin.assert`s."""
-
-    kernel = prop_def(StringAttr)
-    errors = prop_def(ArrayAttr[StringAttr])
-
-    def print_kernel(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_symbol_name(self.kernel.data)
-
-    def print_errors(self, printer: Printer) -> None:
-        if self.errors.data:
-            print_parts(printer, " errors ", format_list(quote(e.data) for e in self.errors))
-
-    @staticmethod
-    def parse_errors(parser: Parser) -> Sequence[str]:
-        has_errors = parser.parse_optional_keyword("errors")
-        return parse_list(parser, parser.parse_str_literal) if has_errors else ()
-
-
-@irdl_op_definition
-class LaunchOp(LaunchLikeOp):
-    """`kern.launch @conv [h, w] reads(%x, %w) writes(%y)`"""
-
-    name = "kern.launch"
-    sizes = prop_def(SizesAttr)
-    read_count = prop_def(IntAttr)
-    buffers = var_operand_def(BufferType)
-
-    @classmethod
-    def of(
-        cls,
-        kernel: str,
-        sizes: Shape,
-        reads: Sequence[SSAValue],
-        writes: Sequence[SSAValue],
-        errors: Sequence[str],
-    ) -> Self:
-        properties = {
-            "kernel": StringAttr(kernel),
-            "sizes": SizesAttr(sizes),
-            "read_count": IntAttr(len(reads)),
-            "errors": ArrayAttr(map(StringAttr, errors)),
-        }
-        return cls.create(operands=[*reads, *writes], properties=properties)
-
-    def print(self, printer: Printer) -> None:
-        self.print_kernel(printer)
-        print_parts(printer, " ", format_list(self.sizes.data), " reads")
-        print_values(printer, self.operands[: self.read_count.data])
-        print_parts(printer, " writes")
-        print_values(printer, self.operands[self.read_count.data :])
-        self.print_errors(printer)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        kernel, sizes = parser.parse_symbol_name().data, parse_sizes(parser)
-        parser.parse_keyword("reads")
-        reads = parse_values(parser)
-        parser.parse_keyword("writes")
-        return cls.of(kernel, sizes, reads, parse_values(parser), cls.parse_errors(parser))
-
-
-Kern = Dialect(
-    "kern",
-    [AllocOp, ExtendOp, ReleaseOp, ArenaOp, SlotOp, ViewOp, KernelOp, LaunchOp],
-    [BufferType],
-)

@@ -10,21 +10,21 @@ from functools import partial, reduce
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntAttr, IntegerType, i1, i64
 from xdsl.dialects.math import FmaOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from ...dialects.lin import ops as lin
-from ...dialects.lin import routines
-from ...dialects.lin.analysis import factors
-from ...dialects.lin.nests import Nest
-from ...dialects.locations import OpError
-from ...dialects.loop import element_of, lanes_of
-from ...dialects.sym.ops import SizeOp
-from ...dialects.sym.ranges import Ranges
-from ...dialects.sym.size import Size, maximum, substitute, symbols_of
-from ...dialects.sym.types import shaped_type, storage_type
-from ..loop_builder import INDEX, LoopBuilder, Values
+from ..dialects.lin import ops as lin
+from ..dialects.lin import routines
+from ..dialects.lin.analysis import factors
+from ..dialects.lin.nests import Nest
+from ..dialects.locations import OpError
+from ..dialects.loop import element_of, lanes_of
+from ..dialects.sym.ops import SizeOp
+from ..dialects.sym.ranges import Ranges
+from ..dialects.sym.size import Size, maximum, substitute, symbol, symbols_of
+from ..dialects.sym.types import shaped_type, storage_type
 from .generic_info import GenericInfo
 from .lanes import Lanes, load, store, vector_fold
+from .loop_builder import INDEX, LoopBuilder, Values
 
 # Inner loops of a reduction are unrolled while that stays under this many ops.
 MAX_UNROLLED_OPS = 128
@@ -64,6 +64,12 @@ class Body:
     def entering(self, nest: Nest) -> Body:
         reshaped = {**self.reshaped, **nest.indices}
         return replace(self, reshaped=reshaped, ranges=self.ranges.within(nest.loops))
+
+    def entering_loops(self, loops: lin.Loops) -> Body:
+        """Enter loops as they are."""
+        return replace(
+            self, reshaped={**self.reshaped, **{name: symbol(name) for name, _ in loops}}
+        )
 
     def at(self, indices: Mapping[str, Size], lanes: Lanes | None = None) -> Body:
         return replace(
@@ -177,18 +183,17 @@ class Body:
         along = None if varies else self.info.vector_loop(op)
         loops = sorted(nest.loops, key=lambda loop: loop[0] == along)
         count = self.info.lanes_for(loops[-1][1]) if along else None
-        start = b.constant(_identity(op.kind.data, op.result.type), op.result.type)
-        start = b.splat(start, self.lanes.count if varies and self.lanes else count)
+        start = b.splat(identity_of(b, op), self.lanes.count if varies and self.lanes else count)
 
         def run(body: Body, depth: int, total: SSAValue) -> Values:
             if depth == len(loops):
-                return [body._accumulate(op, total)]
+                return [body.accumulate(op, total)]
             name, extent = loops[depth][0], body.resolve(loops[depth][1])
             if name == along and count:
 
                 def masked(index: Size, lanes: Lanes, totals: Values) -> Values:
                     inner = body.at({name: index}, lanes)
-                    return [inner._where_active(inner._accumulate(op, totals[0]), totals[0])]
+                    return [inner._where_active(inner.accumulate(op, totals[0]), totals[0])]
 
                 return vector_fold(b, extent, count, [total], masked)
             if not along and self._is_short(op, loops[depth:]) and isinstance(extent, int):
@@ -206,15 +211,19 @@ class Body:
             work *= extent
         return isinstance(work, int) and work <= MAX_UNROLLED_OPS
 
-    def _accumulate(self, op: lin.ReduceOp, total: SSAValue) -> SSAValue:
+    def accumulate(self, op: lin.ReduceOp, total: SSAValue) -> SSAValue:
         pair = factors(op)
         if pair and op.yielded.has_one_use() and op.is_ancestor(op.yielded.owner):
             self.emit(inner for inner in op.body.ops if inner is not op.yielded.owner)
             return multiply_add(self.b, self.values[pair[0]], self.values[pair[1]], total)
         self.emit(op.body.ops)
-        combiner = _COMBINERS[op.kind.data][isinstance(op.result.type, IntegerType)]
-        assert combiner is not None
-        return self.b.apply(combiner, total, self.values[op.yielded])
+        return combine(self.b, op, total, self.values[op.yielded])
+
+
+def combine(b: LoopBuilder, op: lin.ReduceOp, total: SSAValue, term: SSAValue) -> SSAValue:
+    combiner = _COMBINERS[op.kind.data][isinstance(op.result.type, IntegerType)]
+    assert combiner is not None
+    return b.apply(combiner, total, term)
 
 
 def multiply_add(b: LoopBuilder, left: SSAValue, right: SSAValue, total: SSAValue) -> SSAValue:
@@ -223,10 +232,11 @@ def multiply_add(b: LoopBuilder, left: SSAValue, right: SSAValue, total: SSAValu
     return b.apply(FmaOp, left, right, total)
 
 
-def _identity(kind: str, type: Attribute) -> float:
+def identity_of(b: LoopBuilder, op: lin.ReduceOp) -> SSAValue:
+    type = op.result.type
     half = 1 << (type.bitwidth - 1) if isinstance(type, IntegerType) else 0
     others = {"mul": 1, "maximumf": -math.inf, "minimumf": math.inf, "and": -1, "minui": -1}
-    return {**others, "maxsi": -half, "minsi": half - 1}.get(kind, 0)
+    return b.constant({**others, "maxsi": -half, "minsi": half - 1}.get(op.kind.data, 0), type)
 
 
 _EMITTERS: dict[type[Operation], Callable[..., SSAValue | None]] = {
@@ -235,7 +245,7 @@ _EMITTERS: dict[type[Operation], Callable[..., SSAValue | None]] = {
     lin.ReadOp: Body._read,
     lin.WriteOp: Body._write,
     lin.AssertOp: Body._assert,
-    lin.ReduceOp: Body._reduce,
+    lin.ReduceOp: lambda body, op: body._reduce(op),  # which a GPU's groups override
     routines.LoadOp: Body._load,
     routines.VariableOp: Body._variable,
     routines.ForOp: Body._for,

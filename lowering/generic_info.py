@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from xdsl.ir import Operation
 
-from ...dialects.lin.analysis import Dependencies, ranges_in
-from ...dialects.lin.nests import Nest, typical_stride
-from ...dialects.lin.ops import AccessOp, LoopNestOp, ReadOp, ReduceOp, WriteOp
-from ...dialects.lin.routines import LoadOp
-from ...dialects.sym.ops import mentioned_sizes
-from ...dialects.sym.size import Size, estimate, product, substitute, symbols_of
-from ...dialects.sym.types import shaped_type
+from ..dialects.lin.analysis import Dependencies, ranges_in
+from ..dialects.lin.nests import Nest, typical_stride
+from ..dialects.lin.ops import AccessOp, LoopNestOp, ReadOp, ReduceOp, WriteOp
+from ..dialects.lin.routines import LoadOp
+from ..dialects.sym.ops import mentioned_sizes
+from ..dialects.sym.size import Size, estimate, product, substitute, symbols_of
+from ..dialects.sym.types import shaped_type
 
 # Costs in units of one load.
 ARITHMETIC_COST = 0.5
@@ -51,7 +51,7 @@ class GenericInfo:
 
     def work(self, op: Operation) -> Size:
         """About how many scalar operations one execution takes."""
-        if not isinstance(op, ReduceOp):
+        if not isinstance(op, LoopNestOp):
             return 1
         return product(extent for _, extent in op.loops) * sum(map(self.work, op.body.ops))
 

@@ -9,10 +9,10 @@ from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import i1
 from xdsl.ir import SSAValue
 
-from ...dialects import loop
-from ...dialects.loop import element_of, lanes_of
-from ...dialects.sym.size import Size, stride, substitute
-from ..loop_builder import LoopBuilder, Values, vector_of
+from ..dialects import loop
+from ..dialects.loop import element_of, lanes_of
+from ..dialects.sym.size import Size, stride, substitute
+from .loop_builder import LoopBuilder, Values, vector_of
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,8 @@ def load(
     def contiguous(start: Size) -> Values:
         if mask is None:
             return [b.load(memory, start, lanes.count, constant=True)]
+        if valid and not (b.masks_are_cheap or lanes.mask or lanes_of(valid.type)):
+            return b.choose(valid, lambda: [b.load(memory, start, lanes.count)], lambda: [fill()])
         return [b.pure(vector.MaskedLoadOp, [memory, b.size(start), mask, fill()], type)]
 
     def scattered(indices: SSAValue, mask: SSAValue) -> Values:

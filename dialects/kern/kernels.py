@@ -1,0 +1,192 @@
+"""Kernels, and their launches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr, UnitAttr
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from ..sym.ops import BindsSymbols
+from ..sym.size import Shape, Size, symbol
+from ..sym.types import SizesAttr
+from ..syntax import (
+    format_list,
+    parse_list,
+    parse_size,
+    parse_sizes,
+    parse_values,
+    print_parts,
+    print_values,
+    quote,
+)
+from .buffers import BufferType
+
+_GRID_WORDS = ("tasks", "threads", "shared")
+
+
+@irdl_op_definition
+class KernelOp(BindsSymbols, IRDLOperation):
+    """A function of buffers and sizes, which runs as independent tasks.
+
+    At the kernels level, the body is a list of `lin.generic` that write disjoint elements. Once it
+    is scheduled, `tasks` gives the number of tasks. The arguments are then memrefs, the values of
+    the sizes and the task's number, and the body ends in `loop.return`. A scheduled kernel with an
+    empty body stands for code that is already compiled.
+
+    `on gpu` makes each task a block, and `threads 128 shared 4096` then gives its size and its
+    bytes of shared memory. Buffers start at a multiple of 16 bytes, unless they are `misaligned`.
+    """
+
+    name = "kern.kernel"
+    sym_name = prop_def(StringAttr)
+    parameters = prop_def(ArrayAttr[StringAttr])
+    gpu = opt_prop_def(UnitAttr)
+    misaligned = opt_prop_def(SizesAttr)
+    tasks = opt_prop_def(SizesAttr)
+    region = region_def("single_block")
+    traits = traits_def(IsolatedFromAbove(), NoTerminator())
+
+    @classmethod
+    def of(cls, name: str, sizes: Sequence[str], body: Block) -> Self:
+        properties: dict[str, Attribute] = {
+            "sym_name": StringAttr(name),
+            "parameters": ArrayAttr(map(StringAttr, sizes)),
+        }
+        return cls.create(properties=properties, regions=[Region(body)])
+
+    def scheduled(self, body: Block, grid: Shape) -> KernelOp:
+        """`grid` is the number of tasks and, on a GPU, their threads and shared bytes."""
+        properties = {**self.properties, "tasks": SizesAttr(grid)}
+        return KernelOp.create(properties=properties, regions=[Region(body)])
+
+    @property
+    def misaligned_buffers(self) -> Shape:
+        return self.misaligned.data if self.misaligned else ()
+
+    @property
+    def body(self) -> Block:
+        return self.region.block
+
+    def symbols_inside(self) -> Sequence[str]:
+        return [name.data for name in self.parameters]
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name.data)
+        print_parts(printer, " ", format_list(self.symbols_inside()), " ")
+        with printer.in_parens():
+            printer.print_list(self.body.args, printer.print_block_argument)
+        words = [" on gpu"] if self.gpu else []
+        words += [f" misaligned {format_list(self.misaligned.data)}"] if self.misaligned else []
+        grid = zip(_GRID_WORDS, self.tasks.data if self.tasks else (), strict=False)
+        print_parts(printer, *words, *(f" {word} {size}" for word, size in grid), " ", self.region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name = parser.parse_symbol_name().data
+        sizes = parse_list(parser, parser.parse_identifier)
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
+        marks: dict[str, Attribute] = {}
+        if parser.parse_optional_keyword("on"):
+            marks[parser.parse_keyword("gpu")] = UnitAttr()
+            if parser.parse_optional_keyword("misaligned"):
+                marks["misaligned"] = SizesAttr(parse_sizes(parser))
+        grid = [parse_size(parser) for word in _GRID_WORDS if parser.parse_optional_keyword(word)]
+        marks |= {"tasks": SizesAttr(tuple(grid))} if grid else {}
+        kernel = cls.of(name, sizes, parser.parse_region(arguments).detach_block(0))
+        kernel.properties |= marks
+        return kernel
+
+    def verify_(self) -> None:
+        if self.tasks is None and not all(isinstance(t, BufferType) for t in self.body.arg_types):
+            raise VerifyException("until it is scheduled, a kernel takes only buffers")
+        block = self.tasks.data[1:] if self.tasks else None
+        if block is not None and [type(size) for size in block] != [int, int] * bool(self.gpu):
+            raise VerifyException("a kernel has numbers of threads and shared bytes only on a GPU")
+        types = (type for type in self.body.arg_types if isinstance(type, BufferType))
+        if self.gpu and any(type.data.on_host for type in types):
+            raise VerifyException("a kernel on the GPU cannot take buffers on the host")
+
+    def sizes_for(self, values: Shape) -> dict[str, Size]:
+        return dict(zip(self.symbols_inside(), values, strict=True))
+
+    def parameter_sizes(self) -> Shape:
+        return tuple(map(symbol, self.symbols_inside()))
+
+
+class LaunchLikeOp(IRDLOperation):
+    """Runs every task of a kernel. `errors` are the messages of the kernel's `lin.assert`s."""
+
+    kernel = prop_def(StringAttr)
+    errors = prop_def(ArrayAttr[StringAttr])
+
+    def print_kernel(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.kernel.data)
+
+    def print_errors(self, printer: Printer) -> None:
+        if self.errors.data:
+            print_parts(printer, " errors ", format_list(quote(e.data) for e in self.errors))
+
+    @staticmethod
+    def parse_errors(parser: Parser) -> Sequence[str]:
+        has_errors = parser.parse_optional_keyword("errors")
+        return parse_list(parser, parser.parse_str_literal) if has_errors else ()
+
+
+@irdl_op_definition
+class LaunchOp(LaunchLikeOp):
+    """`kern.launch @conv [h, w] reads(%x, %w) writes(%y)`"""
+
+    name = "kern.launch"
+    sizes = prop_def(SizesAttr)
+    read_count = prop_def(IntAttr)
+    buffers = var_operand_def(BufferType)
+
+    @classmethod
+    def of(
+        cls,
+        kernel: str,
+        sizes: Shape,
+        reads: Sequence[SSAValue],
+        writes: Sequence[SSAValue],
+        errors: Sequence[str],
+    ) -> Self:
+        properties = {
+            "kernel": StringAttr(kernel),
+            "sizes": SizesAttr(sizes),
+            "read_count": IntAttr(len(reads)),
+            "errors": ArrayAttr(map(StringAttr, errors)),
+        }
+        return cls.create(operands=[*reads, *writes], properties=properties)
+
+    def print(self, printer: Printer) -> None:
+        self.print_kernel(printer)
+        print_parts(printer, " ", format_list(self.sizes.data), " reads")
+        print_values(printer, self.operands[: self.read_count.data])
+        print_parts(printer, " writes")
+        print_values(printer, self.operands[self.read_count.data :])
+        self.print_errors(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        kernel, sizes = parser.parse_symbol_name().data, parse_sizes(parser)
+        parser.parse_keyword("reads")
+        reads = parse_values(parser)
+        parser.parse_keyword("writes")
+        return cls.of(kernel, sizes, reads, parse_values(parser), cls.parse_errors(parser))

@@ -1,0 +1,79 @@
+"""The op that fuses a softmax with the products on both sides of it."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from xdsl.dialects.builtin import f32
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, result_def, traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from ..syntax import parse_body, parse_list, parse_value, print_parts
+from .ops import LoopNestOp, Loops, LoopsAttr, format_loops, parse_loop
+
+
+@irdl_op_definition
+class WeighOp(IRDLOperation):
+    """Ends the body of a `lin.attend`: `lin.weigh %value by %score`."""
+
+    name = "lin.weigh"
+    value = operand_def(f32)
+    score = operand_def(f32)
+    traits = traits_def(IsTerminator())
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.value, " by ", self.score)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parse_value(parser)
+        parser.parse_keyword("by")
+        return cls.create(operands=[value, parse_value(parser)])
+
+
+@irdl_op_definition
+class AttendOp(LoopNestOp):
+    """The sum of `weight * value` over one loop, and the sum of the weights.
+
+    A weight is `exp(score - peak)`. The peak is the greatest score, or 0 if that is -infinity.
+
+        %sum, %total = lin.attend [k0 < n] { ... lin.weigh %value by %score }
+    """
+
+    name = "lin.attend"
+    sum = result_def(f32)
+    total = result_def(f32)
+
+    @classmethod
+    def of(cls, loops: Loops, body: Block) -> Self:
+        properties = {"nest": LoopsAttr(loops)}
+        return cls.create(properties=properties, result_types=[f32, f32], regions=[Region(body)])
+
+    @property
+    def value(self) -> SSAValue:
+        return self._weigh.value
+
+    @property
+    def score(self) -> SSAValue:
+        return self._weigh.score
+
+    @property
+    def _weigh(self) -> WeighOp:
+        assert isinstance(self.body.last_op, WeighOp)
+        return self.body.last_op
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {format_loops(self.loops)} ", self.region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        loops = parse_list(parser, lambda: parse_loop(parser))
+        return cls.of(loops, parse_body(parser).detach_block(0))
+
+    def verify_(self) -> None:
+        if len(self.loops) != 1 or not isinstance(self.body.last_op, WeighOp):
+            raise VerifyException("expected one loop, whose body ends in lin.weigh")

@@ -1,0 +1,1 @@
+"""The schedules for NVIDIA GPUs. A task is a block of threads."""

@@ -1,0 +1,138 @@
+"""Turns the generics of each kernel into loops, divided into tasks.
+
+Needs kernels whose math and narrow types are expanded. Leaves `scf`, `arith`, `vector`, `loop` and
+`simt` ops on flat memrefs. `cpu/` and `gpu/` have the schedules. With `tile=false` contractions
+take the general one, and with `vectorize=false` that makes plain loops on a CPU.
+
+    kern.kernel @k [n0] (%in: !kern.buffer<[n0], f32>, %out: ...) { lin.generic [i0 < n0] ... }
+
+    kern.kernel @k [n0] (%in: memref<?xf32>, %out: ..., %n0: index, %task: index) tasks ... {
+      scf.for ... { vector.load ... vector.store ... }
+      loop.return %status
+    }
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Block
+
+from ..dialects import loop
+from ..dialects.kern import KernelOp, buffer_type
+from ..dialects.lin.ops import AssertOp, GenericOp
+from ..dialects.lin.products import Attention, attend_in
+from ..dialects.lin.routines import RoutineOp
+from ..dialects.locations import OpError
+from ..dialects.rewriting import erase, insert_before
+from ..dialects.sym.size import Size, estimate
+from ..dialects.sym.types import scalar_type, storage_type
+from ..passes.base import KernelPass
+from ..target import Target
+from .body import Body
+from .cpu import attention_schedule as cpu_attention
+from .cpu.routine_schedule import RoutineSchedule
+from .cpu.tile_schedule import TileSchedule, marked_contraction
+from .cpu.vector_schedule import VectorSchedule
+from .generic_info import GenericInfo
+from .gpu import attention_schedule as gpu_attention
+from .gpu.builder import BlockOfThreads
+from .gpu.matrix_schedule import MatrixSchedule, tiled_product
+from .gpu.thread_schedule import ThreadSchedule
+from .loop_builder import INDEX, LoopBuilder, memory_of
+
+
+class Schedule(Protocol):
+    tasks: Size
+
+    def emit(self, body: Body, task: Size) -> None: ...
+
+
+@dataclass(frozen=True)
+class ScheduleKernels(KernelPass):
+    """Tile and vectorise each kernel, and divide it into tasks or blocks."""
+
+    name = "schedule-kernels"
+
+    tile: bool = True
+    vectorize: bool = True
+
+    def rewrite(self, kernel: KernelOp, target: Target) -> None:
+        nests = _loop_nests(kernel)
+        block, buffers = scheduled_block(kernel), len(kernel.body.args)
+        misaligned = [block.args[estimate(n)] for n in kernel.misaligned_buffers]
+        b = BlockOfThreads(block, misaligned) if target.gpu else LoopBuilder(block)
+        for name, value in zip(kernel.symbols_inside(), block.args[buffers:], strict=False):
+            b.define(name, value)
+        task, status = b.bind(block.args[-1]), None
+        if any(isinstance(op, AssertOp) for op in kernel.walk()):
+            status = b.stack(i64, 1)
+            b.store(b.zero(i64), status, 0)
+
+        tasks: Size = 0
+        for generic in nests:
+            info = GenericInfo(generic, target.lanes if self.vectorize and not target.gpu else 1)
+            schedule = self._choose(info, target)
+            memory = dict(zip(kernel.body.args, block.args, strict=False))
+            body = Body(b, info, status, {**memory}, info.ranges)
+            if len(nests) == 1:
+                schedule.emit(body, b.let(task, schedule.tasks))
+            else:
+                with b.when(b.compare("ult", task - tasks, schedule.tasks)):
+                    schedule.emit(body, b.let(task - tasks, schedule.tasks))
+            tasks += schedule.tasks
+        block.add_op(loop.ReturnOp.create(operands=[b.load(status, 0) if status else b.zero(i64)]))
+        threads = (b.threads, b.shared_bytes) if isinstance(b, BlockOfThreads) else ()
+        insert_before(kernel, kernel.scheduled(block, (tasks, *threads)))
+        erase(kernel)
+
+    def _choose(self, info: GenericInfo, target: Target) -> Schedule:
+        generic = info.generic
+        if isinstance(generic, RoutineOp):
+            return RoutineSchedule(info)
+        if attend := attend_in(generic):
+            found = Attention.of(generic, attend, info.nest(generic))
+            if not found or not found.queries or not found.features:
+                raise OpError(attend, "only the forms that fuse-attention makes can be scheduled")
+            schedules = gpu_attention if target.gpu else cpu_attention
+            return schedules.AttentionSchedule(info, found, target)
+        if target.gpu:
+            product = tiled_product(info) if self.tile else None
+            return (
+                MatrixSchedule(info, product, target.gpu)
+                if product
+                else ThreadSchedule(info, target.gpu)
+            )
+        reduce = marked_contraction(info) if self.tile else None
+        return TileSchedule(info, reduce, target) if reduce else VectorSchedule(info)
+
+
+def _loop_nests(kernel: KernelOp) -> list[GenericOp | RoutineOp]:
+    for argument in kernel.body.args:
+        dtype = buffer_type(argument).dtype
+        if storage_type(dtype) != scalar_type(dtype):
+            raise OpError(kernel, f"cannot schedule {dtype}; run expand-narrow-types first")
+    nests = [op for op in kernel.body.ops if isinstance(op, GenericOp | RoutineOp)]
+    if len(nests) < len(kernel.body.ops):
+        raise OpError(kernel, "a kernel holds only lin.generic and lin.routine")
+    if kernel.gpu and [type(nest) for nest in nests] != [GenericOp]:
+        raise OpError(kernel, "a kernel on the GPU holds exactly one lin.generic")
+    return nests
+
+
+def scheduled_block(kernel: KernelOp) -> Block:
+    """An empty body with the arguments that the kernel has once it is scheduled."""
+    memories = [
+        memory_of(storage_type(buffer_type(argument).dtype)) for argument in kernel.body.args
+    ]
+    block = Block(arg_types=[*memories, *[INDEX] * (len(kernel.parameters) + 1)])
+    hints = [
+        *(argument.name_hint for argument in kernel.body.args),
+        *kernel.symbols_inside(),
+        "task",
+    ]
+    for argument, hint in zip(block.args, hints, strict=True):
+        argument.name_hint = hint
+    return block

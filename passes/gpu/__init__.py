@@ -1,0 +1,1 @@
+"""Rewrites that only a GPU target needs. For a CPU they do nothing."""

@@ -1,0 +1,1 @@
+"""Runs a program on an NVIDIA GPU, through the driver API of cuda-python."""

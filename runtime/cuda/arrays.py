@@ -1,0 +1,98 @@
+"""Arrays on a GPU: results that stay there, and inputs that other libraries have put there."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from .. import dlpack
+from ..signature import ValueInfo
+from .driver import Device, api, call
+
+
+class DeviceArray:
+    """A row-major array on a GPU. Other libraries take it through DLPack without a copy."""
+
+    def __init__(
+        self,
+        device: Device,
+        address: int,
+        dtype: np.dtype[Any],
+        shape: tuple[int, ...],
+        owner: object,
+    ) -> None:
+        self._device, self._owner = device, owner
+        self.address, self.dtype, self.shape = address, dtype, shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def numpy(self) -> np.ndarray:
+        """A copy on the host."""
+        array = np.empty(self.shape, self.dtype)
+        if array.size:
+            with self._device.current():
+                call("cuMemcpyDtoH", array.ctypes.data, self.address, self.nbytes)
+        return array
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        data = self.address if self.nbytes else 0, False
+        return {"version": 3, "data": data, "shape": self.shape, "typestr": self.dtype.str}
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, self._device.number
+
+    def __dlpack__(self, *, copy: bool | None = None, dl_device: Any = None, **_: Any) -> object:
+        """A run has finished when it returns, so no stream needs to wait."""
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a DeviceArray can only be shared as it is; .numpy() copies it")
+        return dlpack.lend(self, self.address, self.dtype, self.shape, self._device.number)
+
+    def __repr__(self) -> str:
+        return f"<stepwell.DeviceArray {ValueInfo('', self.dtype, self.shape).type}>"
+
+
+def borrow(name: str, value: Any, device: Device, stream: Any) -> DeviceArray | None:
+    """An input that is on a GPU, ready for work on `stream`. None for any other."""
+    try:
+        described = _describe(value, stream)
+    except (TypeError, ValueError, KeyError, BufferError, RuntimeError) as error:
+        raise InputError(f"input '{name}' cannot be shared: {error}") from None
+    if described is None:
+        return None
+    owner, address, dtype, shape, strides = described
+    array = DeviceArray(device, address, dtype, shape, owner)
+    if not array.nbytes:
+        return array
+    dense = (math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
+    if strides and any(n > 1 and a != b for n, a, b in zip(shape, strides, dense, strict=True)):
+        raise InputError(f"input '{name}' is on a GPU and not contiguous; make it so")
+    ordinal = api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    status, number = api().cuPointerGetAttribute(ordinal, address)
+    if int(status) or int(number) != device.number:
+        raise InputError(f"input '{name}' is not in the memory of GPU {device.number}")
+    return array
+
+
+def _describe(value: Any, stream: Any) -> tuple[Any, ...] | None:
+    where = getattr(value, "__dlpack_device__", None)
+    if where and where()[0] in (dlpack.CUDA, dlpack.CUDA_MANAGED):
+        capsule = value.__dlpack__(stream=int(stream))
+        return capsule, *dlpack.borrow(capsule)
+    if where or (interface := getattr(value, "__cuda_array_interface__", None)) is None:
+        return None
+    if interface.get("mask") is not None:
+        raise TypeError("it has a mask")
+    if producer := interface.get("stream"):
+        call("cuStreamSynchronize", producer)
+    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    return value, interface["data"][0], dtype, shape, interface.get("strides")

@@ -1,0 +1,117 @@
+"""Checked calls of the CUDA driver, and the devices that it offers."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from ...errors import Error, InputError, RunError
+from ...target import GPUS
+
+_ADVICE = {
+    "CUDA_ERROR_NO_DEVICE": "there is no NVIDIA GPU, or CUDA_VISIBLE_DEVICES hides it",
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "the NVIDIA driver is too old; it must be 520 or later",
+    "CUDA_ERROR_NOT_INITIALIZED": "CUDA cannot be used in a process that was forked after using it",
+}
+
+
+class DeviceError(RunError):
+    """The driver refused a call. `code` is the name of its result."""
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@cache
+def api() -> Any:
+    try:
+        return import_module("cuda.bindings.driver")
+    except ImportError:
+        raise DeviceError(
+            "running on a GPU needs cuda-python; install Stepwell with the extra 'cuda'"
+        ) from None
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """Returns the function's result if it has one, and a list if it has more."""
+    function = getattr(api(), name)
+    try:
+        status, *results = function(*arguments)
+    except RuntimeError as error:
+        reason = str(error).splitlines()[0]
+        raise DeviceError(f"the NVIDIA driver is missing or too old ({reason})") from None
+    if int(status):
+        code = getattr(status, "name", str(status))
+        raise DeviceError(f"{_ADVICE.get(code, 'the GPU failed')} ({name}: {code})", code)
+    return results[0] if len(results) == 1 else results
+
+
+class Device:
+    """A GPU and its primary context, which is shared with other libraries and kept to the end."""
+
+    def __init__(self, number: int) -> None:
+        call("cuInit", 0)
+        if number >= (count := call("cuDeviceGetCount")):
+            raise InputError(f"there is no GPU {number}; this machine has {count}, counted from 0")
+        self.number, handle = number, call("cuDeviceGet", number)
+        self.name = call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode()
+        major, minor = (
+            call("cuDeviceGetAttribute", getattr(api().CUdevice_attribute, name), handle)
+            for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{x}" for x in ("MAJOR", "MINOR"))
+        )
+        self.chip = 10 * major + minor
+        if self.chip < min(GPUS):
+            raise DeviceError(
+                f"{self.name} is sm_{self.chip}; Stepwell needs sm_{min(GPUS)} or later"
+            )
+        self._handle, self._context, self._process = handle, None, os.getpid()
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Driver calls go to this device, on any thread."""
+        if self._process != os.getpid():
+            raise DeviceError(_ADVICE["CUDA_ERROR_NOT_INITIALIZED"])
+        self._context = self._context or call("cuDevicePrimaryCtxRetain", self._handle)
+        call("cuCtxPushCurrent", self._context)
+        try:
+            yield
+        finally:
+            call("cuCtxPopCurrent")
+
+    def release_with(self, owner: object, function: str, handle: Any) -> None:
+        """Pass `handle` to one of the driver's functions once `owner` is gone."""
+        weakref.finalize(owner, self._release, function, handle).atexit = False
+
+    def _release(self, function: str, handle: Any) -> None:
+        # It fails only after a fault that some run has reported, and nobody is left to tell.
+        with suppress(Error), self.current():
+            call(function, handle)
+
+
+_lock = threading.Lock()
+_device = cache(Device)
+
+
+def device(number: int | None) -> Device:
+    if number is not None and (not isinstance(number, int) or number < 0):
+        raise InputError(f"device is the number of a GPU, counted from 0, not {number!r}")
+    with _lock:
+        return _device(number or 0)
+
+
+def name_chip(target: str, number: int | None) -> str:
+    """Turn `cuda` into the target that suits a GPU of this machine, if it has one."""
+    if not isinstance(target, str) or target.removesuffix("+tf32") != "cuda":
+        return target
+    try:
+        chip = device(number).chip
+    except DeviceError:
+        return target
+    return target.replace("cuda", f"cuda:sm_{max(known for known in GPUS if known <= chip)}")

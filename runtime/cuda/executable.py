@@ -1,0 +1,159 @@
+"""A program on a GPU. Its weights are uploaded once, and each concurrent call has a stream."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError, ModelError, RunError
+from ..artifact import Artifact
+from ..executable import Context, Executable
+from ..signature import ValueInfo, bind_inputs, check_type, to_array
+from .arrays import DeviceArray, borrow
+from .driver import Device, DeviceError, api, call
+from .memory import Allocation, is_out_of_memory
+from .stream import Recording, Stream
+
+# For each stream, the runs that are kept for replay as CUDA graphs.
+MAX_RECORDINGS = 8
+# Kernels take their buffers to start at multiples of this.
+ALIGNMENT = 16
+DEFAULT_SHARED_BYTES = 48 * 1024
+
+
+class _Loan:
+    """Results that stay on the GPU hold this. Their recording is not replayed until it is gone."""
+
+    def __init__(self, blocks: object) -> None:
+        self.blocks = blocks
+
+
+class CudaExecutable(Executable):
+    def __init__(self, artifact: Artifact, threads: int, device: Device) -> None:
+        program, weights, self._device = artifact.program, artifact.weights, device
+        if device.chip < program.chip:
+            raise ModelError(
+                f"the model was compiled for sm_{program.chip}, but {device.name} is "
+                f"sm_{device.chip}; compile it with the target 'cuda' on this machine"
+            )
+        with device.current():
+            try:
+                self._weights = Allocation(device, max(len(weights), 1))
+            except DeviceError as error:
+                if not is_out_of_memory(error):
+                    raise
+                raise RunError(
+                    f"the model's weights need {len(weights)} bytes, which {device.name} lacks"
+                ) from None
+            if len(weights):
+                call("cuMemcpyHtoD", self._weights.address, weights.ctypes.data, len(weights))
+                call("cuStreamSynchronize", 0)
+            self._functions = self._load_kernels(artifact)
+        self._host_weights = weights
+        super().__init__(
+            program, [self._weights.address + at for at in artifact.constants], threads
+        )
+        self._streams: list[tuple[Stream, Context]] = []
+
+    def _load_kernels(self, artifact: Artifact) -> list[Any]:
+        program, functions = artifact.program, dict[str, Any]()
+        module = call("cuModuleLoadData", program.ptx + b"\0") if program.ptx else None
+        if module is not None:
+            self._device.release_with(self, "cuModuleUnload", module)
+        limit = api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        for launch in program.launches:
+            if launch.threads and launch.kernel not in functions:
+                functions[launch.kernel] = call(
+                    "cuModuleGetFunction", module, launch.kernel.encode()
+                )
+                if launch.shared_bytes > DEFAULT_SHARED_BYTES:
+                    call("cuFuncSetAttribute", functions[launch.kernel], limit, launch.shared_bytes)
+        return [functions.get(launch.kernel) for launch in program.launches]
+
+    def run(self, feeds: Mapping[str, Any], keep_on_device: bool = False) -> list[Any]:
+        interface = self._program.interface
+        if interface and keep_on_device:
+            raise InputError("a model with sequences or optionals cannot keep results on the GPU")
+        with self._device.current():
+            try:
+                stream, context = self._streams.pop()
+            except IndexError:
+                weights = self._weights.address, self._host_weights
+                stream = Stream(self._device, self._program.launches, self._functions, weights)
+                context = self._new_context(ctypes.addressof(stream.table))
+            try:
+                packed = interface.pack(feeds) if interface else feeds
+                results = self._run_on(stream, context, packed, keep_on_device)
+            finally:
+                stream.begin()
+                self._streams.append((stream, context))
+        return interface.unpack(results) if interface else results
+
+    def _run_on(
+        self, stream: Stream, context: Context, feeds: Mapping[str, Any], keep: bool
+    ) -> list[Any]:
+        def convert(info: ValueInfo, value: Any) -> Any:
+            array = borrow(info.name, value, self._device, stream.handle)
+            return check_type(info, array) if array else to_array(info, value)
+
+        arrays, sizes = bind_inputs(self._program.inputs, feeds, convert)
+        key = tuple(sizes.values()), tuple(map(_address_in_place, arrays))
+        free = (n for n, (k, r) in enumerate(stream.recordings) if k == key and not r.borrower())
+        if (position := next(free, None)) is None:
+            recording = self._record(stream, context, arrays, sizes)
+        else:
+            recording = stream.recordings.pop(position)[1]
+            _copy_inputs(stream, arrays, recording.inputs)
+            recording.replay(self._device, stream.handle)
+        stream.finish()
+        words, results = iter(recording.results), list[DeviceArray]()
+        loan = _Loan(recording.blocks if recording.commands else list(stream.live.values()))
+        for info in self._program.outputs:
+            address, *shape = (next(words) for _ in range(1 + len(info.shape)))
+            results.append(DeviceArray(self._device, address, info.dtype, tuple(shape), loan))
+        if recording.commands:
+            recording.borrower = weakref.ref(loan)
+            stream.recordings = [*stream.recordings[1 - MAX_RECORDINGS :], (key, recording)]
+        return list(results) if keep else [result.numpy() for result in results]
+
+    def _record(
+        self, stream: Stream, context: Context, arrays: Sequence[Any], sizes: Mapping[str, int]
+    ) -> Recording:
+        """Run the host function, which queues the work."""
+        recording = stream.recording
+        for info, array in zip(self._program.inputs, arrays, strict=True):
+            recording.inputs.append(_address_in_place(array) or stream.allocate(array.nbytes))
+            if not recording.inputs[-1]:
+                raise RunError(
+                    f"input '{info.name}' needs {array.nbytes} bytes, which the GPU lacks"
+                )
+        _copy_inputs(stream, arrays, recording.inputs)
+        draws = self._draws[0]
+        try:
+            recording.results = self._call(context, recording.inputs, sizes)
+        except RunError as error:
+            failure, stream.failure = stream.failure, None
+            stream.finish()  # an earlier kernel's error is the cause
+            raise failure or error from None
+        if self._draws[0] != draws:
+            recording.commands = None
+        recording.blocks = stream.all_blocks()
+        stream.pool.trim()
+        return recording
+
+
+def _address_in_place(array: DeviceArray | np.ndarray) -> int:
+    """0 for an input that must be copied."""
+    return array.address if isinstance(array, DeviceArray) and not array.address % ALIGNMENT else 0
+
+
+def _copy_inputs(stream: Stream, arrays: Sequence[Any], addresses: Sequence[int]) -> None:
+    for array, address in zip(arrays, addresses, strict=True):
+        if isinstance(array, np.ndarray):
+            stream.upload(array.ctypes.data, address, array.nbytes)
+        elif array.address != address and array.nbytes:
+            call("cuMemcpyDtoDAsync", address, array.address, array.nbytes, stream.handle)
