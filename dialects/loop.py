@@ -52,9 +52,11 @@ class PlainOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands = parser.parse_optional_undelimited_comma_separated_list(
-            lambda: parse_optional_value(parser), lambda: parse_value(parser)
-        )
+        operands = None
+        if cls.get_irdl_definition().operands:  # else a value would start the next op
+            operands = parser.parse_optional_undelimited_comma_separated_list(
+                lambda: parse_optional_value(parser), lambda: parse_value(parser)
+            )
         types = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
         return cls.create(operands=operands or (), result_types=types)
 

@@ -1,6 +1,8 @@
 import os
 
+import graphs
 import pytest
+from devices import require_gpu
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -11,6 +13,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+# These fault on purpose, so `cuda/test_simulator.py` runs them in a process of their own.
+collect_ignore = ["ptxsim"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--target", default="cpu", help="for the tests of ops, models and conformance")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_target(request):
+    graphs.TARGET = request.config.getoption("--target")
+    if graphs.TARGET.startswith("cuda"):
+        require_gpu()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
+TARGET = "cpu"  # see conftest.py
 # Their vectors are 16, 8 and 4 lanes wide.
 TILINGS = ["cpu:x86-64-v4", "cpu:x86-64-v3", "cpu:aarch64"]
 
@@ -83,7 +84,7 @@ class Graph:
     def check(self, *outputs, sizes=({},), feeds=None, tiling=None, tolerance=1e-4):
         """Compile once, and compare with onnxruntime for each set of sizes."""
         proto = self.model(*outputs)
-        model = compile_with_tiling(proto, tiling) if tiling else stepwell.compile(proto)
+        model = compile_with_tiling(proto, tiling) if tiling else stepwell.compile(proto, TARGET)
         for case in [feeds] if feeds else [self.feeds(**choice) for choice in sizes]:
             assert_close(model.run(case).values(), reference(proto, case), tolerance)
         return model

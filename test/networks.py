@@ -32,6 +32,29 @@ def detector(dtype=np.float32, size=(1, 3, "h", "w")):
     return g, g.Reshape(rows, [1, -1, 7])
 
 
+def attention(queries="n", keys="m", size=16, features=None, dtype=np.float32, form="plain"):
+    """Two heads with a scale and a mask, around a form of softmax that exporters write."""
+    g = Graph(23)
+    q, k = g.input(1, 2, queries, size, dtype=dtype), g.input(1, 2, keys, size, dtype=dtype)
+    v, mask = g.input(1, 2, keys, features or size, dtype=dtype), g.input(queries, keys, dtype=bool)
+    if form == "op":
+        return g, g.Attention(q, k, v, mask)
+    scores = g.MatMul(q, g.Transpose(k, perm=[0, 1, 3, 2]))
+    scores = g.Where(mask, g.Mul(scores, np.array(size**-0.5, dtype)), np.array(-np.inf, dtype))
+    weights = g.Softmax(scores)
+    if form == "guarded":
+        weights = g.Where(g.IsNaN(weights), np.array(0, dtype), weights)
+    return g, g.MatMul(weights, v)
+
+
+def attention_by_numpy(feeds, form):
+    q, k, v, mask = (x.astype(np.float64) for x in feeds.values())
+    weights = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])) * mask
+    with np.errstate(invalid="ignore"):
+        weights /= weights.sum(-1, keepdims=True)
+    return ((weights if form == "plain" else np.nan_to_num(weights)) @ v).astype(feeds["x0"].dtype)
+
+
 def layer_norm(g, x, width):
     deviation = g.Sub(x, g.ReduceMean(x, axes=[-1]))
     variance = g.ReduceMean(g.Pow(deviation, 2.0), axes=[-1])

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import graphs
 import numpy as np
 import pytest
 import stepwell
@@ -36,7 +37,7 @@ def get(name):
 @pytest.mark.parametrize("name", TOLERANCES)
 def test_agrees_with_onnxruntime(name):
     model, session = (
-        stepwell.compile(get(name)),
+        stepwell.compile(get(name), graphs.TARGET),
         onnxruntime.InferenceSession(get(TWINS.get(name, name))),
     )
     cases = sorted((ZOO / name).glob("case*.npz"))

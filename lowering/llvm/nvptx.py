@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects import simt
 from ...dialects.kern import KernelOp
@@ -40,9 +40,18 @@ def gpu_kernel(w: Writer, kernel: KernelOp) -> str:
         w.do("br label %passed")
         w.start("passed")
     w.do("ret void")
-    parameters = [w.typed(argument).replace("ptr ", "ptr noalias ") for argument in arguments]
+    parameters = [w.typed(x).replace("ptr ", f"ptr noalias {_access(x)}") for x in arguments]
     header = f"{global_name(w.name)}({', '.join([*parameters, 'ptr %error', 'i64 %launch'])})"
-    return w.definition(f"ptx_kernel void {header}", f'"nvvm.maxntid"="{kernel.tasks.data[1]}" ')
+    _, threads, shared_bytes = kernel.tasks.data
+    # Without the second bound, ptxas spills a few registers of a tile to fit one more block.
+    bounds = f'"nvvm.maxntid"="{threads}" ' + '"nvvm.minctasm"="1" ' * bool(shared_bytes)
+    return w.definition(f"ptx_kernel void {header}", bounds)
+
+
+def _access(argument: SSAValue) -> str:
+    """What is only read may go through the cache for constant data."""
+    writes = any(use.operation.name.endswith(("store", "scatter")) for use in argument.uses)
+    return "" if writes else "readonly "
 
 
 def _register(w: Writer, name: str) -> str:

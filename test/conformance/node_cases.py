@@ -73,7 +73,7 @@ def variation_names(failing):
     return sorted(name for name in names if name.partition("/")[2] not in failing)
 
 
-def run(name):
+def run(name, target="cpu"):
     """Raises an exception unless the case passes."""
     variation, _, name = name.rpartition("/")
     case = cases()[name]
@@ -83,7 +83,7 @@ def run(name):
         feeds = {v.name: _plain(x) for v, x in zip(model.graph.input, inputs, strict=False)}
         if variation:
             VARIATIONS[variation](model, feeds)
-        got = stepwell.backend.run_model(model, feeds, threads=1)
+        got = stepwell.backend.run_model(model, feeds, target=target, threads=1)
         _compare(list(got), _plain(list(outputs)), case.rtol, case.atol)
 
 

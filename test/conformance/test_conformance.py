@@ -1,5 +1,6 @@
 """Every node test of the standard passes, except those that are listed as known failures."""
 
+import graphs
 import operator_page
 import pytest
 from node_cases import KNOWN_FAILURES, cases, failure, known_failures, run, variation_names
@@ -12,7 +13,7 @@ def test_node(name):
     if name in known_failures():
         assert failure(name), f"{name} passes now; take it out of {KNOWN_FAILURES.name}"
         pytest.xfail(known_failures()[name])
-    run(name)
+    run(name, graphs.TARGET)
 
 
 def test_the_known_failures_exist():

@@ -62,7 +62,9 @@ def test_branches_of_different_rank_that_both_fit_the_rest():
 def test_branches_of_different_rank_of_which_one_fits_the_rest():
     proto = parse(f"g (float[2, 3, n] x) => (y) {{ {SQUEEZE} y = Gemm<transB = 1>(t, t) }}")
     model = check(proto, [noise(2, 3, 1)])
-    with pytest.raises(stepwell.Error, match=r"\(If\): .* cannot run: .*Gemm.* must be matrices"):
+    with pytest.raises(
+        stepwell.Error, match=r"\(If\): .* cannot run: .*Gemm.* the second exactly 2"
+    ):
         model.run({"x": noise(2, 3, 2)})
 
 

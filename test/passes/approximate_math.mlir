@@ -64,11 +64,11 @@ kern.kernel @not_float64 [] (%in: !kern.buffer<[8], f64>, %out: !kern.buffer<[8]
 }
 
 // CHECK-LABEL: kern.kernel @not_other_functions
-// CHECK: %y = math.sin %x : f32
+// CHECK: %y = math.sqrt %x : f32
 kern.kernel @not_other_functions [] (%in: !kern.buffer<[8], f32>, %out: !kern.buffer<[8], f32>) {
   lin.generic [i0 < 8] {
     %x = lin.read %in[i0] : f32
-    %y = math.sin %x : f32
+    %y = math.sqrt %x : f32
     lin.write %y, %out[i0]
   }
 }

@@ -19,18 +19,38 @@ SPECIAL = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-30, -1e-30, 88.7, 89,
         ("Sigmoid", lambda x: 1 / (1 + np.exp(-x)), 1e-6),
         ("Tanh", np.tanh, 5e-7),
         ("Erf", np.vectorize(math.erf), 5e-7),
+        *((op, getattr(np, op.lower()), 5e-7) for op in ("Log", "Sin", "Cos", "Tan")),
+        *((op, getattr(np, f"arc{op[1:]}"), 5e-7) for op in ("Asin", "Acos", "Atan")),
+        *((op, getattr(np, f"arc{op[1:]}"), 5e-7) for op in ("Asinh", "Acosh", "Atanh")),
+        ("Sinh", np.sinh, 1e-6),
+        ("Elu", lambda x: np.where(x < 0, np.expm1(x), x), 5e-7),
+        ("Softplus", lambda x: np.logaddexp(x, 0), 1e-6),
     ],
 )
 def test_polynomials_are_accurate_over_the_whole_range(op, exact, tolerance):
     g = Graph()
     model = stepwell.compile(g.model(g.node(op, g.input("n"))))
     spans = [np.linspace(-limit, limit, 20001) for limit in (0.01, 10, 110)]
-    x = np.concatenate([SPECIAL, *spans]).astype(np.float32)
+    x = np.concatenate([SPECIAL, *spans, np.geomspace(1e-44, 3e38, 2001)]).astype(np.float32)
+    if op in ("Sin", "Cos", "Tan"):  # as documented
+        x = x[~(np.isfinite(x) & (abs(x) > 1e15))]
     [y] = model.run({"x0": x}).values()
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         expected = exact(x.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(y, expected, rtol=tolerance, atol=1e-38)
     np.testing.assert_array_equal(y[:5], expected[:5])
+
+
+def test_powers_round_correctly_and_follow_the_special_cases():
+    g = Graph()
+    model = stepwell.compile(g.model(g.Pow(g.input("n", 1), g.input("m"))))
+    edges = [0, 0.5, 1, 2, 3, 7.3, 1e-40, 1e30, np.inf, np.nan]
+    values = np.float32([*edges, *np.negative(edges), *np.linspace(0.01, 12, 100)])
+    [y] = model.run({"x0": values[:, None], "x1": values}).values()
+    with np.errstate(all="ignore"):
+        expected = (values[:, None].astype(np.float64) ** values).astype(np.float32)
+    np.testing.assert_allclose(y, expected, rtol=1.2e-7, atol=1.5e-45)
+    assert (y[4, 3], y[3, 4], y[13, 4]) == (9, 8, -8)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ kern.kernel @k [] (%out: memref<?xf32>, %task: index) tasks 1 {
 // CHECK:      %[[Y:.*]] = call ptr %{{.*}}(ptr %call, i64 512)
 // CHECK-NEXT: icmp ne ptr %[[Y]], null
 // CHECK:      store ptr %[[Y]], ptr
-// CHECK:      %[[STATUS:.*]] = call i64 %{{.*}}(ptr %call, ptr @"k", ptr %words, i64 %[[N]])
+// CHECK:      %[[STATUS:.*]] = call i64 %{{.*}}(ptr %call, ptr @"k", ptr %words, i64 %[[N]], i64 0)
 // CHECK-NEXT: icmp ne i64 %[[STATUS]], 1
 // CHECK:      %[[RESULT:.*]] = getelementptr i64, ptr %results, i64 0
 // CHECK-NEXT: store ptr %[[Y]], ptr %[[RESULT]]

@@ -1,0 +1,198 @@
+"""Memory, graphs, arrays on the device, threads and errors."""
+
+import gc
+import os
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import stepwell
+from devices import is_simulated
+from graphs import Graph, noise
+from stepwell.runtime.cuda import arrays, driver, executable, memory, stream
+
+
+@pytest.fixture
+def model():
+    """`-relu(x) + its sum`, with a buffer in the arena."""
+    g = Graph()
+    x = g.Relu(g.input("n", name="x"))
+    return stepwell.compile(g.model(g.node("Sub", g.ReduceSum(x), x, name="y")), "cuda")
+
+
+def run(model, x, **options):
+    [y] = model.run({"x": x}, **options).values()
+    return y
+
+
+def expect(y, x):
+    np.testing.assert_allclose(y, np.maximum(x, 0).sum() - np.maximum(x, 0), rtol=1e-5)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Counts the driver's calls by name."""
+    counts, call = Counter(), driver.call
+    gc.collect()
+
+    def counting(name, *arguments):
+        result = call(name, *arguments)
+        counts[name] += 1
+        return result
+
+    for module in arrays, driver, executable, memory, stream:
+        monkeypatch.setattr(module, "call", counting)
+    return counts
+
+
+def test_a_repeated_run_is_one_graph_launch_and_allocates_nothing(model, calls):
+    for seed in range(5):
+        if seed == 2:
+            calls.clear()
+        expect(run(model, noise(100, seed=seed)), noise(100, seed=seed))
+    assert calls["cuGraphLaunch"] == 3
+    assert calls["cuLaunchKernel"] == calls["cuMemAlloc"] == calls["cuMemcpyHtoD"] == 0
+
+
+def test_memory_is_bounded_for_any_sizes_and_is_returned(calls):
+    g = Graph()
+    model = stepwell.compile(g.model(g.Softmax(g.Neg(g.input("n", name="x")))), "cuda")
+    for size in [*range(1, 6000, 97)] * 2:
+        for _ in range(2):
+            assert run(model, noise(size)).sum() == pytest.approx(1, 1e-4)
+        assert calls["cuMemAlloc"] - calls["cuMemFree"] <= 4 * executable.MAX_RECORDINGS
+        assert (
+            calls["cuGraphInstantiate"] - calls["cuGraphExecDestroy"] <= executable.MAX_RECORDINGS
+        )
+    del model
+    gc.collect()
+    for made, freed in [
+        ("cuMemAlloc", "cuMemFree"),
+        ("cuGraphInstantiate", "cuGraphExecDestroy"),
+        ("cuStreamCreate", "cuStreamDestroy"),
+        ("cuModuleLoadData", "cuModuleUnload"),
+        ("cuCtxPushCurrent", "cuCtxPopCurrent"),
+    ]:
+        assert calls[made] == calls[freed] > 0
+
+
+class Foreign:
+    """Another library's array, which speaks only the CUDA array interface."""
+
+    def __init__(self, array, **changes):
+        self.array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__ | changes
+
+
+@pytest.mark.parametrize("wrap", [lambda array: array, Foreign], ids=["dlpack", "interface"])
+def test_arrays_stay_on_the_device(model, calls, wrap):
+    x = noise(50)
+    first = run(model, x, keep_on_device=True)
+    calls.clear()
+    second = run(model, wrap(first), keep_on_device=True)
+    assert not [name for name in calls if "Memcpy" in name]
+    assert (second.shape, second.dtype, second.__dlpack_device__()) == ((50,), np.float32, (2, 0))
+    expect(second.numpy(), first.numpy())
+
+
+def test_results_on_the_device_belong_to_the_caller(model):
+    inputs = [noise(20, seed=seed) for seed in range(12)]
+    results = [run(model, x, keep_on_device=True) for x in inputs]
+    del model
+    gc.collect()
+    for y, x in zip(results, inputs, strict=True):
+        expect(y.numpy(), x)
+
+
+def test_device_inputs_that_are_misaligned_strided_or_of_another_type(model):
+    y = run(model, noise(50), keep_on_device=True)
+    expect(run(model, Foreign(y, data=(y.address + 4, False), shape=(49,))), y.numpy()[1:])
+    host = noise(50)
+    for changes, message in [
+        ({"shape": (25,), "strides": (8,)}, "not contiguous"),
+        ({"typestr": "<i4"}, r"is int32\[50\], but the model takes float32"),
+        ({"data": (host.ctypes.data, False)}, "not in the memory of GPU 0"),
+    ]:
+        with pytest.raises(stepwell.Error, match=f"input 'x' .*{message}"):
+            run(model, Foreign(y, **changes))
+
+
+def test_threads_share_a_model(model):
+    def work(seed):
+        for _ in range(4):
+            expect(run(model, noise(10 + seed % 3, seed=seed)), noise(10 + seed % 3, seed=seed))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(12)))
+
+
+def test_a_bad_index_names_its_node_even_in_a_replay():
+    g = Graph()
+    y = g.Neg(g.node("Gather", g.weight(100), g.input(3, dtype=np.int64, name="x"), name="pick"))
+    model = stepwell.compile(g.model(y), "cuda")
+    for _ in range(3):
+        with pytest.raises(stepwell.Error, match=r"'pick' \(Gather\): an index is out of range"):
+            run(model, np.int64([0, 100, 1]))
+        assert np.isfinite(run(model, np.int64([0, 99, -1]))).all()
+
+
+def test_random_ops_are_not_replayed():
+    g = Graph()
+    model = stepwell.compile(g.model(g.RandomUniformLike(g.input(8, name="x"))), "cuda")
+    assert len({run(model, noise(8)).tobytes() for _ in range(4)}) == 4
+
+
+def test_too_little_memory_names_the_node():
+    g = Graph()
+    y = g.node("ConstantOfShape", g.input(1, dtype=np.int64, name="x"), name="huge")
+    model = stepwell.compile(g.model(y), "cuda")
+    with pytest.raises(stepwell.Error, match=r"node 'huge' needs \d+ bytes of memory"):
+        run(model, np.int64([2**40]))
+    assert run(model, np.int64([2])).tolist() == [0, 0]
+
+
+def test_a_saved_model_runs(model, tmp_path):
+    model.save(tmp_path / "m.stepwell")
+    expect(run(stepwell.load(tmp_path / "m.stepwell", device=0), noise(9)), noise(9))
+
+
+def test_the_wrong_device_or_chip_is_refused(model):
+    with pytest.raises(stepwell.Error, match="there is no GPU 99; this machine has"):
+        run(stepwell.Model(model._artifact, device=99), noise(1))
+    newer = replace(model._artifact, program=replace(model._artifact.program, chip=990))
+    with pytest.raises(stepwell.Error, match=r"compiled for sm_990, but .* is sm_\d+"):
+        run(stepwell.Model(newer), noise(1))
+    with pytest.raises(stepwell.Error, match="only be chosen for a model with the target 'cuda'"):
+        stepwell.compile("examples/digits.onnx", device=0)
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        ({"CUDA_VISIBLE_DEVICES": ""}, "there is no NVIDIA GPU"),
+        ({"LD_LIBRARY_PATH": ""}, "the NVIDIA driver is missing|there is no NVIDIA GPU"),
+    ],
+)
+def test_without_a_gpu_compiling_works_and_running_says_why(change, message, tmp_path):
+    if not is_simulated():
+        change = {"CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-m", "stepwell"]
+    options = {"env": os.environ | change, "capture_output": True, "text": True}
+    saved = tmp_path / "m.stepwell"
+    compiling = ["compile", "examples/digits.onnx", "--target", "cuda", "-o", saved]
+    subprocess.run([*command, *compiling], check=True, **options)
+    done = subprocess.run([*command, "run", saved, "--input", "examples/seven.npy"], **options)
+    assert done.returncode == 1
+    assert done.stderr.startswith(tuple(f"error: {text}" for text in message.split("|")))
+
+
+def test_the_onnx_backend_takes_a_gpu():
+    import stepwell.backend
+    from onnx import helper
+
+    node = helper.make_node("Neg", ["x"], ["y"])
+    assert stepwell.backend.run_node(node, [np.float32([1])], "CUDA:0")["y"].tolist() == [-1]
+    assert not stepwell.backend.supports_device("CUDA:99")
