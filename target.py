@@ -10,6 +10,8 @@ from pathlib import Path
 from .errors import Error
 
 KIB = 1024
+# What each thread of a CPU has for a kernel's own use. `runtime/native.ll` has the same number.
+SCRATCH_BYTES = 4096 * KIB
 _ARITHMETIC_FEATURES = re.compile(
     r"s?sse|avx|fma|f16c|bmi|lzcnt|popcnt|movbe|gfni|xop|tbm|egpr|ndd|neon|sve|dotprod|i8mm|fullfp16"
 )

@@ -94,6 +94,13 @@ class DrawOp(PlainOp):
 
 
 @irdl_op_definition
+class PollOp(PlainOp):
+    """Fails if the run has been told to stop. From then on, launches do nothing."""
+
+    name = "host.poll"
+
+
+@irdl_op_definition
 class ReleaseOp(PlainOp):
     name = "host.release"
     block = operand_def(MemRefType)
@@ -194,7 +201,7 @@ Host = Dialect(
     "host",
     [
         *(ConstantOp, ArenaOp, AllocateOp, ExtendOp, DrawOp, ReleaseOp, OffsetOp),
-        *(DownloadOp, UploadOp, LaunchOp, EnqueueOp, CheckOp),
+        *(DownloadOp, UploadOp, LaunchOp, EnqueueOp, CheckOp, PollOp),
     ],
     [],
 )

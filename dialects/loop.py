@@ -172,6 +172,19 @@ class PrefetchOp(PlainOp):
 
 
 @irdl_op_definition
+class ScratchOp(PlainOp):
+    """The thread's scratch memory, from a byte offset on.
+
+    It keeps its content from task to task, but its first 8 bytes are zero at each launch's start.
+    """
+
+    name = "loop.scratch"
+    offset = operand_def(IndexType)
+    result = result_def(MemRefType)
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
 class ReturnOp(PlainOp):
     """Ends a task. The status is 0, or 1 + the number of the assertion that failed."""
 
@@ -180,4 +193,6 @@ class ReturnOp(PlainOp):
     traits = traits_def(IsTerminator())
 
 
-Loop = Dialect("loop", [*LANEWISE.values(), StepOp, GatherOp, ScatterOp, PrefetchOp, ReturnOp], [])
+Loop = Dialect(
+    "loop", [*LANEWISE.values(), StepOp, GatherOp, ScatterOp, PrefetchOp, ScratchOp, ReturnOp], []
+)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
@@ -33,7 +33,7 @@ from ..errors import ModelError
 from ..frontend.model_file import ModelFile
 from ..lowering.llvm.host import constants_of, launches_of
 from ..runtime.abi import entry_point
-from ..runtime.artifact import Artifact, Launch, Program
+from ..runtime.artifact import Artifact, Description, Launch, Program
 from ..runtime.compounds import Interface, part_names
 from ..runtime.executable import Executable, address_of
 from ..runtime.model import thread_count
@@ -45,14 +45,14 @@ from .objects import Objects
 ALIGNMENT = 64
 
 
-def assemble(module: ModuleOp, objects: Objects) -> Artifact:
+def assemble(module: ModuleOp, objects: Objects, described: Mapping[str, Description]) -> Artifact:
     main, target, constants = main_function(module), target_of(module), _Constants(module)
     if init := find_function(module, INIT):
         sources = [constants.take(*constant) for constant in constants_of(init)]
         addresses = list(map(address_of, sources))
-        executable = Executable(
-            _program(init, objects[INIT, host_target()]), addresses, thread_count(None)
-        )
+        program = _program(init, objects[INIT, host_target()])
+        program = replace(program, launches=_launches(init, module))
+        executable = Executable(program, addresses, thread_count(None))
         constants.computed = dict(enumerate(executable.run({})))
         del sources, executable
 
@@ -63,7 +63,11 @@ def assemble(module: ModuleOp, objects: Objects) -> Artifact:
         weights[start : start + size] = constants.take(value, size)
         weights[start + size : end] = 0
     host, *others = hosts_of(target)
-    program = replace(_program(main, objects[MAIN, host]), launches=_launches(main, module))
+    launches = _launches(main, module)
+    used = {
+        launch.kernel: described[launch.kernel] for launch in launches if launch.kernel in described
+    }
+    program = replace(_program(main, objects[MAIN, host]), launches=launches, kernels=used)
     if target.gpu:
         program = replace(
             program, chip=target.gpu.chip, ptx=join_ptx(objects.get((MAIN, target), ()))

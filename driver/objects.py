@@ -62,8 +62,7 @@ class _Object:
 
 
 def compile_functions(module: ModuleOp, progress: Progress) -> Objects:
-    """Lower the module to loops, and generate its code."""
-    _name_kernels_by_content(module)
+    """Lower the module to loops, and generate its code. Kernels must be named by content."""
     target, passes = target_of(module), parse_passes("kernels-to-loops")
     on_gpu = {kernel.sym_name.data: bool(kernel.gpu) for kernel in kernels(module)}
     needs: dict[str, dict[Target, _Object]] = {name: {} for name in on_gpu}
@@ -115,7 +114,7 @@ def _launched_by(function: FuncOp) -> list[str]:
     return list(dict.fromkeys(op.kernel.data for op in launches))
 
 
-def _name_kernels_by_content(module: ModuleOp) -> None:
+def name_kernels_by_content(module: ModuleOp) -> None:
     """A kernel's name is its symbol in the object code, so it must mean the same in every model."""
     names: dict[str, str] = {}
     for kernel in kernels(module):

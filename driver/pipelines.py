@@ -26,6 +26,7 @@ PIPELINES: dict[str, dict[str, str]] = {
         "fuse-attention": "passes.fuse_attention",
         "widen-storage": "passes.widen_storage",
         "block-channels": "passes.block_channels",
+        "winograd": "passes.winograd",
         "add-halos": "passes.add_halos",
         "pack-operands": "passes.pack_operands",
         "align-operands": "passes.gpu.align_operands",
@@ -48,6 +49,11 @@ PIPELINES: dict[str, dict[str, str]] = {
     },
 }
 PASS_MODULES = {name: path for passes in PIPELINES.values() for name, path in passes.items()}
+# A model computes the same without any of these, only more slowly. Later ones are listed first.
+OPTIONAL_PASSES = [
+    *("merge-kernels", "hoist-constants", "split-reductions", "align-operands", "pack-operands"),
+    *("add-halos", "winograd", "block-channels", "widen-storage", "fuse-attention", "fuse"),
+]
 PLUGIN_PASSES: dict[str, type[ModulePass]] = {}
 
 

@@ -72,14 +72,13 @@ class VariantModel(Model):
     def outputs(self) -> list[ValueInfo]:
         return self.plain.outputs if self.plain else list(map(_as_declared, self._declared_outputs))
 
-    def run(self, inputs: Mapping[str, Any], **options: Any) -> dict[str, Any]:
+    def variant_for(self, inputs: Mapping[str, Any]) -> Model:
         if self.plain and (not isinstance(inputs, Mapping) or self.defaults.isdisjoint(inputs)):
-            return self.plain.run(inputs, **options)
+            return self.plain
         if not isinstance(inputs, Mapping):
             raise InputError(f"inputs are a dict from names to arrays, not {type(inputs).__name__}")
         with self._lock:
-            variant = self._variant_for(inputs)
-        return variant.run(inputs, **options)
+            return self._variant_for(inputs)
 
     def save(self, path: StrPath) -> None:
         """Initializers are saved as they are, and can no longer be replaced."""

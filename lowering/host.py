@@ -228,6 +228,7 @@ class _Lowering:
     @_lower.register
     def _(self, op: flow.LoopOp) -> None:
         def step(index: Size, carried: list[SSAValue]) -> list[SSAValue]:
+            self._b.add(host.PollOp.create()).location = op.location
             self._b.define(op.index.data, self._b.size(index))
             self._receive(op, op.body.args, carried)
             self._lower_body(op.body)

@@ -31,6 +31,7 @@ from ..dialects.block_builder import BlockBuilder, Properties, predicate
 from ..dialects.loop import element_of, lanes_of
 from ..dialects.sym.ranges import Ranges
 from ..dialects.sym.size import Atom, Size, atoms_of, constant_term, factor_out, maximum, symbol
+from ..target import SCRATCH_BYTES
 
 INDEX = IndexType()
 Values = list[SSAValue]
@@ -60,6 +61,7 @@ class LoopBuilder(BlockBuilder):
         self.ranges = Ranges()
         self._symbols: dict[str, SSAValue] = {}
         self._numbers = count()
+        self._scratch_bytes = 0
 
     # Sizes
 
@@ -206,6 +208,13 @@ class LoopBuilder(BlockBuilder):
             result_types=[MemRefType(element, [count])], properties=properties
         )
         return self.add(op, 0).results[0]
+
+    def scratch(self, element: Any, count: int) -> SSAValue:
+        """For what is too large for a stack, or outlives a task."""
+        offset, size = self._scratch_bytes, count * element.size
+        self._scratch_bytes += size + -size % 64
+        assert self._scratch_bytes <= SCRATCH_BYTES
+        return self.pure(loop.ScratchOp, [self.size(offset)], memory_of(element))
 
     def load(
         self, memory: SSAValue, at: Size, lanes: int | None = None, constant: bool = False

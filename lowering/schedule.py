@@ -25,6 +25,7 @@ from ..dialects.kern import KernelOp, buffer_type
 from ..dialects.lin.ops import AssertOp, GenericOp
 from ..dialects.lin.products import Attention, attend_in
 from ..dialects.lin.routines import RoutineOp
+from ..dialects.lin.winograd import winograd_in
 from ..dialects.locations import OpError
 from ..dialects.rewriting import erase, insert_before
 from ..dialects.sym.size import Size, estimate
@@ -36,6 +37,7 @@ from .cpu import attention_schedule as cpu_attention
 from .cpu.routine_schedule import RoutineSchedule
 from .cpu.tile_schedule import TileSchedule, marked_contraction
 from .cpu.vector_schedule import VectorSchedule
+from .cpu.winograd_schedule import WinogradSchedule
 from .generic_info import GenericInfo
 from .gpu import attention_schedule as gpu_attention
 from .gpu.builder import BlockOfThreads
@@ -98,6 +100,8 @@ class ScheduleKernels(KernelPass):
                 raise OpError(attend, "only the forms that fuse-attention makes can be scheduled")
             schedules = gpu_attention if target.gpu else cpu_attention
             return schedules.AttentionSchedule(info, found, target)
+        if winograd := winograd_in(generic):
+            return WinogradSchedule(info, winograd, target.host)
         if target.gpu:
             product = tiled_product(info) if self.tile else None
             return (

@@ -12,6 +12,7 @@ TABLE = {
     "fail": "i64",  # (message, values, count): records an error, and returns 1
     "extend": "ptr",  # (block, bytes): the block or a longer copy that replaces it, or null
     "draw": "i64",  # (repeatable): the next number for the model's random ops
+    "poll": "i64",  # (): whether the run must stop
     # Only a GPU's table has the rest. Its arena and its blocks are on the device.
     "enqueue": "i64",  # (arguments, blocks, number): queues a launch, and returns 0 on success
     "download": "ptr",  # (memory, bytes): a copy in a new block on the host, or null
@@ -33,6 +34,12 @@ class Call(ctypes.Structure):
         ("value_count", ctypes.c_int64),
         ("values", ctypes.c_int64 * 8),
         ("draws", ctypes.c_void_p),  # the model's count of draws, and its random offset
+        ("scratch", ctypes.c_void_p),  # the calling thread's, allocated at the first run
+        ("poll", ctypes.c_void_p),  # i64 (): whether to stop
+        ("poll_interval", ctypes.c_int64),  # in nanoseconds, or 0 for never
+        ("next_poll", ctypes.c_int64),
+        ("stopped", ctypes.c_int64),
+        ("launch", ctypes.c_int64),  # the number of the last launch that began, or -1
     )
 
 

@@ -51,6 +51,18 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Description:
+    """A kernel's buffers, each as its type and its sizes, and its work. Sizes are formulas of the
+    `parameters`, whose values are the kernel's last arguments."""
+
+    parameters: Sequence[str]
+    reads: Sequence[Sequence[str]]
+    writes: Sequence[Sequence[str]]
+    flops: str
+    bytes: str
+
+
+@dataclass(frozen=True)
 class Program:
     """Object code, and how to call it. `sizes` are the symbols that follow the inputs.
 
@@ -67,6 +79,7 @@ class Program:
     launches: Sequence[Launch] = ()
     chip: int = 0
     ptx: bytes = b""
+    kernels: Mapping[str, Description] = field(default_factory=dict)
 
     @property
     def ports(self) -> Program | Interface:
@@ -102,6 +115,7 @@ def write_artifact(artifact: Artifact, path: StrPath) -> None:
             "interface": program.interface and _describe_ports(program.interface),
             "sizes": program.sizes,
             "launches": [vars(launch) for launch in program.launches],
+            "kernels": {name: vars(kernel) for name, kernel in program.kernels.items()},
             "chip": program.chip,
             "other_hosts": list(others),
             "objects": [len(piece) for piece in pieces],
@@ -158,7 +172,8 @@ def read_artifact(path: StrPath) -> Artifact:
             for n, triple in enumerate(header["other_hosts"], 1)
         }
         launches = [Launch(**launch) for launch in header["launches"]]
-        code = objects[:count], interface, launches, header["chip"], ptx
+        kernels = {name: Description(**kernel) for name, kernel in header["kernels"].items()}
+        code = objects[:count], interface, launches, header["chip"], ptx, kernels
         program = Program(header["entry"], inputs, header["sizes"], outputs, *code)
         host = header["triple"], header["features"], others
         return Artifact(program, weights, header["constants"], *host)

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import ctypes
-import secrets
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from ctypes import c_int64, c_void_p
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError, RunError
-from .abi import Call
+from .abi import TABLE, Call
 from .artifact import Program
+from .control import PLAIN_RUN, Observer, RunOptions, Watch
 from .native import Memory, link, native
-from .signature import ValueInfo, bind_inputs
+from .signature import bind_inputs
+
+_LAUNCH = ctypes.CFUNCTYPE(c_int64, *[c_int64] * 5)
 
 
 def address_of(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    return array.ctypes.data
 
 
 class Executable:
@@ -28,58 +32,102 @@ class Executable:
         self._native = native()
         self._library = link(program.objects, [program.entry])
         self._entry = self._library[program.entry]
-        self._constants = (ctypes.c_void_p * len(constants))(*constants)
-        self._draws = (ctypes.c_int64 * 2)(0, secrets.randbits(46))
+        self._constants = (c_void_p * len(constants))(*constants)
+        self._draws = (c_int64 * 2)(0, int.from_bytes(os.urandom(6)) >> 2)
         self._idle: list[Context] = []
+        self._outputs = [
+            (info.dtype, 1 + len(info.shape), info.dtype.str if info.dtype.isbuiltin == 1 else "")
+            for info in program.outputs
+        ]
 
-    def run(self, feeds: Mapping[str, Any], keep_on_device: bool = False) -> list[Any]:
-        if keep_on_device:
+    def run(self, feeds: Mapping[str, Any], options: RunOptions = PLAIN_RUN) -> list[Any]:
+        if options.keep_on_device:
             raise InputError("keep_on_device needs a model that was compiled for 'cuda'")
-        if interface := self._program.interface:
-            return interface.unpack(self._run(interface.pack(feeds)))
-        return self._run(feeds)
-
-    def _run(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
-        arrays, sizes = bind_inputs(self._program.inputs, feeds)
+        interface = self._program.interface
+        arrays, sizes = bind_inputs(
+            self._program.inputs, interface.pack(feeds) if interface else feeds
+        )
         try:
             context = self._idle.pop()
         except IndexError:
             context = self._new_context(self._native.table)
         try:
-            words = iter(self._call(context, map(address_of, arrays), sizes))
+            words = self._call(context, map(address_of, arrays), sizes, options)
         finally:
             self._idle.append(context)
-        return [
-            self._take(info, next(words), *(next(words) for _ in info.shape))
-            for info in self._program.outputs
-        ]
+        results, start = list[np.ndarray](), 0
+        for dtype, count, name in self._outputs:
+            shape, free = tuple(words[start + 1 : start + count]), self._native.free_block
+            array = np.asarray(Memory(words[start], shape, name or f"<u{dtype.itemsize}", free))
+            results.append(array if name else array.view(dtype))
+            start += count
+        return interface.unpack(results) if interface else results
 
     def _new_context(self, table: int) -> Context:
         return Context(self._program, table, *map(ctypes.addressof, (self._constants, self._draws)))
 
-    def _call(self, context: Context, inputs: Iterable[int], sizes: Mapping[str, int]) -> list[int]:
+    def _call(
+        self, context: Context, inputs: Iterable[int], sizes: Mapping[str, int], options: RunOptions
+    ) -> list[int]:
         """Returns the address of each output, followed by its sizes."""
-        context.arguments[:] = [*inputs, *(sizes[name] for name in self._program.sizes)]
-        context.call.pool = self._native.pool(self._threads)
-        if self._native.run(context.address, self._entry, context.arguments, context.results):
-            call = context.call
-            raise RunError(call.message.decode().format(*call.values[: call.value_count]))
-        return context.results[:]
-
-    def _take(self, info: ValueInfo, address: int, *shape: int) -> np.ndarray:
-        memory = Memory(address, shape, f"<u{info.dtype.itemsize}", self._native.free_block)
-        return np.asarray(memory).view(info.dtype)
+        call, watch = context.call, context.watch
+        context.arguments[:] = [*inputs, *map(sizes.__getitem__, self._program.sizes)]
+        call.pool, call.poll_interval = (
+            self._native.pool(self._threads),
+            watch.start(options.timeout),
+        )
+        if options.observer or context.observed:
+            context.observe(options.observer)
+        if not self._native.run(context.address, self._entry, context.arguments, context.results):
+            return context.results[:]
+        message = (call.message or b"").decode().format(*call.values[: call.value_count])
+        if watch.has_stopped:
+            places = [self._program.launches[call.launch].subject] if call.launch >= 0 else []
+            places += [message.removeprefix("in ")] if message.startswith("in node ") else []
+            watch.raise_reason(f", in {', inside '.join(dict.fromkeys(places))}" if places else "")
+        raise RunError(message)
 
 
 class Context:
     """What one call at a time needs. Its arena is kept for the next call."""
 
     def __init__(self, program: Program, table: int, constants: int, draws: int) -> None:
-        self._free = native().free_pages
-        self.call = Call(table=table, constants=constants, draws=draws)
+        self._free, self._table, self._program = native().free_pages, table, program
+        self.watch = Watch()
+        self.call = Call(table=table, constants=constants, draws=draws, poll=self.watch.address)
         self.address = ctypes.addressof(self.call)
-        self.arguments = (ctypes.c_int64 * (len(program.inputs) + len(program.sizes)))()
-        self.results = (ctypes.c_int64 * sum(1 + len(info.shape) for info in program.outputs))()
+        self.arguments = (c_int64 * (len(program.inputs) + len(program.sizes)))()
+        self.results = (c_int64 * sum(1 + len(info.shape) for info in program.outputs))()
+        self.observed: object = None  # keeps the observing table alive
+
+    def observe(self, observer: Observer | None) -> None:
+        """Swap the table for one whose launches go through Python, or back."""
+        self.call.table, self.observed = self._table, None
+        if observer is None:
+            return
+        count = len(TABLE) if self._program.chip else list(TABLE).index("enqueue")
+        table = (c_void_p * count)(*(c_void_p * count).from_address(self._table))
+        position, launches, watch = list(TABLE).index("launch"), self._program.launches, self.watch
+        native_launch, stopped = _LAUNCH(table[position]), Call.stopped.offset
+
+        def launch(call: int, kernel: int, arguments: int, tasks: int, number: int) -> int:
+            status, flag = [0], c_int64.from_address(call + stopped)
+            words = (c_int64 * launches[number].arguments).from_address(arguments)[:]
+            try:
+                if not flag.value:
+                    run = lambda: status.append(
+                        native_launch(call, kernel, arguments, tasks, number)
+                    )
+                    observer(launches[number], words, run)
+            except BaseException as error:
+                flag.value = 1
+                watch.stop(error)
+            return status[-1]
+
+        callback = _LAUNCH(launch)
+        table[position] = ctypes.cast(callback, c_void_p)
+        self.call.table, self.observed = ctypes.addressof(table), (table, callback)
 
     def __del__(self) -> None:
         self._free(self.call.arena)
+        self._free(self.call.scratch)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from ..errors import InputError, ModelError
 from ..files import StrPath
 from ..target import host_target
 from .artifact import Artifact, read_artifact, write_artifact
+from .control import PLAIN_RUN, RunOptions
 from .executable import Executable, address_of
 from .signature import ValueInfo
 
@@ -40,13 +43,31 @@ class Model:
     def outputs(self) -> list[ValueInfo]:
         return list(self._artifact.program.ports.outputs)
 
-    def run(self, inputs: Mapping[str, Any], *, keep_on_device: bool = False) -> dict[str, Any]:
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        keep_on_device: bool = False,
+        timeout: float | None = None,
+    ) -> dict[str, Any]:
         """Returns new arrays, by name, in the graph's output order. Threads may call it at once.
 
-        With `keep_on_device`, a model on a GPU returns `DeviceArray`s.
+        With `keep_on_device`, a model on a GPU returns `DeviceArray`s. `timeout` is in seconds.
         """
-        outputs = self._executable.run(inputs, keep_on_device)
-        return dict(zip(self._output_names, outputs, strict=True))
+        is_plain = timeout is None and not keep_on_device
+        options = PLAIN_RUN if is_plain else RunOptions(keep_on_device, timeout)
+        return self.variant_for(inputs).run_with(inputs, options)
+
+    def variant_for(self, inputs: Mapping[str, Any]) -> Model:
+        """The model that has the code for these inputs."""
+        return self
+
+    def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]:
+        return dict(zip(self._output_names, self._executable.run(inputs, options), strict=True))
+
+    @property
+    def artifact(self) -> Artifact:
+        return self._artifact
 
     def save(self, path: StrPath) -> None:
         write_artifact(self._artifact, path)
@@ -94,11 +115,30 @@ def _platform(triple: str) -> tuple[str, bool]:
     return triple.partition("-")[0], "linux" in triple
 
 
+def _cpu_quota(root: Path = Path("/")) -> int:
+    """The cores' worth of time that the control groups around this process allow, rounded up."""
+    least = MAX_THREADS
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+                own = Path(group.lstrip("/"))
+                for folder in (
+                    root / "sys/fs/cgroup" / controllers / p for p in (own, *own.parents)
+                ):
+                    with suppress(OSError, ValueError, ZeroDivisionError):
+                        words = " ".join((folder / name).read_text() for name in files).split()
+                        quota, period = map(int, words)
+                        least = min(least, -(-quota // period)) if quota > 0 else least
+    return least
+
+
 def thread_count(threads: int | None) -> int:
-    """By default, as many as the cores that this process may run on."""
+    """By default, as many as the cores that this process may run on and has the quota for."""
     if threads is None:
         affinity = getattr(os, "sched_getaffinity", None)
-        return min(len(affinity(0)) if affinity else os.cpu_count() or 1, MAX_THREADS)
+        return min(len(affinity(0)) if affinity else os.cpu_count() or 1, _cpu_quota())
     if not isinstance(threads, int | np.integer) or not 1 <= threads <= MAX_THREADS:
         raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
     return int(threads)

@@ -2,8 +2,9 @@
 ; `native.py` adds @pause for the processor at hand.
 
 ; As in abi.py:  0 table, 1 constants, 2 pool, 3 arena, 4 arena bytes, 5 live blocks,
-;                6 message, 7 value count, 8 values, 9 draws
-%Call = type { ptr, ptr, ptr, ptr, i64, ptr, ptr, i64, [8 x i64], ptr }
+;                6 message, 7 value count, 8 values, 9 draws, 10 scratch, 11 poll,
+;                12 poll interval, 13 next poll, 14 stopped, 15 launch
+%Call = type { ptr, ptr, ptr, ptr, i64, ptr, ptr, i64, [8 x i64], ptr, ptr, ptr, i64, i64, i64, i64 }
 
 ; Lies in the 64 bytes before a block's data.
 ; 0 the pointer that leads here, 1 next block, 2 capacity, 3 what malloc returned
@@ -12,14 +13,19 @@
 ; One thread's run of a launch's tasks: 0 tasks left, 1 end of the run, 2 pool, 3 thread number
 %Share = type { i64, i64, ptr, i64, [4 x i64] }
 
+; A thread's scratch memory lies after this. 0 the serial number of the launch that it last served
+%Scratch = type { i64, [7 x i64], [4194304 x i8] }
+
 ; Counters that threads contend for have a cache line each.
-; 0 threads, 1 kernel, 2 arguments, 3 status, 5 busy, 7 launches, 9 unfinished tasks,
+; 0 threads, 1 kernel, 2 arguments, 3 status, 4 the call and a serial number, 5 busy,
+; 7 launches, 9 unfinished tasks,
 ; 11 sleepers, 13 mutex, 14 condition variable, 15 shares
-%Pool = type { i64, ptr, ptr, i64, [4 x i64], i64, [7 x i64], i64, [7 x i64], i64, [7 x i64],
+%Pool = type { i64, ptr, ptr, i64, { ptr, i64, [2 x i64] }, i64, [7 x i64], i64, [7 x i64], i64, [7 x i64],
                i64, [7 x i64], [16 x i64], [16 x i64], [0 x %Share] }
 
-@stepwell_table = constant [7 x ptr] [ptr @arena, ptr @allocate, ptr @release, ptr @launch,
-                                      ptr @fail, ptr @extend, ptr @draw]
+@stepwell_table = constant [8 x ptr] [ptr @arena, ptr @allocate, ptr @release, ptr @launch,
+                                      ptr @fail, ptr @extend, ptr @draw, ptr @poll]
+@no_memory = private constant [42 x i8] c"the run's scratch memory is not available\00"
 
 declare ptr @malloc(i64)
 declare void @free(ptr)
@@ -28,6 +34,7 @@ declare i32 @madvise(ptr, i64, i32)
 declare ptr @memset(ptr, i32, i64)
 declare ptr @memcpy(ptr, ptr, i64)
 declare i32 @sched_yield()
+declare i32 @clock_gettime(i32, ptr)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
@@ -40,14 +47,37 @@ declare i32 @pthread_cond_broadcast(ptr)
 ; the caller. After a failure they are freed.
 define i64 @stepwell_run(ptr %call, ptr %function, ptr %arguments, ptr %results) nounwind {
 entry:
-  %status = call i64 %function(ptr %call, ptr %arguments, ptr %results)
+  %message = getelementptr %Call, ptr %call, i64 0, i32 6
+  call ptr @memset(ptr %message, i32 0, i64 16)
+  %next.field = getelementptr %Call, ptr %call, i64 0, i32 13
+  store i64 0, ptr %next.field
+  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 14
+  store i64 0, ptr %stopped.field
+  %launch.field = getelementptr %Call, ptr %call, i64 0, i32 15
+  store i64 -1, ptr %launch.field
+  %scratch.field = getelementptr %Call, ptr %call, i64 0, i32 10
+  %scratch = load ptr, ptr %scratch.field
+  %ready = icmp ne ptr %scratch, null
+  br i1 %ready, label %run, label %prepare
+prepare:
+  %fresh = call ptr @new_scratch()
+  store ptr %fresh, ptr %scratch.field
+  %none.fresh = icmp eq ptr %fresh, null
+  br i1 %none.fresh, label %refuse, label %run
+refuse:
+  store ptr @no_memory, ptr %message
+  ret i64 1
+run:
+  %own = call i64 %function(ptr %call, ptr %arguments, ptr %results)
+  %stopped = load i64, ptr %stopped.field
+  %status = or i64 %own, %stopped
   %blocks = getelementptr %Call, ptr %call, i64 0, i32 5
   %first = load ptr, ptr %blocks
   store ptr null, ptr %blocks
   %failed = icmp ne i64 %status, 0
   br i1 %failed, label %next, label %done
 next:
-  %block = phi ptr [%first, %entry], [%following, %drop]
+  %block = phi ptr [%first, %run], [%following, %drop]
   %none = icmp eq ptr %block, null
   br i1 %none, label %done, label %drop
 drop:
@@ -83,6 +113,42 @@ define internal i64 @draw(ptr %call, i64 %repeatable) nounwind {
   ret i64 %number
 }
 
+; Asks the call's own function whether to stop, if it has not been asked for a while.
+define internal i64 @poll(ptr %call) nounwind {
+entry:
+  %time = alloca [2 x i64]
+  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 14
+  %interval.field = getelementptr %Call, ptr %call, i64 0, i32 12
+  %interval = load i64, ptr %interval.field
+  %never = icmp eq i64 %interval, 0
+  br i1 %never, label %done, label %look
+look:
+  call i32 @clock_gettime(i32 6, ptr %time)  ; CLOCK_MONOTONIC_COARSE
+  %seconds = load i64, ptr %time
+  %fraction.field = getelementptr i64, ptr %time, i64 1
+  %fraction = load i64, ptr %fraction.field
+  %whole = mul i64 %seconds, 1000000000
+  %now = add i64 %whole, %fraction
+  %next.field = getelementptr %Call, ptr %call, i64 0, i32 13
+  %next = load i64, ptr %next.field
+  %early = icmp slt i64 %now, %next
+  br i1 %early, label %done, label %due
+due:
+  %later = add i64 %now, %interval
+  store i64 %later, ptr %next.field
+  %first = icmp eq i64 %next, 0
+  br i1 %first, label %done, label %ask
+ask:
+  %poll.field = getelementptr %Call, ptr %call, i64 0, i32 11
+  %poll = load ptr, ptr %poll.field
+  %answer = call i64 %poll()
+  atomicrmw or ptr %stopped.field, i64 %answer monotonic
+  br label %done
+done:
+  %stopped = load atomic i64, ptr %stopped.field monotonic, align 8
+  ret i64 %stopped
+}
+
 ; Memory
 
 ; Aligned memory for `free`, in huge pages from 2 MiB on. Null if there is none.
@@ -103,6 +169,23 @@ advise:
   br label %done
 done:
   ret ptr %memory
+refused:
+  ret ptr null
+}
+
+; In ordinary pages, since most kernels touch little or none of it.
+define internal ptr @new_scratch() nounwind {
+entry:
+  %slot = alloca ptr
+  %end = getelementptr %Scratch, ptr null, i64 1
+  %bytes = ptrtoint ptr %end to i64
+  %error = call i32 @posix_memalign(ptr %slot, i64 64, i64 %bytes)
+  %ok = icmp eq i32 %error, 0
+  br i1 %ok, label %allocated, label %refused
+allocated:
+  %scratch = load ptr, ptr %slot
+  store i64 0, ptr %scratch
+  ret ptr %scratch
 refused:
   ret ptr null
 }
@@ -258,6 +341,19 @@ done:
 ; Runs on the calling thread alone if there is one task, no pool, or another call has the pool.
 define internal i64 @launch(ptr %call, ptr %kernel, ptr %arguments, i64 %tasks, i64 %number) nounwind {
 entry:
+  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 14
+  %stopped = load i64, ptr %stopped.field
+  %over = icmp ne i64 %stopped, 0
+  br i1 %over, label %skip, label %begin
+skip:
+  ret i64 0
+begin:
+  %launch.field = getelementptr %Call, ptr %call, i64 0, i32 15
+  store i64 %number, ptr %launch.field
+  %scratch.field = getelementptr %Call, ptr %call, i64 0, i32 10
+  %scratch = load ptr, ptr %scratch.field
+  %memory = getelementptr %Scratch, ptr %scratch, i64 0, i32 2
+  store i64 0, ptr %memory
   %pool.field = getelementptr %Call, ptr %call, i64 0, i32 2
   %pool = load ptr, ptr %pool.field
   %pooled = icmp ne ptr %pool, null
@@ -270,26 +366,35 @@ acquire:
   %ours = icmp eq i64 %was, 0
   br i1 %ours, label %together, label %alone
 together:
-  %shared = call i64 @launch_together(ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks)
+  %shared = call i64 @launch_together(ptr %call, ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks)
   store atomic i64 0, ptr %busy release, align 8
   ret i64 %shared
 alone:
-  %task = phi i64 [0, %entry], [0, %acquire], [%following, %run]
-  %status = phi i64 [0, %entry], [0, %acquire], [%worst, %run]
+  %task = phi i64 [0, %begin], [0, %acquire], [%following, %run]
+  %status = phi i64 [0, %begin], [0, %acquire], [%worst, %run]
   %more = icmp slt i64 %task, %tasks
   br i1 %more, label %run, label %done
 run:
-  %own = call i64 %kernel(ptr %arguments, i64 %task)
+  %own = call i64 %kernel(ptr %arguments, i64 %task, ptr %memory)
   %worst = call i64 @llvm.smax.i64(i64 %status, i64 %own)
   %following = add i64 %task, 1
-  br label %alone
+  %stop = call i64 @poll(ptr %call)
+  %goes.on = icmp eq i64 %stop, 0
+  br i1 %goes.on, label %alone, label %skip
 done:
   ret i64 %status
 }
 
-define internal i64 @launch_together(ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks) nounwind {
+define internal i64 @launch_together(ptr %call, ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks)
+    nounwind {
 entry:
   %threads = load i64, ptr %pool
+  %call.field = getelementptr %Pool, ptr %pool, i64 0, i32 4, i32 0
+  store ptr %call, ptr %call.field
+  %serial.field = getelementptr %Pool, ptr %pool, i64 0, i32 4, i32 1
+  %last = load i64, ptr %serial.field
+  %serial = add i64 %last, 1
+  store i64 %serial, ptr %serial.field
   %kernel.field = getelementptr %Pool, ptr %pool, i64 0, i32 1
   store ptr %kernel, ptr %kernel.field
   %arguments.field = getelementptr %Pool, ptr %pool, i64 0, i32 2
@@ -327,7 +432,9 @@ wake:
   call i32 @pthread_cond_broadcast(ptr %wakeup)
   br label %help
 help:
-  call void @claim_tasks(ptr %pool, i64 0)
+  %scratch.field = getelementptr %Call, ptr %call, i64 0, i32 10
+  %scratch = load ptr, ptr %scratch.field
+  call void @claim_tasks(ptr %pool, i64 0, ptr %scratch)
   br label %join
 join:
   %spins = phi i64 [0, %help], [%spun, %spin], [%spun, %give_way]
@@ -348,7 +455,7 @@ done:
 }
 
 ; The launch's fields are read only after a claim succeeds: it cannot end while that task is open.
-define internal void @claim_tasks(ptr %pool, i64 %own) nounwind {
+define internal void @claim_tasks(ptr %pool, i64 %own, ptr %scratch) nounwind {
 entry:
   %threads = load i64, ptr %pool
   br label %visit
@@ -360,15 +467,33 @@ visit:
   %share = getelementptr %Pool, ptr %pool, i64 0, i32 15, i64 %number
   br label %look
 look:
-  %done = phi i64 [%done.before, %visit], [%done.after, %run], [%done.after, %report]
+  %done = phi i64 [%done.before, %visit], [%done.after, %ran], [%done.after, %report],
+                  [%done.after, %check]
   %seen = load atomic i64, ptr %share monotonic, align 8
   %any = icmp sgt i64 %seen, 0
   br i1 %any, label %claim, label %leave
 claim:
   %left = atomicrmw sub ptr %share, i64 1 acquire
   %won = icmp sgt i64 %left, 0
-  br i1 %won, label %run, label %leave
+  br i1 %won, label %check, label %leave
+check:
+  %done.after = add i64 %done, 1
+  %call.field = getelementptr %Pool, ptr %pool, i64 0, i32 4, i32 0
+  %call = load ptr, ptr %call.field
+  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 14
+  %stopped = load atomic i64, ptr %stopped.field monotonic, align 8
+  %goes.on = icmp eq i64 %stopped, 0
+  br i1 %goes.on, label %run, label %look
 run:
+  %serial.field = getelementptr %Pool, ptr %pool, i64 0, i32 4, i32 1
+  %serial = load i64, ptr %serial.field
+  %served = load i64, ptr %scratch
+  store i64 %serial, ptr %scratch
+  %same = icmp eq i64 %serial, %served
+  %memory = getelementptr %Scratch, ptr %scratch, i64 0, i32 2
+  %word = load i64, ptr %memory
+  %kept = select i1 %same, i64 %word, i64 0
+  store i64 %kept, ptr %memory
   %end.field = getelementptr %Share, ptr %share, i64 0, i32 1
   %end = load i64, ptr %end.field
   %task = sub i64 %end, %left
@@ -376,8 +501,13 @@ run:
   %kernel = load ptr, ptr %kernel.field
   %arguments.field = getelementptr %Pool, ptr %pool, i64 0, i32 2
   %arguments = load ptr, ptr %arguments.field
-  %status = call i64 %kernel(ptr %arguments, i64 %task)
-  %done.after = add i64 %done, 1
+  %status = call i64 %kernel(ptr %arguments, i64 %task, ptr %memory)
+  %is.caller = icmp eq i64 %own, 0
+  br i1 %is.caller, label %poll, label %ran
+poll:
+  call i64 @poll(ptr %call)
+  br label %ran
+ran:
   %fine = icmp eq i64 %status, 0
   br i1 %fine, label %look, label %report
 report:
@@ -405,7 +535,11 @@ entry:
   %sleepers = getelementptr %Pool, ptr %pool, i64 0, i32 11
   %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 13
   %wakeup = getelementptr %Pool, ptr %pool, i64 0, i32 14
-  br label %watch
+  %scratch = call ptr @new_scratch()
+  %none = icmp eq ptr %scratch, null
+  br i1 %none, label %resign, label %watch
+resign:  ; the other threads take its share
+  ret ptr null
 watch:
   %seen = phi i64 [0, %entry], [%now, %work], [%seen, %spin], [%seen, %rise]
   %spins = phi i64 [0, %entry], [0, %work], [%spun, %spin], [0, %rise]
@@ -413,7 +547,7 @@ watch:
   %news = icmp ne i64 %now, %seen
   br i1 %news, label %work, label %spin
 work:
-  call void @claim_tasks(ptr %pool, i64 %number)
+  call void @claim_tasks(ptr %pool, i64 %number, ptr %scratch)
   br label %watch
 spin:
   call void @pause()

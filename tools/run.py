@@ -72,7 +72,7 @@ def _open(arguments: argparse.Namespace) -> Model:
 
         sizes = dict(arguments.dim), dict(arguments.shape)
         return compile_model(
-            arguments.model, arguments.target, *sizes, threads, arguments.device, progress
+            arguments.model, arguments.target, *sizes, threads, arguments.device, (), progress
         )
 
 

@@ -2,13 +2,13 @@
 
 from xdsl.ir import Dialect
 
-from . import attention, ops, routines
+from . import attention, ops, routines, winograd
 
 Lin = Dialect(
     "lin",
     [
         *(ops.GenericOp, ops.ConcatOp, ops.ReduceOp, ops.YieldOp, ops.ReadOp, ops.WriteOp),
-        *(attention.AttendOp, attention.WeighOp),
+        *(attention.AttendOp, attention.WeighOp, winograd.WinogradOp),
         *(ops.IndexOp, ops.AssertOp, ops.RoundOp, ops.LogisticOp, ops.RemainderOp),
         *(
             routines.RoutineOp,

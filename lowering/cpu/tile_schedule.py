@@ -18,11 +18,10 @@ from functools import partial
 
 from xdsl.ir import SSAValue
 
-from ...dialects import loop
 from ...dialects.lin.analysis import factors, ops_behind, reductions
 from ...dialects.lin.ops import ReadOp, ReduceOp
 from ...dialects.sym.indexing import delinearize
-from ...dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, product
+from ...dialects.sym.size import Size, ceil_div, estimate, minimum, product
 from ...dialects.sym.types import shaped_type
 from ...passes.tiling import tile_rows
 from ...target import Target
@@ -30,12 +29,11 @@ from ..body import Body, multiply_add
 from ..generic_info import GenericInfo
 from ..lanes import Lanes, vector_fold
 from ..loop_builder import Values
+from .register_tiles import RowTiles, prefetch_share
 
 MAX_BLOCK_TILES = 32
 MAX_UNROLLED_STEPS = 8
 MAX_UNROLLED_EPILOGUE_OPS = 64
-# The first tiles of a block share the prefetching of the next panel.
-PREFETCHING_TILES = 8
 
 
 def marked_contraction(info: GenericInfo) -> ReduceOp | None:
@@ -63,9 +61,12 @@ class TileSchedule:
         self._columns = dict(generic.loops)[self._name]
         self._height = tile_rows(target, self._vectors)
         self._row_count = product(self._rows.values())
-        self._tiles = ceil_div(self._row_count, self._height)
-        self._blocks = ceil_div(self._tiles, self._tiles_per_block())
-        self._grid = (*self._batch.values(), self._blocks, ceil_div(self._columns, self._width))
+        self._tiles = RowTiles(self._row_count, self._height, self._tiles_per_block())
+        self._grid = (
+            *self._batch.values(),
+            self._tiles.blocks,
+            ceil_div(self._columns, self._width),
+        )
         self.tasks = product(self._grid)
 
     def _tiles_per_block(self) -> int:
@@ -82,34 +83,14 @@ class TileSchedule:
         position = zip(delinearize(task, self._grid), self._grid, strict=True)
         *batch, block, panel = (b.let(index, extent) for index, extent in position)
         body = body.at(dict(zip(self._batch, batch, strict=True)))
-        tiles, blocks = b.let(self._tiles), b.let(self._blocks)
-        least, taller = b.let(self._row_count // tiles), b.let(self._row_count % tiles)
-        first = b.let(block * tiles // blocks)
         sums = b.stack(self._reduce.result.type, self._height * self._width)
 
-        def tile(number: Size) -> None:
-            index = first + number
-            start = b.let(index * least + minimum(index, taller))
-            height = b.let(least + minimum(1, maximum(taller - index, 0)))
+        def tile(number: Size, start: Size, height: Size) -> None:
             multiply = partial(self._multiply, body, panel, number, start, sums)
-            heights = self._heights()
-            if len(heights) == 1:
-                multiply(heights[0], heights[0])
-            else:
-                for most, fewer in zip(heights, [*heights[1:], 0], strict=True):
-                    exact = most - fewer == 1 or isinstance(self._row_count, int)
-                    with b.when(b.compare("ult", height - fewer - 1, most - fewer)):
-                        multiply(most, most if exact else height)
+            self._tiles.for_height(b, height, multiply)
             b.repeat(height, lambda row: self._finish(body, panel, start, row, sums))
 
-        b.repeat((block + 1) * tiles // blocks - first, tile)
-
-    def _heights(self) -> list[int]:
-        """The heights to make code for. A tile in between repeats its last row."""
-        if isinstance(self._row_count, int) and isinstance(self._tiles, int):
-            least, taller = divmod(self._row_count, max(self._tiles, 1))
-            return [least + 1, least] if taller else [max(least, 1)]
-        return sorted({self._height, self._height - 1, 1}, reverse=True)
+        self._tiles.each_tile(b, block, tile)
 
     def _row(self, number: Size) -> Mapping[str, Size]:
         return dict(zip(self._rows, delinearize(number, list(self._rows.values())), strict=True))
@@ -166,17 +147,12 @@ class TileSchedule:
 
     def _prefetch(self, body: Body, tile: Size, steps: int) -> None:
         """For the lines that these steps read, ask for a share of those one panel further on."""
-        tiles = estimate(self._tiles) // max(estimate(self._blocks), 1)
-        if self._row_count == 1:
-            return
-        line = self._target.cache_line // self._bytes
-        lines = -(-steps * self._width // line)
-        share = -(-lines // min(max(tiles, 1), PREFETCHING_TILES))
-        here = body.resolve(self._info.address(self._packed))
-        first = here + self._depth * self._width + minimum(tile * share, lines - share) * line
-        for number in range(share):
-            operands = [body.values[self._packed.source], body.b.size(first + number * line)]
-            body.b.add(loop.PrefetchOp.create(operands=operands))
+        if self._row_count != 1:
+            tiles = estimate(self._tiles.tiles) // max(estimate(self._tiles.blocks), 1)
+            line = self._target.cache_line // self._bytes
+            ahead = body.resolve(self._info.address(self._packed)) + self._depth * self._width
+            memory, lines = body.values[self._packed.source], -(-steps * self._width // line)
+            prefetch_share(body.b, memory, ahead, lines, line, tile, tiles)
 
     def _finish(self, body: Body, panel: Size, start: Size, row: Size, sums: SSAValue) -> None:
         b, column, ops = body.b, panel * self._width, self._info.generic.body.ops

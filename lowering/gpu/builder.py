@@ -17,7 +17,7 @@ from ..loop_builder import INDEX, LoopBuilder, memory_of, vector_of
 
 def bytes_of(type: Any) -> int:
     """Of one element."""
-    return max(element_of(type).bitwidth // 8, 1)
+    return max(getattr(element_of(type), "bitwidth", 64) // 8, 1)
 
 
 def chunk_of(type: Any) -> int:

@@ -259,9 +259,12 @@ class WarpTile:
             places = (b.ranges.simplify(panel.address(first + n, chunk)) for n in offsets)
             lines = [b.load(panel.memory, at, run) for at in places]
             if len(lines) > 2:
-                lines = [b.shuffle(*lines[n : n + 2], range(2 * run)) for n in (0, 2)]
+                lines = [b.shuffle(lines[n], lines[n + 1], range(2 * run)) for n in (0, 2)]
             picks = [offsets.index(element[side]) * run for element in ELEMENTS]
-            return [b.shuffle(*lines, [pick + term for pick in picks]) for term in range(run)]
+            return [
+                b.shuffle(lines[0], lines[1], [pick + term for pick in picks])
+                for term in range(run)
+            ]
 
         rows, totals = [spread(left, start, 0) for start in self._starts(0)], list(totals)
         for across, start in enumerate(self._starts(1)):

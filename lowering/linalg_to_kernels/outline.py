@@ -27,6 +27,7 @@ from ...dialects.lin.analysis import (
 from ...dialects.lin.ops import AssertOp, GenericOp, LoopNestOp, ReadOp, WriteOp
 from ...dialects.lin.products import attend_in
 from ...dialects.lin.routines import RoutineOp
+from ...dialects.lin.winograd import winograd_in
 from ...dialects.module import functions, kernels
 from ...dialects.rewriting import clone, erase, insert_before, map_sizes, substitution
 from ...dialects.sym.indexing import numbered
@@ -81,8 +82,8 @@ def _outline(generic: LoopNestOp, name: str) -> KernelOp:
 def _kind(generic: LoopNestOp) -> str:
     if not isinstance(generic, GenericOp):
         return "routine"
-    if attend_in(generic):
-        return "attention"
+    if attend_in(generic) or winograd_in(generic):
+        return "attention" if attend_in(generic) else "winograd"
     if reductions(generic):
         return "contraction" if contraction_in(generic) else "reduction"
     write = generic.body.last_op

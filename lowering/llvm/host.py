@@ -79,6 +79,13 @@ def allocate(w: HostWriter, op: Operation) -> str:
     return memory
 
 
+@emits("host.poll")
+def poll(w: HostWriter, op: Operation) -> None:
+    names = nodes_of(op)
+    place = f"in node '{escape_message(names[-1])}'" if names else ""
+    w.fail_unless(w.let(f"icmp eq i64 {w.service('poll')}, 0"), place)
+
+
 @emits("host.draw")
 def draw(w: HostWriter, op: Operation) -> str:
     return w.service("draw", f"i64 {w.let(f'zext {w.typed(*op.operands)} to i64')}")
@@ -102,7 +109,7 @@ def check(w: HostWriter, op: host.CheckOp) -> None:
 @emits("host.launch")
 def launch(w: HostWriter, op: host.LaunchOp) -> None:
     kernel = global_name(op.kernel.data)
-    w.globals[kernel] = f"declare i64 {kernel}(ptr, i64)"
+    w.globals[kernel] = f"declare i64 {kernel}(ptr, i64, ptr)"
     arguments = w.pack(op.arguments), w.typed(op.tasks), f"i64 {w.launches[op]}"
     status = w.service("launch", f"ptr {kernel}", *arguments)
     for number, message in enumerate(op.errors, 1):

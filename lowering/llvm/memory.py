@@ -36,6 +36,11 @@ def alloca(w: Writer, op: memref.AllocaOp) -> str:
     return name
 
 
+@emits("loop.scratch")
+def scratch(w: Writer, op: Operation) -> str:
+    return w.let(f"getelementptr i8, ptr %scratch, {w.typed(*op.operands)}")
+
+
 @emits("memref.load", "vector.load")
 def load(w: Writer, op: Operation) -> str:
     memory, index = op.operands[0], op.operands[-1]

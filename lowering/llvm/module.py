@@ -1,6 +1,6 @@
 """Translates kernels and host functions, which take their arguments as arrays of 64-bit words.
 
-    i64 @kernel(ptr %arguments, i64 %task)
+    i64 @kernel(ptr %arguments, i64 %task, ptr %scratch)
     i64 @stepwell_main(ptr %call, ptr %arguments, ptr %results)
 
 Both return 0 on success. A kernel on the GPU takes its arguments one by one.
@@ -62,11 +62,13 @@ def _kernel(kernel: KernelOp, target: Target) -> tuple[Writer, str]:
 
     _unpack(entry, arguments)
     entry.names[task] = "%task"
-    entry.do(f"ret i64 {entry.let(f'call i64 {inner}({entry.typed(*kernel.body.args)})')}")
+    entry.do(
+        f"ret i64 {entry.let(f'call i64 {inner}({entry.typed(*kernel.body.args)}, ptr %scratch)')}"
+    )
     return body, "\n\n".join(
         [
-            body.definition(f"internal i64 {inner}({parameters})"),
-            entry.definition(f"i64 {global_name(name)}(ptr %arguments, i64 %task)"),
+            body.definition(f"internal i64 {inner}({parameters}, ptr noalias %scratch)"),
+            entry.definition(f"i64 {global_name(name)}(ptr %arguments, i64 %task, ptr %scratch)"),
         ]
     )
 

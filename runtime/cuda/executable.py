@@ -11,6 +11,7 @@ import numpy as np
 
 from ...errors import InputError, ModelError, RunError
 from ..artifact import Artifact
+from ..control import PLAIN_RUN, RunOptions
 from ..executable import Context, Executable
 from ..signature import ValueInfo, bind_inputs, check_type, to_array
 from .arrays import DeviceArray, borrow
@@ -74,9 +75,9 @@ class CudaExecutable(Executable):
                     call("cuFuncSetAttribute", functions[launch.kernel], limit, launch.shared_bytes)
         return [functions.get(launch.kernel) for launch in program.launches]
 
-    def run(self, feeds: Mapping[str, Any], keep_on_device: bool = False) -> list[Any]:
+    def run(self, feeds: Mapping[str, Any], options: RunOptions = PLAIN_RUN) -> list[Any]:
         interface = self._program.interface
-        if interface and keep_on_device:
+        if interface and options.keep_on_device:
             raise InputError("a model with sequences or optionals cannot keep results on the GPU")
         with self._device.current():
             try:
@@ -87,14 +88,14 @@ class CudaExecutable(Executable):
                 context = self._new_context(ctypes.addressof(stream.table))
             try:
                 packed = interface.pack(feeds) if interface else feeds
-                results = self._run_on(stream, context, packed, keep_on_device)
+                results = self._run_on(stream, context, packed, options)
             finally:
                 stream.begin()
                 self._streams.append((stream, context))
         return interface.unpack(results) if interface else results
 
     def _run_on(
-        self, stream: Stream, context: Context, feeds: Mapping[str, Any], keep: bool
+        self, stream: Stream, context: Context, feeds: Mapping[str, Any], options: RunOptions
     ) -> list[Any]:
         def convert(info: ValueInfo, value: Any) -> Any:
             array = borrow(info.name, value, self._device, stream.handle)
@@ -103,8 +104,9 @@ class CudaExecutable(Executable):
         arrays, sizes = bind_inputs(self._program.inputs, feeds, convert)
         key = tuple(sizes.values()), tuple(map(_address_in_place, arrays))
         free = (n for n, (k, r) in enumerate(stream.recordings) if k == key and not r.borrower())
-        if (position := next(free, None)) is None:
-            recording = self._record(stream, context, arrays, sizes)
+        is_watched = options.timeout or options.observer
+        if is_watched or (position := next(free, None)) is None:
+            recording = self._record(stream, context, arrays, sizes, options)
         else:
             recording = stream.recordings.pop(position)[1]
             _copy_inputs(stream, arrays, recording.inputs)
@@ -118,13 +120,20 @@ class CudaExecutable(Executable):
         if recording.commands:
             recording.borrower = weakref.ref(loan)
             stream.recordings = [*stream.recordings[1 - MAX_RECORDINGS :], (key, recording)]
-        return list(results) if keep else [result.numpy() for result in results]
+        return list(results) if options.keep_on_device else [result.numpy() for result in results]
 
     def _record(
-        self, stream: Stream, context: Context, arrays: Sequence[Any], sizes: Mapping[str, int]
+        self,
+        stream: Stream,
+        context: Context,
+        arrays: Sequence[Any],
+        sizes: Mapping[str, int],
+        options: RunOptions,
     ) -> Recording:
         """Run the host function, which queues the work."""
         recording = stream.recording
+        if options.timeout or options.observer:
+            stream.step_through(context, options.observer)
         for info, array in zip(self._program.inputs, arrays, strict=True):
             recording.inputs.append(_address_in_place(array) or stream.allocate(array.nbytes))
             if not recording.inputs[-1]:
@@ -134,7 +143,7 @@ class CudaExecutable(Executable):
         _copy_inputs(stream, arrays, recording.inputs)
         draws = self._draws[0]
         try:
-            recording.results = self._call(context, recording.inputs, sizes)
+            recording.results = self._call(context, recording.inputs, sizes, options)
         except RunError as error:
             failure, stream.failure = stream.failure, None
             stream.finish()  # an earlier kernel's error is the cause

@@ -13,6 +13,8 @@ import numpy as np
 from ...errors import RunError
 from ..abi import TABLE
 from ..artifact import Launch
+from ..control import Observer
+from ..executable import Context
 from ..native import native
 from .driver import Device, DeviceError, api, call
 from .memory import Allocation, Block, Pool, is_out_of_memory
@@ -85,10 +87,17 @@ class Stream:
         self.live: dict[int, Block | np.ndarray] = {}
         self._released: dict[int, list[Block]] = {}
         self.failure: BaseException | None = None
+        self._context: Context | None = None
+        self._observer: Observer | None = None
         self._callbacks, self.table = _make_table(weakref.proxy(self))
 
     def begin(self) -> None:
         self.recording, self.live, self._released, self.failure = Recording(), {}, {}, None
+        self._context, self._observer = None, None
+
+    def step_through(self, context: Context, observer: Observer | None) -> None:
+        """Wait for each kernel of this run, so that the one that is running is known."""
+        self._context, self._observer, self.recording.commands = context, observer, None
 
     def finish(self) -> None:
         """Wait for the GPU, and raise the first error that a kernel has met."""
@@ -170,8 +179,21 @@ class Stream:
 
         if blocks >= 2**31:
             raise RunError(f"{launch.subject} is too large for the GPU: it needs {blocks} blocks")
-        if blocks > 0:
+        if blocks > 0 and self._context is None:
             self._do(command)
+        elif blocks > 0 and self._context and not self._context.call.stopped:
+            state, watch = self._context.call, self._context.watch
+            state.launch = number
+
+            def run() -> None:
+                command(self.handle)
+                self.finish()
+
+            if self._observer:
+                self._observer(launch, given[:], run)
+            else:
+                run()
+            state.stopped = watch.poll()
         return 0
 
     def download(self, address: int, size: int) -> int:

@@ -4,7 +4,7 @@
 // RUN: not stepwell translate %t.mlir --to ptx --target cuda:sm_75 2>&1 | FileCheck %s --check-prefix OLD
 
 // PTX: .target sm_80
-// OLD: error: this 'simt.copy_async' needs cuda:sm_80 or later, not sm_75
+// OLD: error: {{.*}} this 'simt.copy_async' needs cuda:sm_80 or later, not sm_75
 
 // CHECK-LABEL: kern.kernel @wide
 // CHECK-SAME: on gpu tasks 4 threads 256 shared 0

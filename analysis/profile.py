@@ -1,0 +1,96 @@
+"""Times each kernel of a run. The code is the same: only the runtime's table is swapped."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..runtime.artifact import Launch
+from ..runtime.control import RunOptions
+from ..runtime.model import Model
+from .launches import kind_of, work_of
+
+MIN_RUNS, MAX_RUNS = 3, 200
+
+
+@dataclass
+class Row:
+    """One launch of the host function, with all its repetitions in a loop."""
+
+    kind: str
+    nodes: Sequence[str]
+    sizes: str
+    calls: int = 0
+    flops: int = 0
+    bytes: int = 0
+    seconds: float = 0
+
+    @property
+    def label(self) -> str:
+        return self.nodes[0] if self.nodes else "(copy)"
+
+    def rate(self, amount: int) -> float:
+        """In billions per second."""
+        return amount / max(self.seconds, 1e-9) / 1e9
+
+
+@dataclass(frozen=True)
+class Event:
+    row: Row
+    start: float
+    seconds: float
+
+
+@dataclass
+class Profile:
+    """A row's time is its median over the runs. The events are those of the median run."""
+
+    runs: int
+    rows: list[Row] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return sum(row.seconds for row in self.rows)
+
+
+_Sample = tuple[Launch, Sequence[int], float, float]
+
+
+def profile(model: Model, inputs: Mapping[str, Any], seconds: float = 1.0) -> Profile:
+    model, runs = model.variant_for(inputs), list[list[_Sample]]()
+    model.run(inputs)
+
+    def observe(launch: Launch, arguments: Sequence[int], run: Callable[[], object]) -> None:
+        start = time.perf_counter()
+        run()
+        runs[-1].append((launch, arguments, start, time.perf_counter() - start))
+
+    end = time.perf_counter() + seconds
+    while len(runs) < MIN_RUNS or (time.perf_counter() < end and len(runs) < MAX_RUNS):
+        runs.append([])
+        model.run_with(inputs, RunOptions(observer=observe))
+    typical = sorted(runs, key=lambda run: sum(sample[3] for sample in run))[len(runs) // 2]
+
+    rows: dict[int, Row] = {}
+    result = Profile(len(runs))
+    for launch, arguments, start, duration in typical:
+        work = work_of(model.artifact.program, launch, arguments)
+        row = rows.setdefault(id(launch), Row(kind_of(launch), launch.nodes, work.sizes))
+        row.calls, row.flops, row.bytes = (
+            row.calls + 1,
+            row.flops + work.flops,
+            row.bytes + work.bytes,
+        )
+        result.events.append(Event(row, start - typical[0][2], duration))
+    totals = {key: [0.0] * len(runs) for key in rows}
+    for number, run in enumerate(runs):
+        for launch, _, _, duration in run:
+            totals.get(id(launch), [0.0] * len(runs))[number] += duration
+    for key, row in rows.items():
+        row.seconds = statistics.median(totals[key])
+    result.rows = list(rows.values())
+    return result

@@ -1,0 +1,160 @@
+"""A convolution by Winograd's minimal filtering, and the matrices that define it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from typing import Self
+
+import numpy as np
+from xdsl.dialects.builtin import f32
+from xdsl.ir import Attribute, Block, Region
+from xdsl.irdl import irdl_op_definition, prop_def, result_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from ..sym.size import Size, estimate, symbol, symbol_name
+from ..sym.types import SizesAttr
+from ..syntax import format_list, parse_body, parse_list, parse_sizes, print_parts
+from .ops import LoopNestOp, Loops, LoopsAttr, ReadOp, format_loops, parse_loop
+
+# Where the polynomials are evaluated, besides at infinity, by the number of products. The last set
+# has 0.4 times the error of the usual 0, 1, -1, 2, -2. Its coefficients are exact in float32 too.
+_POINTS = {2: "0", 3: "0 1", 4: "0 1 -1", 5: "0 3/4 -3/4 3/2", 6: "0 5/8 -5/8 3/2 -3/2"}
+MAX_POINTS = max(_POINTS)
+
+
+@dataclass(frozen=True)
+class Filtering:
+    """Along one axis, `outputs = results @ ((weights @ taps) * (inputs @ samples))`."""
+
+    inputs: np.ndarray
+    weights: np.ndarray
+    results: np.ndarray
+
+
+def can_filter(outputs: int, taps: int, stride: int) -> bool:
+    return 1 <= stride <= taps and outputs >= 1 and outputs + -(-taps // stride) - 1 <= MAX_POINTS
+
+
+@cache
+def filtering(outputs: int, taps: int, stride: int) -> Filtering:
+    """With a stride, each phase of the samples is filtered by itself. There is one product for each
+    sample."""
+    count = stride * (outputs - 1) + taps
+    inputs, weights = np.zeros((count, count)), np.zeros((count, taps))
+    results = np.zeros((outputs, count))
+    for phase in range(stride):
+        own = np.s_[phase::stride]
+        part = _dense(outputs, len(range(taps)[own]))
+        inputs[own, own], weights[own, own], results[:, own] = (
+            part.inputs,
+            part.weights,
+            part.results,
+        )
+    return Filtering(inputs, weights, results)
+
+
+def _dense(outputs: int, taps: int) -> Filtering:
+    """Toom-Cook. A row of `inputs` is the polynomial that vanishes at all other points."""
+    if taps == 1 or outputs == 1:
+        same = np.eye(outputs * taps)
+        return Filtering(
+            same, np.tile(np.eye(taps), (outputs, 1)), np.repeat(np.eye(outputs), taps, 1)
+        )
+    points = [float(Fraction(text)) for text in _POINTS[outputs + taps - 1].split()]
+    others = [[other for other in points if other != point] for point in points]
+    inputs = [[*np.poly(roots)[::-1], 0] for roots in others] + [np.poly(points)[::-1]]
+    scales = [np.prod(point - np.array(roots)) for point, roots in zip(points, others, strict=True)]
+
+    def powers(count: int) -> np.ndarray:
+        return np.array(
+            [[point**n for n in range(count)] for point in points] + [np.eye(count)[-1]]
+        )
+
+    weights = powers(taps) / np.array([*scales, 1])[:, None]
+    return Filtering(np.array(inputs), weights, powers(outputs).T)
+
+
+@irdl_op_definition
+class WinogradOp(LoopNestOp):
+    """One element of a convolution, computed with the others of its tile.
+
+        %y = lin.winograd [k0 < 64, k1 < 6, k2 < 6] along [i2, i3] tile [4, 4] stride [1, 1]
+                 panel i1 by 16 {
+          %d = lin.read %x[0, k0, 4*(i2/4) + k1 - 1, 4*(i3/4) + k2 - 1] else %zero : f32
+          %u = lin.read %w[i1/16, k1, k2, k0, i1 mod 16] : f32
+          %p = arith.mulf %d, %u : f32
+          lin.yield %p
+        }
+
+    The first loop is over channels. Along the others, `%d` is a tile's samples and `%u` is weights
+    that are transformed already. The samples are transformed before they are multiplied, and the
+    sums over channels are transformed back, as `filtering` gives.
+    """
+
+    name = "lin.winograd"
+    along = prop_def(SizesAttr)
+    tile = prop_def(SizesAttr)
+    stride = prop_def(SizesAttr)
+    panel = prop_def(SizesAttr)
+    result = result_def(f32)
+
+    @classmethod
+    def of(cls, loops: Loops, body: Block, **sizes: tuple[Size, ...]) -> Self:
+        properties: dict[str, Attribute] = {key: SizesAttr(value) for key, value in sizes.items()}
+        properties["nest"] = LoopsAttr(loops)
+        return cls.create(properties=properties, result_types=[f32], regions=[Region(body)])
+
+    def reads(self) -> list[ReadOp]:
+        """Of the samples and of the weights."""
+        product = self.yielded.owner
+        factors = () if isinstance(product, Block) else product.operands
+        return [factor.owner for factor in factors if isinstance(factor.owner, ReadOp)]
+
+    def geometry(self) -> list[tuple[int, int, int]]:
+        """The outputs, the taps and the stride along each axis."""
+        axes = zip(self.loops[1:], self.tile.data, self.stride.data, strict=True)
+        sizes = (map(estimate, (count, tile, stride)) for (_, count), tile, stride in axes)
+        return [(tile, count - stride * (tile - 1), stride) for count, tile, stride in sizes]
+
+    def print(self, printer: Printer) -> None:
+        lists = (f" {key} {format_list(getattr(self, key).data)}" for key in _LISTS)
+        panel = " panel {} by {} ".format(*self.panel.data)
+        print_parts(printer, f" {format_loops(self.loops)}", *lists, panel, self.region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        loops = parse_list(parser, lambda: parse_loop(parser))
+        sizes = {parser.parse_keyword(key): parse_sizes(parser) for key in _LISTS}
+        parser.parse_keyword("panel")
+        index = symbol(parser.parse_identifier())
+        parser.parse_keyword("by")
+        panel = index, parser.parse_integer(allow_negative=False)
+        return cls.of(loops, parse_body(parser).detach_block(0), panel=panel, **sizes)
+
+    def verify_(self) -> None:
+        self.verify_yields(f32)
+        axes = len(self.loops) - 1
+        if axes not in (1, 2) or any(len(getattr(self, key).data) != axes for key in _LISTS):
+            raise VerifyException(
+                "expected channels and one or two axes, each with its tile and stride"
+            )
+        numbers = (*(extent for _, extent in self.loops), *self.tile.data, *self.stride.data)
+        if not all(isinstance(n, int) for n in numbers) or not all(
+            map(symbol_name, self.along.data)
+        ):
+            raise VerifyException("it runs along indices, and all its sizes are numbers")
+        if not all(can_filter(*axis) for axis in self.geometry()):
+            raise VerifyException(f"a tile takes at most {MAX_POINTS} products for each phase")
+        if len(self.reads()) != 2:
+            raise VerifyException("the body must yield the product of two reads")
+
+
+_LISTS = ("along", "tile", "stride")
+
+
+def winograd_in(generic: LoopNestOp) -> WinogradOp | None:
+    return next((op for op in generic.body.ops if isinstance(op, WinogradOp)), None)

@@ -1,0 +1,62 @@
+"""What the schedules that multiply in register tiles share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from xdsl.ir import SSAValue
+
+from ...dialects import loop
+from ...dialects.sym.size import Size, ceil_div, maximum, minimum
+from ..loop_builder import LoopBuilder
+
+# The first tiles of a block share the prefetching of the next panel.
+PREFETCHING_TILES = 8
+
+
+class RowTiles:
+    """Divides rows into tiles whose heights differ by at most one, and those into even blocks."""
+
+    def __init__(self, rows: Size, height: int, tiles_per_block: int) -> None:
+        self.rows, self.height = rows, height
+        self.tiles = ceil_div(rows, height)
+        self.blocks = ceil_div(self.tiles, tiles_per_block)
+
+    def each_tile(
+        self, b: LoopBuilder, block: Size, run: Callable[[Size, Size, Size], None]
+    ) -> None:
+        """Calls `run(the tile's number in the block, its first row, its height)`."""
+        tiles, blocks = b.let(self.tiles), b.let(self.blocks)
+        least, taller = b.let(self.rows // tiles), b.let(self.rows % tiles)
+        first = b.let(block * tiles // blocks)
+
+        def tile(number: Size) -> None:
+            index = first + number
+            start = b.let(index * least + minimum(index, taller))
+            run(number, start, b.let(least + minimum(1, maximum(taller - index, 0))))
+
+        b.repeat((block + 1) * tiles // blocks - first, tile)
+
+    def for_height(self, b: LoopBuilder, height: Size, run: Callable[[int, Size], None]) -> None:
+        """Calls `run(rows to compute, rows in use)`, with code for a few heights only."""
+        heights = sorted({self.height, self.height - 1, 1}, reverse=True)
+        if isinstance(self.rows, int) and isinstance(self.tiles, int):
+            least, taller = divmod(self.rows, max(self.tiles, 1))
+            heights = [least + 1, least] if taller else [max(least, 1)]
+        if len(heights) == 1:
+            run(heights[0], heights[0])
+            return
+        for most, fewer in zip(heights, [*heights[1:], 0], strict=True):
+            exact = most - fewer == 1 or isinstance(self.rows, int)
+            with b.when(b.compare("ult", height - fewer - 1, most - fewer)):
+                run(most, most if exact else height)
+
+
+def prefetch_share(
+    b: LoopBuilder, memory: SSAValue, start: Size, lines: int, line: int, tile: Size, tiles: int
+) -> None:
+    """Ask for this tile's share of some cache lines, which are `line` elements long."""
+    share = -(-lines // min(max(tiles, 1), PREFETCHING_TILES))
+    first = start + minimum(tile * share, lines - share) * line
+    for number in range(share):
+        b.add(loop.PrefetchOp.create(operands=[memory, b.size(first + number * line)]))

@@ -1,0 +1,295 @@
+"""The schedule of `lin.winograd`. Vectors run along the channels, so nothing is shuffled.
+
+A row of the register tile is one Winograd tile. A task is a block of rows and a few panels, and a
+thread that goes on with the same block finds its samples still in its scratch memory.
+
+    unless they are there: samples[point][tile][channel] = the block's inputs, transformed
+    for point, panel, register tile:
+        sums[point][tile][column] = samples[point][tile] * weights[panel][point]
+    for tile: transform its sums back, and run the rest of the body on each of its outputs
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import f32, i64
+from xdsl.dialects.math import FmaOp
+from xdsl.ir import SSAValue
+
+from ...dialects.lin.winograd import WinogradOp, filtering
+from ...dialects.sym.indexing import delinearize, linearize
+from ...dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, product
+from ...dialects.sym.types import shaped_type
+from ...passes.tiling import tile_rows
+from ...target import SCRATCH_BYTES, Target
+from ..body import Body
+from ..generic_info import GenericInfo
+from ..lanes import Lanes, load, vector_fold
+from ..loop_builder import LoopBuilder, Values
+from .register_tiles import RowTiles, prefetch_share
+
+# The columns of a task. With more, the samples are read less often, but the sums outgrow the cache.
+COLUMNS = 32
+# The register tiles of a block, which share each load of the weights from beyond the L1 cache.
+MIN_TILES, MAX_TILES = 4, 8
+# Keeps the same place of different points out of the same cache set, in elements.
+SKEW = 16
+
+
+class WinogradSchedule:
+    def __init__(self, info: GenericInfo, op: WinogradOp, target: Target) -> None:
+        self._info, self._op, self._lanes = info, op, target.lanes
+        self._line = target.cache_line // 4
+        self._input, self._weights = op.reads()
+        self._column, self._width = str(op.panel.data[0]), estimate(op.panel.data[1])
+        (self._channel, channels), *self._taps = op.loops
+        self._channels, self._columns = estimate(channels), dict(info.generic.loops)[self._column]
+        self._filters = [filtering(*axis) for axis in op.geometry()]
+        self._points = [estimate(extent) for _, extent in self._taps]
+        self._tile = dict(zip(map(str, op.along.data), map(estimate, op.tile.data), strict=True))
+        self._loops = {n: extent for n, extent in info.generic.loops if n != self._column}
+        self._shape = [ceil_div(extent, self._tile.get(n, 1)) for n, extent in self._loops.items()]
+
+        self._all_panels = ceil_div(self._columns, self._width)
+        self._panels = min(max(COLUMNS // self._width, 1), estimate(self._all_panels))
+        self._height = tile_rows(target, self._width // self._lanes)
+        row_bytes = 4 * math.prod(self._points) * (self._channels + self._panels * self._width)
+        fitting = [
+            size // (row_bytes * self._height)
+            for size in (target.l2_bytes // 2, SCRATCH_BYTES * 7 // 8)
+        ]
+        self._capacity = min(max(fitting[0], MIN_TILES), MAX_TILES, fitting[1])
+        self._rows = RowTiles(product(self._shape), self._height, self._capacity)
+        self._grid = self._rows.blocks, ceil_div(self._all_panels, self._panels)
+        self.tasks = product(self._grid)
+
+    def emit(self, body: Body, task: Size) -> None:
+        b, points, rows = body.b, math.prod(self._points), self._capacity * self._height
+        block, group = (
+            b.let(*pair) for pair in zip(delinearize(task, self._grid), self._grid, strict=True)
+        )
+        self._sample_plane = rows * self._channels + SKEW
+        self._sum_plane = rows * self._panels * self._width + SKEW
+        tag = b.scratch(i64, 1)
+        self._samples = b.scratch(f32, points * self._sample_plane)
+        self._sums = b.scratch(f32, points * self._sum_plane)
+        self._between = b.stack(f32, points * self._lanes)
+
+        held = b.bind(b.apply(arith.IndexCastOp, b.load(tag, 0), element=b.size(0).type))
+        with b.when(b.compare("ne", held, block + 1)):
+            b.store(b.apply(arith.IndexCastOp, b.size(block + 1), element=i64), tag, 0)
+            self._each_row(b, block, partial(self._transform_inputs, body))
+        first = group * self._panels
+        panels = self._panels if self._all_panels % self._panels == 0 else None
+        panels = panels or b.let(minimum(self._all_panels - first, self._panels))
+
+        def multiply(point: Size, panel: Size) -> None:
+            def tile(number: Size, _: Size, height: Size) -> None:
+                run = partial(self._multiply, body, point, first, panel, number)
+                self._rows.for_height(b, height, lambda rows, _: run(rows))
+
+            self._rows.each_tile(b, block, tile)
+
+        b.repeat(points, lambda point: b.repeat(panels, lambda panel: multiply(point, panel)))
+        self._each_row(b, block, partial(self._finish, body, first * self._width))
+
+    def _each_row(
+        self, b: LoopBuilder, block: Size, run: Callable[[dict[str, Size], Size, Size], None]
+    ) -> None:
+        """Calls `run(the indices of a tile's first output, its register tile, its row)`."""
+
+        def row(tile: Size, start: Size, number: Size) -> None:
+            at = zip(
+                self._loops, delinearize(start + number, self._shape), self._shape, strict=True
+            )
+            run({n: b.let(i, extent) * self._tile.get(n, 1) for n, i, extent in at}, tile, number)
+
+        self._rows.each_tile(
+            b, block, lambda tile, start, height: b.repeat(height, partial(row, tile, start))
+        )
+
+    def _sample_at(self, point: Size, tile: Size, row: Size, vector: Size) -> Size:
+        """A register tile reads its samples in order."""
+        vectors = self._channels // self._lanes
+        return (
+            point * self._sample_plane
+            + ((tile * vectors + vector) * self._height + row) * self._lanes
+        )
+
+    def _sum_at(self, point: Size, tile: Size, row: Size, column: Size) -> Size:
+        return (
+            point * self._sum_plane
+            + (tile * self._height + row) * self._panels * self._width
+            + column
+        )
+
+    def _transform(
+        self,
+        b: LoopBuilder,
+        matrices: Sequence[np.ndarray],
+        read: Callable[..., SSAValue],
+        write: Callable[..., None],
+    ) -> None:
+        """Apply a matrix along each axis, with a loop over the lines of the other."""
+        if len(matrices) == 1:
+            for n, value in enumerate(_apply(b, matrices[0], read)):
+                write(value, n)
+            return
+        down, across = matrices
+
+        def between(row: Size, column: Size) -> Size:
+            return (row * across.shape[1] + column) * self._lanes
+
+        def along_a_column(column: Size) -> None:
+            for row, value in enumerate(_apply(b, down, lambda row: read(row, column))):
+                b.store(value, self._between, between(row, column))
+
+        def along_a_row(row: Size) -> None:
+            values = _apply(
+                b, across, lambda n: b.load(self._between, between(row, n), self._lanes)
+            )
+            for column, value in enumerate(values):
+                write(value, row, column)
+
+        b.repeat(across.shape[1], along_a_column)
+        b.repeat(down.shape[0], along_a_row)
+
+    def _transform_inputs(self, body: Body, corner: dict[str, Size], tile: Size, row: Size) -> None:
+        b, lanes = body.b, Lanes.first(body.b, self._lanes, self._lanes)
+        names, matrices = [name for name, _ in self._taps], [f.inputs for f in self._filters]
+        tested = self._info.bounds_to_test(self._input)
+        memory, address = body.values[self._input.source], self._info.address(self._input)
+
+        def vector(is_inside: bool, number: Size) -> None:
+            def read(*taps: Size) -> SSAValue:
+                channel = {self._channel: number * self._lanes + lanes.index}
+                at = body.at(corner | channel | dict(zip(names, taps, strict=True)), lanes)
+                if is_inside:
+                    return load(b, memory, at.resolve(address), lanes)
+                at.emit(op for op in self._op.body.ops if op.is_before_in_block(self._input))
+                at.emit([self._input])
+                return at.values[self._input.result]
+
+            def write(value: SSAValue, *point: Size) -> None:
+                at = self._sample_at(linearize(point, self._points), tile, row, number)
+                b.store(b.splat(value, self._lanes), self._samples, at)
+
+            self._transform(b, matrices, read, write)
+
+        def run(is_inside: bool) -> Values:
+            b.repeat(self._channels // self._lanes, partial(vector, is_inside))
+            return []
+
+        ends = (
+            body.at(corner | {name: (extent - 1) * last for name, extent in self._op.loops})
+            for last in (0, 1)
+        )
+        tests = [b.compare("ult", *map(end.resolve, axis)) for end in ends for axis in tested]
+        if tests:
+            inside = reduce(partial(b.apply, arith.AndIOp), tests)
+            b.choose(inside, partial(run, True), partial(run, False))
+        else:
+            run(True)
+
+    def _multiply(
+        self, body: Body, point: Size, first: Size, panel: Size, tile: Size, rows: int
+    ) -> None:
+        b, vectors = body.b, self._width // self._lanes
+        memory, type = body.values[self._weights.source], shaped_type(self._weights.source)
+        plane, points = self._channels * self._width, math.prod(self._points)
+        assert type.count == self._all_panels * points * plane
+        here = b.let(((first + panel) * points + point) * plane)
+        # The next product is that of the next panel, the next point, or the next task.
+        is_last = minimum(maximum(panel + 2 - self._panels, 0), 1)
+        wraps = is_last * (1 - (point + 1) // points)
+        ahead = b.let(here + points * plane - wraps * (self._panels * points - 1) * plane)
+        ahead = b.let(ahead - (is_last - wraps) * (points - 1) * plane)
+        tiles = estimate(self._rows.tiles) // max(estimate(self._rows.blocks), 1)
+
+        def steps(vector: Size, totals: Values) -> Values:
+            start = vector * self._lanes * self._width
+            lines = self._lanes * self._width // self._line
+            prefetch_share(b, memory, ahead + start, lines, self._line, tile, tiles)
+            for lane in range(self._lanes):
+                at = here + start + lane * self._width
+                weights = [
+                    b.load(memory, at + n * self._lanes, self._lanes) for n in range(vectors)
+                ]
+                updated: Values = []
+                for row in range(rows):
+                    sample = b.load(self._samples, self._sample_at(point, tile, row, vector) + lane)
+                    updated += [
+                        b.apply(FmaOp, sample, w, totals[len(updated) + n])
+                        for n, w in enumerate(weights)
+                    ]
+                totals = updated
+            return totals
+
+        zeros = [b.zero(f32, self._lanes)] * (rows * vectors)
+        for number, total in enumerate(b.fold(self._channels // self._lanes, zeros, steps)):
+            column = panel * self._width + number % vectors * self._lanes
+            b.store(total, self._sums, self._sum_at(point, tile, number // vectors, column))
+
+    def _finish(
+        self, body: Body, first: Size, corner: dict[str, Size], tile: Size, row: Size
+    ) -> None:
+        b, width, shape = body.b, self._panels * self._width, list(self._tile.values())
+        outputs = b.stack(f32, math.prod(shape) * width)
+        columns = (
+            width if self._columns % width == 0 else b.let(minimum(self._columns - first, width))
+        )
+
+        def transform(vector: Size) -> None:
+            def read(*point: Size) -> SSAValue:
+                at = self._sum_at(linearize(point, self._points), tile, row, vector * self._lanes)
+                return b.load(self._sums, at, self._lanes)
+
+            def write(value: SSAValue, *at: Size) -> None:
+                b.store(value, outputs, linearize(at, shape) * width + vector * self._lanes)
+
+            self._transform(b, [f.results for f in self._filters], read, write)
+
+        def finish(offsets: list[Size], index: Size, lanes: Lanes, _: Values) -> Values:
+            moved = {n: corner[n] + offset for n, offset in zip(self._tile, offsets, strict=True)}
+            at = body.at(corner | moved | {self._column: first + index}, lanes)
+            place = linearize(offsets, shape) * width + index - lanes.index
+            at.values[self._op.result] = b.load(outputs, place, lanes.count)
+            at.emit(op for op in self._info.generic.body.ops if op is not self._op)
+            return []
+
+        def each_output(*offsets: Size) -> None:
+            if len(offsets) == len(shape):
+                whole = self._columns % self._lanes == 0
+                run = partial(finish, list(offsets))
+                vector_fold(b, columns, self._lanes, (), run, unroll=True, whole=whole)
+                return
+            name = list(self._tile)[len(offsets)]
+            count, extent = self._tile[name], self._loops[name]
+            count = count if extent % count == 0 else b.let(minimum(extent - corner[name], count))
+            b.repeat(count, partial(each_output, *offsets))
+
+        b.repeat(ceil_div(columns, self._lanes), transform)
+        each_output()
+
+
+def _apply(b: LoopBuilder, matrix: np.ndarray, read: Callable[[int], SSAValue]) -> Values:
+    """`matrix @ values`, without the products by 0 and 1."""
+    values, results = [read(column) for column in range(matrix.shape[1])], Values()
+    for row in matrix.tolist():
+        (factor, total), *rest = sorted(
+            (term for term in zip(row, values, strict=True) if term[0]),
+            key=lambda term: term[0] != 1,
+        )
+        total = total if factor == 1 else b.apply(arith.MulfOp, b.constant(factor, f32), total)
+        for factor, value in rest:
+            if abs(factor) == 1:
+                total = b.apply(arith.AddfOp if factor > 0 else arith.SubfOp, total, value)
+            else:
+                total = b.apply(FmaOp, b.constant(factor, f32), value, total)
+        results.append(total)
+    return results

@@ -1,0 +1,246 @@
+"""Computes convolutions by Winograd's minimal filtering, where a cost model says that it pays.
+
+Needs the layouts of `block-channels`, and weights that are constant. A 3x3 filter then takes a
+quarter of the products, and one with a stride of 2 a little over half. The weights grow to match,
+rounding errors about double, and a NaN or an infinity makes NaN of its whole tile.
+
+    lin.reduce add [k0 < 64, k1 < 3, k2 < 3] { %x[0, k0, i2 + k1, i3 + k2] * %w[i1, k0, k1, k2] }
+
+    %u = lin.generic ... the weights, transformed and in panels ...
+    lin.winograd [k0 < 64, k1 < 6, k2 < 6] along [i2, i3] tile [4, 4] stride [1, 1] panel i1 by 16
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from itertools import product as each_of
+
+from xdsl.dialects import arith, builtin
+from xdsl.ir import Block, SSAValue
+
+from ..dialects.flow import host_ops
+from ..dialects.lin.analysis import constant_number, constant_tensors, generics, ranges_in
+from ..dialects.lin.body import BodyBuilder, body, build_generic
+from ..dialects.lin.layouts import insert_copy
+from ..dialects.lin.ops import GenericOp, Loop, ReadOp, YieldOp
+from ..dialects.lin.scalars import Scalar, building, scalar
+from ..dialects.lin.winograd import WinogradOp, can_filter, filtering
+from ..dialects.rewriting import erase, insert_before, remove_dead_ops
+from ..dialects.sym.constants import Elements, ElementsAttr
+from ..dialects.sym.ops import ConstantOp
+from ..dialects.sym.size import Size, stride, substitute, symbol, symbols_of
+from ..dialects.sym.types import Layout, TensorType, tensor_type
+from ..dtypes import f32, f64
+from ..target import SCRATCH_BYTES, Target
+from .base import FunctionPass
+from .tiling import Tiling, choose_tiling, tile_rows
+
+# Cycles to transform one vector of a tile's samples or sums, for each of its products.
+TRANSFORM_CYCLES = 4.5
+# The rate at which weights that are in no cache arrive.
+BYTES_PER_CYCLE = 5
+# What an open size along a window is taken to be. Late layers have small images.
+TYPICAL_EXTENT = 24
+MIN_GAIN = 1.1
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """The window slides along the parallel loop `position`, and `tap` runs through it."""
+
+    position: Loop
+    tap: str
+    taps: int
+    stride: int
+    tile: int = 1
+
+    @property
+    def samples(self) -> int:
+        return self.stride * (self.tile - 1) + self.taps
+
+    @property
+    def tiles(self) -> int:
+        extent = self.position[1]
+        return -(-(extent if isinstance(extent, int) else TYPICAL_EXTENT) // self.tile)
+
+
+@dataclass(frozen=True)
+class _Convolution:
+    tiling: Tiling
+    samples: ReadOp
+    channel: tuple[str, int]
+    column: tuple[str, int]
+    axes: tuple[_Axis, ...]
+    images: int
+
+
+@dataclass(frozen=True)
+class Winograd(FunctionPass):
+    """On a CPU, use Winograd's filtering for convolutions. `tile` overrides the cost model."""
+
+    name = "winograd"
+
+    tile: int = 0
+
+    def rewrite(self, block: Block, target: Target) -> None:
+        constants = constant_tensors(host_ops(block))
+        for generic in [] if target.gpu else generics(block):
+            if found := _match(generic, constants, target):
+                tiled = [
+                    _with_tile(found, tile) for tile in ([self.tile] if self.tile else (2, 3, 4))
+                ]
+                tiled = [option for option in tiled if _is_possible(option, target)]
+                best = min(tiled, key=lambda option: _cycles(option, target), default=None)
+                if best and (
+                    self.tile or _cycles(best, target) * MIN_GAIN < _cycles(found, target)
+                ):
+                    _rewrite(generic, best, target)
+        remove_dead_ops(block)
+
+
+def _match(generic: GenericOp, constants: set[SSAValue], target: Target) -> _Convolution | None:
+    tiling = choose_tiling(generic, constants, target)
+    if not tiling or tiling.reduce.panel or tiling.reduce.result.type != builtin.f32:
+        return None
+    read, weights, (column, filters) = (
+        tiling.streamed.owner,
+        tiling.packed,
+        generic.loops[tiling.axis],
+    )
+    if not isinstance(read, ReadOp) or (read.padding and constant_number(read.padding) != 0):
+        return None
+    loops, parallel = dict(tiling.reduce.loops), dict(generic.loops)
+    if read.source in constants or weights.source not in constants or not isinstance(filters, int):
+        return None
+    if symbols_of(*weights.indices) - loops.keys() != {column} or tiling.width % target.lanes:
+        return None
+    from_data = ranges_in(generic).extents.keys() - loops.keys() - parallel.keys()
+    used = [symbols_of(index) for index in read.indices]
+    axes, channels = list[_Axis](), list[tuple[str, int]]()
+    for index, names in zip(read.indices, used, strict=True):
+        summed, moving = names & loops.keys(), names & parallel.keys()
+        if column in names or names & from_data:
+            return None
+        if not summed:
+            continue
+        (tap, *more), extent = summed, loops[min(summed)]
+        alone = all(sum(name in others for others in used) == 1 for name in summed | moving)
+        if more or not alone or len(moving) > 1 or stride(index, tap) != 1:
+            return None
+        step = stride(index, min(moving)) if moving else 0
+        if not isinstance(extent, int) or not isinstance(step, int):
+            return None
+        if moving:
+            axes.append(_Axis((min(moving), parallel[min(moving)]), tap, extent, step))
+        else:
+            channels.append((tap, extent))
+    if (
+        len(channels) != 1
+        or channels[0][1] % target.lanes
+        or not 1 <= len(axes) == len(loops) - 1 <= 2
+    ):
+        return None
+    sliding = {column, *(axis.position[0] for axis in axes)}
+    others = (extent for name, extent in generic.loops if name not in sliding)
+    images = math.prod(extent if isinstance(extent, int) else 1 for extent in others)
+    return _Convolution(tiling, read, channels[0], (column, filters), tuple(axes), images)
+
+
+def _with_tile(found: _Convolution, tile: int) -> _Convolution:
+    return replace(found, axes=tuple(replace(axis, tile=tile) for axis in found.axes))
+
+
+def _is_possible(found: _Convolution, target: Target) -> bool:
+    """The transformed samples of one register tile must leave room in a thread's scratch memory."""
+    rows = tile_rows(target, found.tiling.width // target.lanes)
+    size = math.prod(axis.samples for axis in found.axes) * (found.channel[1] + found.tiling.width)
+    fits = 4 * rows * size <= SCRATCH_BYTES // 2
+    return fits and all(can_filter(axis.tile, axis.taps, axis.stride) for axis in found.axes)
+
+
+def _cycles(found: _Convolution, target: Target) -> float:
+    """With tiles of 1 this is the direct convolution."""
+    products = math.prod(axis.samples for axis in found.axes)
+    tiles = found.images * math.prod(axis.tiles for axis in found.axes)
+    channels, filters = found.channel[1], found.column[1]
+    weights = products * channels * filters
+    arithmetic, memory = tiles * weights / (2 * target.lanes), 4 * weights / BYTES_PER_CYCLE
+    transforms = tiles * products * (channels + filters) / target.lanes * TRANSFORM_CYCLES
+    is_direct = all(axis.tile == 1 for axis in found.axes)
+    return max(arithmetic, memory) + min(arithmetic, memory) / 4 + (0 if is_direct else transforms)
+
+
+def _rewrite(generic: GenericOp, found: _Convolution, target: Target) -> None:
+    read, reduce, width = found.samples, found.tiling.reduce, found.tiling.width
+    (channel, _), (column, _) = found.channel, found.column
+    loops = (found.channel, *((axis.tap, axis.samples) for axis in found.axes))
+    corners = {a.position[0]: symbol(a.position[0]) // a.tile * a.tile for a in found.axes}
+    source = _along_channels(read, channel, generic, target)
+    weights = _transform_weights(generic, found)
+    block = Block()
+    with building(BodyBuilder(block, generic.loops + loops)):
+        at = [substitute(index, corners) for index in read.indices]
+        samples = body().read(source, at, scalar(0, f32))
+        points = (symbol(axis.tap) for axis in found.axes)
+        at = [symbol(column) // width, *points, symbol(channel), symbol(column) % width]
+        term = arith.MulfOp(samples.value, body().read(weights, at, None).value)
+        block.add_ops([term, YieldOp.create(operands=term.results)])
+    op = WinogradOp.of(
+        loops,
+        block,
+        along=tuple(symbol(axis.position[0]) for axis in found.axes),
+        tile=tuple(axis.tile for axis in found.axes),
+        stride=tuple(axis.stride for axis in found.axes),
+        panel=(symbol(column), width),
+    )
+    reduce.result.replace_all_uses_with(insert_before(reduce, op).results[0])
+    erase(reduce)
+
+
+def _along_channels(read: ReadOp, channel: str, user: GenericOp, target: Target) -> SSAValue:
+    """The samples in a layout whose vectors run along the channels."""
+    type = tensor_type(read.source)
+    axis = next(n for n, index in enumerate(read.indices) if channel in symbols_of(index))
+    if axis == (type.layout.block[0] if type.layout.block else len(type.shape) - 1):
+        return read.source
+    blocked = TensorType.of(type.shape, f32).with_layout(Layout((axis, target.lanes)))
+    return insert_copy(read.source, blocked, user)
+
+
+def _transform_weights(generic: GenericOp, found: _Convolution) -> SSAValue:
+    """Into panels first, so that the transform runs on whole vectors. It sums in float64."""
+    read, width, (column, filters) = found.tiling.packed, found.tiling.width, found.column
+    names = [*(axis.tap for axis in found.axes), found.channel[0]]
+
+    def add(op: GenericOp | ConstantOp) -> SSAValue:
+        insert_before(generic, op).location = generic.location
+        return op.results[0]
+
+    def pack(panel: Size, *at: Size) -> Scalar:
+        values = dict(zip(names, at, strict=False)) | {column: panel * width + at[-1]}
+        indices = [substitute(index, values) for index in read.indices]
+        return body().read(read.source, indices, scalar(0, f32))
+
+    def shape(*points: int) -> TensorType:
+        return TensorType.of([-(-filters // width), *points, found.channel[1], width], f32)
+
+    packed = add(build_generic(shape(*(axis.taps for axis in found.axes)), pack))
+    tables = (filtering(axis.tile, axis.taps, axis.stride).weights for axis in found.axes)
+    matrices = [
+        add(ConstantOp.of(ElementsAttr(Elements.of(table, f64)), TensorType.of(table.shape, f64)))
+        for table in tables
+    ]
+
+    def transform(panel: Size, *at: Size) -> Scalar:
+        def term(taps: tuple[int, ...]) -> Scalar:
+            factors = (
+                body().read(m, [p, t], None) for m, p, t in zip(matrices, at, taps, strict=False)
+            )
+            weight = body().read(packed, [panel, *taps, *at[-2:]], None).cast(f64)
+            return weight * math.prod(factors)
+
+        first, *rest = map(term, each_of(*(range(axis.taps) for axis in found.axes)))
+        return sum(rest, first).cast(f32)
+
+    return add(build_generic(shape(*(axis.samples for axis in found.axes)), transform))

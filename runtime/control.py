@@ -1,0 +1,86 @@
+"""Watching a run, and stopping it: time limits, Ctrl-C, traces and profiles."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from ..errors import InputError, RunError
+from .artifact import Launch
+
+# Called for each launch with the kernel's arguments, and with a function that runs it to its end.
+Observer = Callable[[Launch, Sequence[int], Callable[[], object]], None]
+# Each poll takes the GIL, which another thread may hold for 5 ms.
+POLL_SECONDS = 0.1
+_POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    keep_on_device: bool = False
+    timeout: float | None = None
+    observer: Observer | None = None
+
+    def __post_init__(self) -> None:
+        timeout = self.timeout
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
+
+
+PLAIN_RUN = RunOptions()
+
+
+class Watch:
+    """Decides whether a run must stop. Native code asks it now and then, through `address`."""
+
+    def __init__(self) -> None:
+        self.timeout: float | None = None
+        self._state: list[object] = [None, None]  # the deadline, and what has stopped the run
+        polls = _polls(self._state)
+        next(polls)
+        self.poll: Callable[[], int] = polls.__next__
+        self._callback = _POLL(self.poll)
+        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value
+
+    def start(self, timeout: float | None) -> int:
+        """Returns the nanoseconds between polls, or 0 if nothing could stop the run."""
+        self.timeout = timeout
+        self._state[:] = timeout and time.monotonic() + timeout, None
+        if timeout:
+            return max(int(1e9 * min(timeout / 8, POLL_SECONDS)), 1)
+        return int(1e9 * POLL_SECONDS) * (threading.get_ident() == threading.main_thread().ident)
+
+    def stop(self, reason: BaseException) -> None:
+        self._state[1] = self._state[1] or reason
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._state[1] is not None
+
+    def raise_reason(self, place: str) -> NoReturn:
+        reason, self._state[1] = self._state[1], None
+        if not isinstance(reason, BaseException):
+            raise RunError(f"the run timed out after {self.timeout:g} s{place}")
+        if isinstance(reason, KeyboardInterrupt):
+            reason.add_note(f"the run was interrupted{place}")
+        raise reason
+
+
+def _polls(state: list[object]) -> Iterator[int]:
+    """Python runs signal handlers as soon as it runs anything. A generator, unlike a function,
+    is then already inside its `try`, so that their exceptions are not lost in native code."""
+    while True:
+        try:
+            yield int(state[1] is not None)
+            while True:
+                if isinstance(state[0], float) and time.monotonic() >= state[0]:
+                    state[1] = state[1] or "timeout"
+                yield int(state[1] is not None)
+        except GeneratorExit:
+            return
+        except BaseException as error:
+            state[1] = state[1] or error
