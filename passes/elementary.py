@@ -64,11 +64,11 @@ def exp(x: Scalar) -> Scalar:
 
 
 def softmax_weight(x: Scalar) -> Scalar:
-    """`exp(x)` for `x <= 0`. What would be subnormal is 0."""
+    """`exp(x)` for `x <= 0`. At the low end `2**n` becomes exactly 0."""
+    x = f.maximum(x, -88.0)
     rounded = f.fma(x, 1 / LN2, ROUNDER + EXPONENT_BIAS)
     r = f.fma(rounded - (ROUNDER + EXPONENT_BIAS), -LN2, x)
-    scale = _power_of_two(rounded.bitcast(i32))
-    return f.where(x < -87.0, 0.0, polynomial(r, EXP) * scale)
+    return polynomial(r, EXP) * _power_of_two(rounded.bitcast(i32))
 
 
 def logistic(x: Scalar) -> Scalar:

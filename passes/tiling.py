@@ -87,13 +87,14 @@ def _is_shared(generic: GenericOp, streamed: SSAValue, axis: int, width: int) ->
 
 
 def _cost(target: Target, lanes: int, extent: Size, width: int) -> float:
-    """Time for one row and one step, in FMA slots. Loads mostly overlap with arithmetic."""
+    """Time for one row and one step, in FMA slots. Loads mostly overlap with arithmetic, though
+    those of the panel come from further away."""
     vectors = -(-width // lanes)
     rows = tile_rows(target, vectors)
     fmas, loads = rows * vectors, rows + vectors
     panels, rest = divmod(estimate(extent), width)
     return (
         (panels + 1.03 if rest else panels)
-        * (max(fmas, loads, BUSY_ACCUMULATORS) + 0.1 * loads)
+        * (max(fmas, loads, BUSY_ACCUMULATORS) + 0.1 * (loads + 3 * vectors))
         / rows
     )

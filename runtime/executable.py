@@ -113,11 +113,12 @@ class Context:
         def launch(call: int, kernel: int, arguments: int, tasks: int, number: int) -> int:
             status, flag = [0], c_int64.from_address(call + stopped)
             words = (c_int64 * launches[number].arguments).from_address(arguments)[:]
+
+            def run() -> None:
+                status.append(native_launch(call, kernel, arguments, tasks, number))
+
             try:
                 if not flag.value:
-                    run = lambda: status.append(
-                        native_launch(call, kernel, arguments, tasks, number)
-                    )
                     observer(launches[number], words, run)
             except BaseException as error:
                 flag.value = 1

@@ -1,30 +1,36 @@
 """The schedule of attention on a CPU. Vectors run along the queries.
 
-So keys and values are broadcast from wherever they lie, and the softmax needs no work across lanes.
+So keys and values are broadcast, and the softmax needs no work across lanes. A task has a few
+groups of queries, each as wide as the register tile.
 
-    copy this task's queries, transposed
+    copy the queries, transposed
     for each block of keys:
-        for a few keys at a time: scores = keys * queries, and the rest of the score on each
-        raise each query's peak, and turn the scores into weights
-        for a few features at a time: sums = sums * (what the peak has risen by) + values * weights
+        copy them and their values, in whichever direction they are contiguous
+        for each group:
+            for a few keys at a time: scores = keys * queries, and the rest of the score on each
+            raise each query's peak, and turn the scores into weights
+            for a few features at a time: sums = rescaled sums + values * weights
     the rest of the body, on the sums and the totals
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32
 from xdsl.dialects.math import FmaOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ...dialects.lin.analysis import ops_behind
+from ...dialects.lin.nests import typical_stride
 from ...dialects.lin.ops import Loops
-from ...dialects.lin.products import Attention, count_of
+from ...dialects.lin.products import Attention, count_of, only_read
 from ...dialects.sym.indexing import delinearize
-from ...dialects.sym.size import Size, ceil_div, estimate, minimum, product
+from ...dialects.sym.size import Size, ceil_div, estimate, minimum, product, substitute
 from ...passes.elementary import softmax_weight
 from ...passes.tiling import tile_rows
 from ...target import Target
@@ -32,204 +38,283 @@ from ..body import Body
 from ..formulas import apply_formula, finite_peak
 from ..generic_info import GenericInfo
 from ..lanes import Lanes, vector_fold
-from ..loop_builder import Values
+from ..loop_builder import LoopBuilder, Values
 
 VECTORS = 2
-# A block's values stay in the L1 cache while each few features are summed.
-TILES_OF_KEYS = 12
+# A block's keys and values are copied once for this many groups.
+MAX_GROUPS = 8
+TILES_OF_KEYS = 16
+UNROLL = 4
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    """Scratch memory, with the steps from one row to the next and from one column to the next."""
+
+    b: LoopBuilder
+    memory: SSAValue
+    steps: tuple[int, int]
+
+    def at(self, row: Size, column: Size) -> Size:
+        return row * self.steps[0] + column * self.steps[1]
+
+    def __getitem__(self, place: tuple[Size, Size]) -> SSAValue:
+        return self.b.load(self.memory, self.at(*place))
+
+    def load(self, row: Size, lanes: int) -> Values:
+        starts = range(0, self.steps[0], lanes)
+        return [self.b.load(self.memory, self.at(row, start), lanes) for start in starts]
+
+    def store(self, row: Size, vectors: Values, lanes: int) -> None:
+        """More vectors than a row has go on into the next."""
+        for number, vector in enumerate(vectors):
+            self.b.store(vector, self.memory, self.at(row, number * lanes))
 
 
 class AttentionSchedule:
     def __init__(self, info: GenericInfo, found: Attention, target: Target) -> None:
         self._info, self._found, self._lanes = info, found, target.lanes
         *outer, (self._query, self._queries) = found.queries
+        [(self._key, self._keys)], self._head = found.attend.loops, info.nest(found.reduce)
         self._outer = (*found.batch, *outer)
         self._vectors = min(VECTORS, -(-estimate(self._queries) // self._lanes))
         self._width, self._height = self._vectors * self._lanes, tile_rows(target, self._vectors)
         self._block = TILES_OF_KEYS * self._height
-        self._features = estimate(count_of(found.features))
-        self._grid = (*(extent for _, extent in self._outer), ceil_div(self._queries, self._width))
+        self._depth, self._features = (
+            estimate(count_of(x)) for x in (self._head.loops, found.features)
+        )
+        self._groups = ceil_div(self._queries, self._width)
+        self._grid = (*(extent for _, extent in self._outer), ceil_div(self._groups, MAX_GROUPS))
         self.tasks = product(self._grid)
 
     def emit(self, body: Body, task: Size) -> None:
         b, found = body.b, self._found
         position = zip(delinearize(task, self._grid), self._grid, strict=True)
-        *outer, block = (b.let(index, extent) for index, extent in position)
+        *outer, part = (b.let(index, extent) for index, extent in position)
         body = body.entering(self._info.nest(self._info.generic)).entering_loops(found.attend.loops)
         body = body.at(dict(zip((name for name, _ in self._outer), outer, strict=True)))
-        self._first = block * self._width
-        self._used = b.let(minimum(self._queries - self._first, self._width))
-        self._head = self._info.nest(found.reduce)
-        self._packed = b.stack(f32, estimate(count_of(self._head.loops)) * self._width)
-        self._weights = b.stack(f32, self._block * self._width)
-        self._sums = b.stack(f32, self._features * self._width)
-        self._pack_queries(body.entering(self._head))
-        b.repeat(
-            self._features * self._vectors,
-            lambda n: b.store(b.zero(f32, self._lanes), self._sums, n * self._lanes),
+        self._first_group = b.let(part * self._groups // self._grid[-1])
+        groups = b.let((part + 1) * self._groups // self._grid[-1] - self._first_group)
+
+        def rows(count: int) -> _Matrix:
+            return _Matrix(b, b.scratch(f32, count * self._width), (self._width, 1))
+
+        self._packed, self._weights = rows(MAX_GROUPS * self._depth), rows(self._block + 1)
+        self._sums = rows(MAX_GROUPS * self._features)
+        self._peaks, self._totals = rows(MAX_GROUPS), rows(MAX_GROUPS)
+        b.repeat(groups, partial(self._start, body.entering(self._head)))
+
+        def block(number: Size) -> None:
+            first = number * self._block
+            count = b.let(minimum(self._keys - first, self._block))
+            keys = self._copy(body.entering(self._head), found.key, self._head.loops, first, count)
+            values = self._copy(body, found.attend.value, found.features, first, count)
+
+            def attend(group: Size) -> None:
+                old = self._peaks.load(group, self._lanes)
+                peaks = self._score(body, group, keys, first, count, old)
+                self._peaks.store(group, peaks, self._lanes)
+                shifts = [apply_formula(b, finite_peak, peak) for peak in peaks]
+                scales = [_weight(b, *pair) for pair in zip(old, shifts, strict=True)]
+                self._weigh(b, group, count, shifts, scales)
+                self._add_values(b, group, values, count, scales)
+
+            b.repeat(groups, attend)
+
+        b.repeat(ceil_div(self._keys, self._block), block)
+        b.repeat(groups, partial(self._finish, body))
+
+    def _span(self, b: LoopBuilder, group: Size) -> tuple[Size, Size]:
+        """A group's first query, and how many it has."""
+        first = (self._first_group + group) * self._width
+        is_whole = self._queries % self._width == 0
+        return first, self._width if is_whole else b.let(
+            minimum(self._queries - first, self._width)
         )
 
-        def step(number: Size, state: Values) -> Values:
-            first = number * self._block
-            count = b.let(minimum(count_of(found.attend.loops) - first, self._block))
-            peaks = self._score(body, first, count, state[: self._vectors])
-            shifts = [apply_formula(b, finite_peak, peak) for peak in peaks]
-            scales = [self._weight(body, *pair) for pair in zip(state, shifts, strict=False)]
-            totals = zip(state[self._vectors :], scales, strict=True)
-            totals = self._weigh(body, count, shifts, [b.apply(arith.MulfOp, *t) for t in totals])
-            self._add_values(body, first, count, scales)
-            return [*peaks, *totals]
+    def _evaluate(self, at: Body, value: SSAValue) -> SSAValue:
+        at.emit(ops_behind(value, self._info.generic))
+        return at.values[value]
 
-        start = [b.splat(b.constant(x, f32), self._lanes) for x in (-math.inf, 0)]
-        start = [value for value in start for _ in range(self._vectors)]
-        state = b.fold(ceil_div(count_of(found.attend.loops), self._block), start, step)
-        self._finish(body, state[self._vectors :])
-
-    def _behind(self, value: SSAValue) -> list[Operation]:
-        return ops_behind(value, self._info.generic)
-
-    def _evaluate(self, body: Body, value: SSAValue, at: Mapping[str, Size]) -> SSAValue:
-        inner = body.at(at)
-        inner.emit(self._behind(value))
-        return inner.values[value]
-
-    def _row(self, body: Body, memory: SSAValue, row: Size) -> Values:
-        starts = range(0, self._width, self._lanes)
-        return [body.b.load(memory, row * self._width + at, self._lanes) for at in starts]
-
-    def _set_row(self, body: Body, memory: SSAValue, row: Size, vectors: Values) -> None:
-        for number, vector in enumerate(vectors):
-            body.b.store(vector, memory, row * self._width + number * self._lanes)
-
-    def _tile(
-        self, body: Body, count: Size, start: Values, step: Callable[[Size], tuple[Values, Values]]
-    ) -> Values:
-        """Add up `count` outer products of scalars and vectors, in registers."""
-
-        def add(index: Size, totals: Values) -> Values:
-            scalars, vectors = step(index)
-            pairs = ((scalar, vector) for scalar in scalars for vector in vectors)
-            return [body.b.apply(FmaOp, *pair, t) for pair, t in zip(pairs, totals, strict=True)]
-
-        return body.b.fold(count, start, add)
-
-    def _pack_queries(self, body: Body) -> None:
+    def _start(self, body: Body, group: Size) -> None:
         """Lanes past the last query repeat it."""
-        b, loops = body.b, self._head.loops
+        b, (first, used) = body.b, self._span(body.b, group)
 
         def copy(lane: Size, term: Size) -> None:
-            query = {self._query: self._first + minimum(lane, self._used - 1)}
-            value = self._evaluate(body, self._found.query, query | _indices(term, loops))
-            b.store(value, self._packed, term * self._width + lane)
+            query = {self._query: first + minimum(lane, used - 1)}
+            value = self._evaluate(
+                body.at(query | _indices(term, self._head.loops)), self._found.query
+            )
+            b.store(value, self._packed.memory, self._packed.at(group * self._depth + term, lane))
 
-        b.repeat(self._width, lambda lane: b.repeat(count_of(loops), lambda t: copy(lane, t)))
-
-    def _score(self, body: Body, first: Size, count: Size, peaks: Values) -> Values:
-        """Store the scores of a block, and return the new peaks."""
-        b, found, [(name, _)] = body.b, self._found, self._found.attend.loops
-        inside, head = body.entering(self._head), self._head.loops
-
-        def tile(number: Size) -> None:
-            rows = [number * self._height + row for row in range(self._height)]
-            keys = [b.let(first + minimum(row, count - 1)) for row in rows]
-
-            def step(term: Size) -> tuple[Values, Values]:
-                at = _indices(term, head)
-                scalars = [self._evaluate(inside, found.key, at | {name: key}) for key in keys]
-                return scalars, self._row(body, self._packed, term)
-
-            zeros = [b.zero(f32, self._lanes)] * (self._height * self._vectors)
-            self._set_row(
-                body, self._weights, rows[0], self._tile(body, count_of(head), zeros, step)
+        def fill(matrix: _Matrix, value: float, row: Size) -> None:
+            matrix.store(
+                row, [b.splat(b.constant(value, f32), self._lanes)] * self._vectors, self._lanes
             )
 
-        b.repeat(ceil_div(count, self._height), tile)
-        ops = [op for op in self._behind(found.attend.score) if not found.reduce.is_ancestor(op)]
-        whole = self._queries % self._width == 0
+        b.repeat(self._width, lambda lane: b.repeat(self._depth, partial(copy, lane)))
+        b.repeat(self._features, lambda row: fill(self._sums, 0, group * self._features + row))
+        fill(self._peaks, -math.inf, group)
+        fill(self._totals, 0, group)
+
+    def _copy(self, body: Body, value: SSAValue, loops: Loops, first: Size, count: Size) -> _Matrix:
+        """A row for each of a block's keys. Strided rows would compete for a few cache sets."""
+        b, read, size = body.b, only_read(value, self._info.generic), estimate(count_of(loops))
+        address = (
+            body.ranges.simplify(substitute(self._info.address(read), body.reshaped)) if read else 0
+        )
+        along_keys = 0 < typical_stride(address, self._key) < typical_stride(address, loops[-1][0])
+        steps = (1, self._block + self._lanes) if along_keys else (size + -size % self._lanes, 1)
+        matrix = _Matrix(
+            b, b.scratch(f32, (self._block + self._lanes) * (size + self._lanes)), steps
+        )
+        *outer, (name, extent) = loops
+
+        def vector(line: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
+            key, column = (index, line) if along_keys else (line, index)
+            at = body.at(
+                {self._key: first + key, name: column} | _indices(part, tuple(outer)), lanes
+            )
+            place = matrix.at(key, part * extent + column) - lanes.index
+            b.store(b.splat(self._evaluate(at, value), lanes.count), matrix.memory, place)
+            return []
+
+        def line(number: Size, part: Size) -> None:
+            length = count if along_keys else extent
+            vector_fold(b, length, self._lanes, (), partial(vector, number, part))
+
+        b.repeat(
+            extent if along_keys else count,
+            lambda n: b.repeat(count_of(tuple(outer)), partial(line, n)),
+        )
+        return matrix
+
+    def _score(
+        self, body: Body, group: Size, keys: _Matrix, first: Size, count: Size, peaks: Values
+    ) -> Values:
+        """Store the scores of a block, and return the new peaks. Rows past the end are ignored."""
+        b, found, (start, used) = body.b, self._found, self._span(body.b, group)
+        ops = ops_behind(found.attend.score, self._info.generic)
         lanes = [
-            Lanes.first(b, self._lanes, self._lanes if whole else self._used - start)
-            for start in range(0, self._width, self._lanes)
+            Lanes.first(b, self._lanes, self._lanes if used == self._width else used - offset)
+            for offset in range(0, self._width, self._lanes)
         ]
 
         def finish(row: Size, peaks: Values) -> Values:
             scores: Values = []
-            for number, vector in enumerate(self._row(body, self._weights, row)):
-                query = self._first + number * self._lanes + lanes[number].index
-                at = body.at({name: first + row, self._query: query}, lanes[number])
+            for number, vector in enumerate(self._weights.load(row, self._lanes)):
+                query = start + number * self._lanes + lanes[number].index
+                at = body.at({self._key: first + row, self._query: query}, lanes[number])
                 at.values[found.reduce.result] = vector
-                at.emit(ops)
+                at.emit(op for op in ops if not found.reduce.is_ancestor(op))
                 scores.append(at.values[found.attend.score])
-            self._set_row(body, self._weights, row, scores)
-            return [_greater(body, *pair) for pair in zip(scores, peaks, strict=True)]
+            self._weights.store(row, scores, self._lanes)
+            return [_greater(b, *pair) for pair in zip(scores, peaks, strict=True)]
 
-        return b.fold(count, peaks, finish)
+        def tile(number: Size, peaks: Values) -> Values:
+            top = number * self._height
 
-    def _weight(self, body: Body, score: SSAValue, shift: SSAValue) -> SSAValue:
-        return apply_formula(body.b, softmax_weight, body.b.apply(arith.SubfOp, score, shift))
+            def step(term: Size) -> tuple[Values, Values]:
+                scalars = [keys[top + row, term] for row in range(self._height)]
+                return scalars, self._packed.load(group * self._depth + term, self._lanes)
 
-    def _weigh(self, body: Body, count: Size, shifts: Values, totals: Values) -> Values:
-        def step(row: Size, totals: Values) -> Values:
-            scores = self._row(body, self._weights, row)
-            weights = [self._weight(body, *pair) for pair in zip(scores, shifts, strict=True)]
-            self._set_row(body, self._weights, row, weights)
-            return [body.b.apply(arith.AddfOp, *pair) for pair in zip(totals, weights, strict=True)]
+            zeros = [b.zero(f32, self._lanes)] * (self._height * self._vectors)
+            self._weights.store(top, _outer_products(b, self._depth, zeros, step), self._lanes)
+            return b.fold(
+                minimum(count - top, self._height), peaks, lambda n, p: finish(top + n, p)
+            )
 
-        return body.b.fold(count, totals, step)
+        return b.fold(ceil_div(count, self._height), peaks, tile)
 
-    def _add_values(self, body: Body, first: Size, count: Size, scales: Values) -> None:
-        b, found, [(name, _)] = body.b, self._found, self._found.attend.loops
+    def _weigh(
+        self, b: LoopBuilder, group: Size, count: Size, shifts: Values, scales: Values
+    ) -> None:
+        """Two rows make one long vector, whose parts hide each other's latency."""
+        lanes, weights = 2 * self._width, self._weights
+        shift = b.shuffle(shifts[0], shifts[-1], [lane % self._width for lane in range(lanes)])
+        b.store(
+            b.splat(b.constant(-math.inf, f32), self._width), weights.memory, weights.at(count, 0)
+        )
 
-        def tile(features: Sequence[Size]) -> None:
-            def step(row: Size) -> tuple[Values, Values]:
-                places = (_indices(f, found.features) | {name: first + row} for f in features)
-                scalars = [self._evaluate(body, found.attend.value, at) for at in places]
-                return scalars, self._row(body, self._weights, row)
+        def step(pair: Size, total: Values) -> Values:
+            both = _weight(b, b.load(weights.memory, pair * lanes, lanes), shift)
+            b.store(both, weights.memory, pair * lanes)
+            halves = (b.shuffle(both, both, range(n, n + self._width)) for n in (0, self._width))
+            return [b.apply(arith.AddfOp, total[0], b.apply(arith.AddfOp, *halves))]
 
-            past = [
-                b.apply(arith.MulfOp, *pair)
-                for feature in features
-                for pair in zip(self._row(body, self._sums, feature), scales, strict=True)
-            ]
-            self._set_row(body, self._sums, features[0], self._tile(body, count, past, step))
+        past = self._scaled(self._totals, group, scales)
+        start = b.shuffle(past[0], past[-1], range(self._width))
+        self._totals.store(group, b.fold(ceil_div(count, 2), [start], step), self._width)
+
+    def _scaled(self, matrix: _Matrix, row: Size, scales: Values) -> Values:
+        pairs = zip(matrix.load(row, self._lanes), scales, strict=True)
+        return [matrix.b.apply(arith.MulfOp, *pair) for pair in pairs]
+
+    def _add_values(
+        self, b: LoopBuilder, group: Size, values: _Matrix, count: Size, scales: Values
+    ) -> None:
+        def tile(start: int, height: int, number: Size) -> None:
+            features = [start + number * height + row for row in range(height)]
+            rows = [group * self._features + feature for feature in features]
+
+            def step(key: Size) -> tuple[Values, Values]:
+                return [values[key, f] for f in features], self._weights.load(key, self._lanes)
+
+            past = [vector for row in rows for vector in self._scaled(self._sums, row, scales)]
+            self._sums.store(rows[0], _outer_products(b, count, past, step), self._lanes)
 
         # Heights that differ by at most one, so that no tile is thin.
         tiles = -(-self._features // self._height)
         least, taller = divmod(self._features, tiles)
-        for start, number, height in (
-            (0, taller, least + 1),
-            (taller * (least + 1), tiles - taller, least),
-        ):
-            b.repeat(
-                number, lambda n, s=start, h=height: tile([s + n * h + row for row in range(h)])
-            )
+        b.repeat(taller, partial(tile, 0, least + 1))
+        b.repeat(tiles - taller, partial(tile, taller * (least + 1), least))
 
-    def _finish(self, body: Body, totals: Values) -> None:
-        b, found = body.b, self._found
+    def _finish(self, body: Body, group: Size) -> None:
+        b, found, (first, used) = body.b, self._found, self._span(body.b, group)
         *outer, (name, extent) = found.features
-        self._set_row(body, self._weights, 0, totals)
-        row = b.stack(f32, self._features + self._lanes)
+        line = b.stack(f32, self._features + self._lanes)
+
+        def vector(lane: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
+            at = body.at(
+                {self._query: first + lane, name: index} | _indices(part, tuple(outer)), lanes
+            )
+            sums = b.load(line, part * extent + index - lanes.index, lanes.count)
+            at.values.update(
+                zip(found.attend.results, (sums, self._totals[group, lane]), strict=True)
+            )
+            at.emit(op for op in self._info.generic.body.ops if op is not found.attend)
+            return []
 
         def query(lane: Size) -> None:
             b.repeat(
                 self._features,
-                lambda f: b.store(b.load(self._sums, f * self._width + lane), row, f),
+                lambda n: b.store(self._sums[group * self._features + n, lane], line, n),
             )
-            total = b.load(self._weights, lane)
+            b.repeat(
+                count_of(tuple(outer)),
+                lambda part: vector_fold(b, extent, self._lanes, (), partial(vector, lane, part)),
+            )
 
-            def run(number: Size) -> None:
-                def vector(index: Size, lanes: Lanes, _: Values) -> Values:
-                    indices = {self._query: self._first + lane, name: index}
-                    at = body.at(indices | _indices(number, tuple(outer)), lanes)
-                    sums = b.load(row, number * extent + index - lanes.index, lanes.count)
-                    at.values.update(zip(found.attend.results, (sums, total), strict=True))
-                    at.emit(op for op in self._info.generic.body.ops if op is not found.attend)
-                    return []
+        b.repeat(used, query)
 
-                vector_fold(b, extent, self._lanes, (), vector)
 
-            b.repeat(count_of(tuple(outer)), run)
+def _outer_products(
+    b: LoopBuilder, count: Size, start: Values, step: Callable[[Size], tuple[Values, Values]]
+) -> Values:
+    """Add up `count` outer products of scalars and vectors, in registers."""
 
-        b.repeat(self._used, query)
+    def add(indices: Sequence[Size], totals: Values) -> Values:
+        for index in indices:
+            scalars, vectors = step(index)
+            pairs = ((scalar, vector) for scalar in scalars for vector in vectors)
+            totals = [
+                b.apply(FmaOp, *pair, total) for pair, total in zip(pairs, totals, strict=True)
+            ]
+        return totals
+
+    whole = count // UNROLL
+    totals = b.fold(whole, start, lambda n, t: add([n * UNROLL + i for i in range(UNROLL)], t))
+    return b.fold(count % UNROLL, totals, lambda n, t: add([whole * UNROLL + n], t))
 
 
 def _indices(position: Size, loops: Loops) -> dict[str, Size]:
@@ -237,7 +322,10 @@ def _indices(position: Size, loops: Loops) -> dict[str, Size]:
     return dict(zip((name for name, _ in loops), at, strict=True))
 
 
-def _greater(body: Body, score: SSAValue, peak: SSAValue) -> SSAValue:
+def _weight(b: LoopBuilder, score: SSAValue, shift: SSAValue) -> SSAValue:
+    return apply_formula(b, softmax_weight, b.apply(arith.SubfOp, score, shift))
+
+
+def _greater(b: LoopBuilder, score: SSAValue, peak: SSAValue) -> SSAValue:
     """One instruction, which may drop a NaN. Its weight is NaN all the same."""
-    b = body.b
     return b.apply(arith.SelectOp, b.compare_floats("ogt", score, peak), score, peak)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from xdsl.ir import SSAValue
 
 from ...dialects import loop
-from ...dialects.sym.size import Size, ceil_div, maximum, minimum
+from ...dialects.lin.ops import AccessOp, IndexOp
+from ...dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, symbols_of
+from ...dialects.sym.types import shaped_type
+from ..body import Body
+from ..generic_info import GenericInfo
 from ..loop_builder import LoopBuilder
 
 # The first tiles of a block share the prefetching of the next panel.
 PREFETCHING_TILES = 8
+MIN_STREAM_BYTES = 256 * 1024
 
 
 class RowTiles:
@@ -50,6 +55,24 @@ class RowTiles:
             exact = most - fewer == 1 or isinstance(self.rows, int)
             with b.when(b.compare("ult", height - fewer - 1, most - fewer)):
                 run(most, most if exact else height)
+
+
+def prefetch(at: Body, access: AccessOp) -> None:
+    """Ask for what an access would touch at these indices, which may be out of range."""
+    place = at.b.size(at.resolve(at.info.address(access)))
+    at.b.add(loop.PrefetchOp.create(operands=[at.values[access.source], place]))
+
+
+def streaming_accesses(info: GenericInfo, along: Collection[str]) -> list[AccessOp]:
+    """The accesses of the epilogue that move along all these loops, through a large tensor."""
+    return [
+        op
+        for op in info.generic.body.ops
+        if isinstance(op, AccessOp)
+        and set(along) <= symbols_of(*op.indices) & set(info.generic.symbols_inside())
+        and not any(isinstance(other, IndexOp) for other in info.generic.body.ops)
+        and estimate(shaped_type(op.source).bytes) > MIN_STREAM_BYTES
+    ]
 
 
 def prefetch_share(

@@ -31,7 +31,7 @@ from ..body import Body
 from ..generic_info import GenericInfo
 from ..lanes import Lanes, load, vector_fold
 from ..loop_builder import LoopBuilder, Values
-from .register_tiles import RowTiles, prefetch_share
+from .register_tiles import RowTiles, prefetch, prefetch_share, streaming_accesses
 
 # The columns of a task. With more, the samples are read less often, but the sums outgrow the cache.
 COLUMNS = 32
@@ -113,6 +113,11 @@ class WinogradSchedule:
             b, block, lambda tile, start, height: b.repeat(height, partial(row, tile, start))
         )
 
+    def _ahead(self, indices: dict[str, Size]) -> dict[str, Size]:
+        """The same place, two tiles on. Processors do not follow so many streams by themselves."""
+        name, size = list(self._tile.items())[-1]
+        return indices | {name: indices[name] + 2 * size}
+
     def _sample_at(self, point: Size, tile: Size, row: Size, vector: Size) -> Size:
         """A register tile reads its samples in order."""
         vectors = self._channels // self._lanes
@@ -170,6 +175,10 @@ class WinogradSchedule:
                 channel = {self._channel: number * self._lanes + lanes.index}
                 at = body.at(corner | channel | dict(zip(names, taps, strict=True)), lanes)
                 if is_inside:
+                    prefetch(
+                        at.at(self._ahead(corner) | {self._channel: number * self._lanes}),
+                        self._input,
+                    )
                     return load(b, memory, at.resolve(address), lanes)
                 at.emit(op for op in self._op.body.ops if op.is_before_in_block(self._input))
                 at.emit([self._input])
@@ -257,6 +266,9 @@ class WinogradSchedule:
         def finish(offsets: list[Size], index: Size, lanes: Lanes, _: Values) -> Values:
             moved = {n: corner[n] + offset for n, offset in zip(self._tile, offsets, strict=True)}
             at = body.at(corner | moved | {self._column: first + index}, lanes)
+            for access in streaming_accesses(self._info, [self._column, list(self._tile)[-1]]):
+                column = {self._column: first + index - lanes.index}
+                prefetch(body.at(self._ahead(corner | moved) | column), access)
             place = linearize(offsets, shape) * width + index - lanes.index
             at.values[self._op.result] = b.load(outputs, place, lanes.count)
             at.emit(op for op in self._info.generic.body.ops if op is not self._op)
