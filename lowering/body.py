@@ -28,6 +28,8 @@ from .loop_builder import INDEX, LoopBuilder, Values
 
 # Inner loops of a reduction are unrolled while that stays under this many ops.
 MAX_UNROLLED_OPS = 128
+# The vectors that a long reduction sums side by side, so that none waits for the last addition.
+ACCUMULATORS = 4
 
 _COMBINERS: dict[str, tuple[type[Operation] | None, type[Operation] | None]] = {
     "add": (arith.AddfOp, arith.AddiOp),
@@ -183,6 +185,8 @@ class Body:
         along = None if varies else self.info.vector_loop(op)
         loops = sorted(nest.loops, key=lambda loop: loop[0] == along)
         count = self.info.lanes_for(loops[-1][1]) if along else None
+        if count and loops[-1][1] % (ACCUMULATORS * count) == 0:
+            count *= ACCUMULATORS
         start = b.splat(identity_of(b, op), self.lanes.count if varies and self.lanes else count)
 
         def run(body: Body, depth: int, total: SSAValue) -> Values:

@@ -26,6 +26,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects.lin.analysis import constant_number, contraction_in, factors, generics
 from ..dialects.lin.attention import AttendOp, WeighOp
+from ..dialects.lin.body import loops_over
 from ..dialects.lin.functions import Functions as f
 from ..dialects.lin.ops import GenericOp, ReadOp, ReduceOp, RoundOp
 from ..dialects.lin.products import Attention, count_of, split_nest
@@ -33,7 +34,7 @@ from ..dialects.lin.scalars import Scalar, building_before
 from ..dialects.locations import locate, nodes_of
 from ..dialects.rewriting import clone, erase, insert_before, remove_dead_ops, substitution
 from ..dialects.sym.size import Size, estimate, substitute, symbol, symbol_name, symbols_of
-from ..dialects.sym.types import SizesAttr, scalar_type
+from ..dialects.sym.types import SizesAttr, TensorType, scalar_type
 from ..dtypes import f32
 from ..target import Target
 from .base import FunctionPass
@@ -105,7 +106,27 @@ def _fuse(generic: GenericOp, side: int, softmax: _Softmax) -> bool:
     fused.location = locate([name for part in parts for name in nodes_of(part)])
     fused.results[0].name_hint = generic.results[0].name_hint
     generic.results[0].replace_all_uses_with(fused.results[0])
+    _put_summed_axes_last(fused)
     return True
+
+
+def _put_summed_axes_last(generic: GenericOp) -> None:
+    """Store the heads side by side, if all that follows is a product which sums over them."""
+    use = generic.results[0].get_unique_use()
+    read = use and use.operation
+    if not isinstance(read, ReadOp) or not isinstance(reduce := read.parent_op(), ReduceOp):
+        return
+    summed = [not symbols_of(index).isdisjoint(reduce.symbols_inside()) for index in read.indices]
+    order = sorted(range(len(summed)), key=summed.__getitem__)
+    loops = loops_over([generic.type.shape[axis] for axis in order])
+    names = {generic.loops[axis][0]: symbol(f"i{new}") for new, axis in enumerate(order)}
+    body, values = Block(), dict[SSAValue, SSAValue]()
+    body.add_ops(clone(op, values, substitution(names)) for op in generic.body.ops)
+    type = TensorType.of([extent for _, extent in loops], generic.type.dtype)
+    moved = insert_before(generic, GenericOp.of(loops, body, type))
+    moved.location, moved.results[0].name_hint = generic.location, generic.results[0].name_hint
+    read.operands[0] = moved.results[0]
+    read.properties["at"] = SizesAttr(tuple(read.indices[axis] for axis in order))
 
 
 def _suits_the_schedules(attention: Attention | None) -> bool:

@@ -31,7 +31,7 @@ from ..lanes import Lanes, vector_fold
 from ..loop_builder import Values
 from .register_tiles import RowTiles, prefetch_share
 
-MAX_BLOCK_TILES = 32
+MIN_BLOCK_TILES, MAX_BLOCK_TILES = 4, 40
 MAX_UNROLLED_STEPS = 8
 MAX_UNROLLED_EPILOGUE_OPS = 64
 
@@ -70,13 +70,19 @@ class TileSchedule:
         self.tasks = product(self._grid)
 
     def _tiles_per_block(self) -> int:
-        """As many as keep the streamed factor in L2, next to two panels."""
+        """As many as keep the streamed factor in L2, next to two panels.
+
+        Panels that L2 cannot hold come from afar for each block, which costs more than rows do.
+        """
+        panels = estimate(self._depth * self._columns) * self._bytes
+        if panels > self._target.l2_bytes:
+            return MAX_BLOCK_TILES
         read = self._streamed.owner
         rows, depth = max(estimate(self._row_count), 1), estimate(self._depth)
         if isinstance(read, ReadOp):  # the windows of a convolution overlap
             depth = min(depth, estimate(shaped_type(read.source).count) // rows)
         tile_bytes = max(depth, 1) * self._bytes * self._height
-        return min(max(self._target.l2_bytes // 3 // tile_bytes, 4), MAX_BLOCK_TILES)
+        return min(max(self._target.l2_bytes // 3 // tile_bytes, MIN_BLOCK_TILES), MAX_BLOCK_TILES)
 
     def emit(self, body: Body, task: Size) -> None:
         b = body.b

@@ -36,6 +36,7 @@ from .register_tiles import RowTiles, prefetch, prefetch_share, streaming_access
 # The columns of a task. With more, the samples are read less often, but the sums outgrow the cache.
 COLUMNS = 32
 # The register tiles of a block, which share each load of the weights from beyond the L1 cache.
+# Weights that must stream from memory get the most.
 MIN_TILES, MAX_TILES = 4, 8
 # Keeps the same place of different points out of the same cache set, in elements.
 SKEW = 16
@@ -63,7 +64,10 @@ class WinogradSchedule:
             size // (row_bytes * self._height)
             for size in (target.l2_bytes // 2, SCRATCH_BYTES * 7 // 8)
         ]
-        self._capacity = min(max(fitting[0], MIN_TILES), MAX_TILES, fitting[1])
+        streams = estimate(shaped_type(self._weights.source).bytes) > 12 * target.l2_bytes
+        self._capacity = min(
+            MAX_TILES if streams else max(fitting[0], MIN_TILES), MAX_TILES, fitting[1]
+        )
         self._rows = RowTiles(product(self._shape), self._height, self._capacity)
         self._grid = self._rows.blocks, ceil_div(self._all_panels, self._panels)
         self.tasks = product(self._grid)
