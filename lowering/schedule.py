@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from xdsl.dialects.builtin import i64
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
 from ..dialects import loop
 from ..dialects.kern import KernelOp, buffer_type
@@ -28,7 +28,7 @@ from ..dialects.lin.routines import RoutineOp
 from ..dialects.lin.winograd import winograd_in
 from ..dialects.locations import OpError
 from ..dialects.rewriting import erase, insert_before
-from ..dialects.sym.size import Size, estimate
+from ..dialects.sym.size import Size, ceil_div, estimate, maximum
 from ..dialects.sym.types import scalar_type, storage_type
 from ..passes.base import KernelPass
 from ..target import Target
@@ -73,18 +73,13 @@ class ScheduleKernels(KernelPass):
             status = b.stack(i64, 1)
             b.store(b.zero(i64), status, 0)
 
-        tasks: Size = 0
-        for generic in nests:
-            info = GenericInfo(generic, target.lanes if self.vectorize and not target.gpu else 1)
-            schedule = self._choose(info, target)
-            memory = dict(zip(kernel.body.args, block.args, strict=False))
-            body = Body(b, info, status, {**memory}, info.ranges)
-            if len(nests) == 1:
-                schedule.emit(body, b.let(task, schedule.tasks))
-            else:
-                with b.when(b.compare("ult", task - tasks, schedule.tasks)):
-                    schedule.emit(body, b.let(task - tasks, schedule.tasks))
-            tasks += schedule.tasks
+        lanes = target.lanes if self.vectorize and not target.gpu else 1
+        infos = [GenericInfo(generic, lanes) for generic in nests]
+        schedules = [self._choose(info, target) for info in infos]
+        tasks = maximum(schedules[0].tasks, int(len(nests) > 1)) if nests else 0
+        memory: dict[SSAValue, SSAValue] = dict(zip(kernel.body.args, block.args, strict=False))
+        for info, schedule in zip(infos, schedules, strict=True):
+            _emit_share(schedule, Body(b, info, status, {**memory}, info.ranges), task, tasks)
         block.add_op(loop.ReturnOp.create(operands=[b.load(status, 0) if status else b.zero(i64)]))
         threads = (b.threads, b.shared_bytes) if isinstance(b, BlockOfThreads) else ()
         insert_before(kernel, kernel.scheduled(block, (tasks, *threads)))
@@ -111,6 +106,18 @@ class ScheduleKernels(KernelPass):
             )
         reduce = marked_contraction(info) if self.tile else None
         return TileSchedule(info, reduce, target) if reduce else VectorSchedule(info)
+
+
+def _emit_share(schedule: Schedule, body: Body, task: Size, tasks: Size) -> None:
+    """Further generics, which write halos, are spread over the first one's tasks."""
+    b = body.b
+    if schedule.tasks == tasks:
+        schedule.emit(body, b.let(task, tasks))
+        return
+    own, all = b.let(schedule.tasks), b.let(tasks)
+    first, end = (b.let(ceil_div(number * own, all)) for number in (task, task + 1))
+    with b.when(b.compare("ult", first, end)):
+        b.repeat(end - first, lambda n: schedule.emit(body, b.let(first + n, schedule.tasks)))
 
 
 def _loop_nests(kernel: KernelOp) -> list[GenericOp | RoutineOp]:

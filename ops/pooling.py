@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..dialects.lin.scalars import Operand, Scalar
 from ..dialects.sym.indexing import linearize
-from ..dialects.sym.size import Size, ceil_div, maximum, minimum, product
+from ..dialects.sym.size import Shape, Size, ceil_div, estimate, maximum, minimum, product
 from ..dtypes import i64
 from ..errors import ModelError
 from .builder import Builder
@@ -42,8 +43,26 @@ def max_pool(
 ) -> list[Tensor]:
     one_of("storage_order", storage_order, [0, 1])
     window = slide(b, spatial_shape(x), kernel_shape, **geometry)
-    peaks = pool(b, x, window, "max", x.dtype.limits[0])
+    peaks = x
+    for part in _separated(window, x.shape[2:]):
+        peaks = pool(b, peaks, part, "max", x.dtype.limits[0])
     return [peaks, _peak_indices(b, x, window, peaks, storage_order)]
+
+
+def _separated(window: Window, sizes: Shape) -> list[Window]:
+    """Large windows that overlap take fewer comparisons along one axis after another."""
+    if estimate(product(window.taps)) <= 2 * estimate(sum(window.taps)) * math.prod(window.strides):
+        return [window]
+
+    def along(axis: int) -> Window:
+        def only(values: Sequence[Any], other: int) -> tuple[Any, ...]:
+            return tuple(value if n == axis else other for n, value in enumerate(values))
+
+        steps = only(window.taps, 1), only(window.strides, 1), only(window.dilations, 1)
+        positions = (*window.positions[: axis + 1], *sizes[axis + 1 :])
+        return Window(*steps, only(window.before, 0), only(window.after, 0), positions)
+
+    return [along(axis) for axis in range(len(sizes))]
 
 
 def _peak_indices(b: Builder, x: Tensor, window: Window, peaks: Tensor, by_column: int) -> Tensor:

@@ -19,13 +19,23 @@ PREFETCHING_TILES = 8
 MIN_STREAM_BYTES = 256 * 1024
 
 
+def bands_for(count: Size) -> int:
+    """Into how many parts threads should divide this many lines or tiles of an image."""
+    return 2 if not isinstance(count, int) else 4 if count >= 40 else 2 if count >= 2 else 1
+
+
 class RowTiles:
     """Divides rows into tiles whose heights differ by at most one, and those into even blocks."""
 
-    def __init__(self, rows: Size, height: int, tiles_per_block: int) -> None:
+    def __init__(self, rows: Size, height: int, tiles_per_block: int, bands: int = 1) -> None:
         self.rows, self.height = rows, height
         self.tiles = ceil_div(rows, height)
-        self.blocks = ceil_div(self.tiles, tiles_per_block)
+        self.blocks = ceil_div(self.tiles, tiles_per_block * bands) * bands
+        # Sizes that are open may be small, and then each tile must prefetch more.
+        self.prefetchers = min(
+            PREFETCHING_TILES, estimate(self.tiles) // max(estimate(self.blocks), 1)
+        )
+        self.prefetchers = max(self.prefetchers if isinstance(rows, int) else 2, 1)
 
     def each_tile(
         self, b: LoopBuilder, block: Size, run: Callable[[Size, Size, Size], None]
@@ -79,7 +89,7 @@ def prefetch_share(
     b: LoopBuilder, memory: SSAValue, start: Size, lines: int, line: int, tile: Size, tiles: int
 ) -> None:
     """Ask for this tile's share of some cache lines, which are `line` elements long."""
-    share = -(-lines // min(max(tiles, 1), PREFETCHING_TILES))
+    share = -(-lines // tiles)
     first = start + minimum(tile * share, lines - share) * line
     for number in range(share):
         b.add(loop.PrefetchOp.create(operands=[memory, b.size(first + number * line)]))

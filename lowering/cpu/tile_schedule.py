@@ -13,9 +13,10 @@ of a convolution, or the tokens of a batch. A task is one block of rows and one 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
+from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from ...dialects.lin.analysis import factors, ops_behind, reductions
@@ -28,8 +29,8 @@ from ...target import Target
 from ..body import Body, multiply_add
 from ..generic_info import GenericInfo
 from ..lanes import Lanes, vector_fold
-from ..loop_builder import Values
-from .register_tiles import RowTiles, prefetch_share
+from ..loop_builder import LoopBuilder, Values
+from .register_tiles import RowTiles, bands_for, prefetch_share
 
 MIN_BLOCK_TILES, MAX_BLOCK_TILES = 4, 40
 MAX_UNROLLED_STEPS = 8
@@ -61,13 +62,22 @@ class TileSchedule:
         self._columns = dict(generic.loops)[self._name]
         self._height = tile_rows(target, self._vectors)
         self._row_count = product(self._rows.values())
-        self._tiles = RowTiles(self._row_count, self._height, self._tiles_per_block())
+        self._tiles = RowTiles(
+            self._row_count, self._height, self._tiles_per_block(), self._bands()
+        )
         self._grid = (
             *self._batch.values(),
             self._tiles.blocks,
             ceil_div(self._columns, self._width),
         )
         self.tasks = product(self._grid)
+
+    def _bands(self) -> int:
+        """Threads share the rows rather than the panels, if that leaves less for both to read."""
+        inputs_and_outputs = estimate(self._row_count * (self._depth + self._columns))
+        panels = estimate(self._depth * self._columns)
+        is_small = panels * self._bytes <= self._target.l2_bytes and panels < inputs_and_outputs
+        return bands_for(ceil_div(self._row_count, self._height) // 4) if is_small else 1
 
     def _tiles_per_block(self) -> int:
         """As many as keep the streamed factor in L2, next to two panels.
@@ -94,12 +104,39 @@ class TileSchedule:
         def tile(number: Size, start: Size, height: Size) -> None:
             multiply = partial(self._multiply, body, panel, number, start, sums)
             self._tiles.for_height(b, height, multiply)
-            b.repeat(height, lambda row: self._finish(body, panel, start, row, sums))
+            self._each_row(b, start, height, partial(self._finish, body, panel, sums))
 
         self._tiles.each_tile(b, block, tile)
 
     def _row(self, number: Size) -> Mapping[str, Size]:
         return dict(zip(self._rows, delinearize(number, list(self._rows.values())), strict=True))
+
+    def _each_row(
+        self,
+        b: LoopBuilder,
+        start: Size,
+        count: Size,
+        run: Callable[[Size, Mapping[str, Size]], None],
+    ) -> None:
+        """Where a row's indices would take a division by an open size, they count up instead."""
+        moving = {name: extent for name, extent in self._rows.items() if extent != 1}
+        if all(isinstance(extent, int) for extent in list(moving.values())[1:]):
+            b.repeat(count, lambda row: run(row, self._row(start + row)))
+            return
+        first = self._row(start)
+
+        def step(row: Size, values: Values) -> Values:
+            indices = [b.bind(*pair) for pair in zip(values, moving.values(), strict=True)]
+            run(row, {**first, **dict(zip(moving, indices, strict=True))})
+            carry, following = b.size(1), Values()
+            for value, extent in reversed(list(zip(values, moving.values(), strict=True))):
+                index = b.bind(b.apply(arith.AddiOp, value, carry))
+                wraps = b.compare("eq", index, extent)
+                following.insert(0, b.apply(arith.SelectOp, wraps, b.size(0), b.size(index)))
+                carry = b.apply(arith.SelectOp, wraps, b.size(1), b.size(0))
+            return following
+
+        b.fold(count, [b.size(first[name]) for name in moving], step)
 
     def _multiply(
         self,
@@ -154,15 +191,15 @@ class TileSchedule:
     def _prefetch(self, body: Body, tile: Size, steps: int) -> None:
         """For the lines that these steps read, ask for a share of those one panel further on."""
         if self._row_count != 1:
-            tiles = estimate(self._tiles.tiles) // max(estimate(self._tiles.blocks), 1)
             line = self._target.cache_line // self._bytes
             ahead = body.resolve(self._info.address(self._packed)) + self._depth * self._width
             memory, lines = body.values[self._packed.source], -(-steps * self._width // line)
-            prefetch_share(body.b, memory, ahead, lines, line, tile, tiles)
+            prefetch_share(body.b, memory, ahead, lines, line, tile, self._tiles.prefetchers)
 
-    def _finish(self, body: Body, panel: Size, start: Size, row: Size, sums: SSAValue) -> None:
+    def _finish(
+        self, body: Body, panel: Size, sums: SSAValue, row: Size, indices: Mapping[str, Size]
+    ) -> None:
         b, column, ops = body.b, panel * self._width, self._info.generic.body.ops
-        indices = self._row(start + row)
 
         def vector(index: Size, lanes: Lanes, _: Values) -> Values:
             at = body.at({**indices, self._name: column + index}, lanes)

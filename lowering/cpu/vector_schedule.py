@@ -4,6 +4,9 @@ for row in this task's share of the outer loops, flattened:
     reductions that vary only along those, each in vectors of its own
     for each inner loop, one of them in vectors and a masked tail:
         the rest of the body
+
+Tasks go through a channel-blocked image band by band, as those of a convolution do. So each thread
+stays with the same part of the image from layer to layer, and finds it in its own cache.
 """
 
 from __future__ import annotations
@@ -11,11 +14,22 @@ from __future__ import annotations
 from ...dialects.lin.analysis import reductions
 from ...dialects.lin.ops import Loops, WriteOp
 from ...dialects.sym.indexing import delinearize
-from ...dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, product
+from ...dialects.sym.size import (
+    Size,
+    ceil_div,
+    estimate,
+    maximum,
+    minimum,
+    product,
+    substitute,
+    symbols_of,
+)
+from ...dialects.sym.types import shaped_type
 from ..body import Body
 from ..generic_info import GenericInfo
 from ..lanes import Lanes, vector_fold
 from ..loop_builder import Values
+from .register_tiles import bands_for
 
 # Operations in a task: a few microseconds, which is long against claiming it.
 TASK_WORK = 16384
@@ -27,6 +41,11 @@ class VectorSchedule:
         self._nest, self._along = info.nest(generic), info.vector_loop(generic)
         self._shared = [info.varies_with(self._nest, op) for op in reductions(generic)]
         loops = self._order_loops()
+        self._banded, self._bands = self._band_loop(loops), 1
+        if self._banded:
+            self._bands = bands_for(extent := dict(loops)[self._banded])
+            self._height, self._band = extent, ceil_div(extent, self._bands)
+            loops = tuple((name, self._band if name == self._banded else e) for name, e in loops)
         self._lanes = info.lanes_for(dict(loops)[self._along]) if self._along else 1
         count = 0
         while self._can_divide(loops[count:]) and loops[count][0] != self._along:
@@ -43,19 +62,28 @@ class VectorSchedule:
             pieces, work = ceil_div(extent, self._piece), minimum(work, TASK_WORK)
         self._rows = (*(extent for _, extent in self._outer), pieces)
         self._rows_per_task = maximum(TASK_WORK // maximum(work, 1), 1)
-        self.tasks = ceil_div(product(self._rows), self._rows_per_task)
+        self._tasks_per_band = ceil_div(product(self._rows), self._rows_per_task)
+        self.tasks = self._bands * self._tasks_per_band
 
     def emit(self, body: Body, task: Size) -> None:
         b, body = body.b, body.entering(self._nest)
         share = b.let(self._rows_per_task)
+        if self._banded:
+            self._top = b.let(task // self._tasks_per_band, self._bands) * self._band
+            task = b.let(task % self._tasks_per_band, self._tasks_per_band)
         first = b.let(task * share)
         body.emit_ready()
 
         def row(number: Size) -> None:
             position = delinearize(first + number, self._rows)
             *indices, piece = (b.let(*index) for index in zip(position, self._rows, strict=True))
-            names = (name for name, _ in self._outer)
-            self._emit_loops(body.at(dict(zip(names, indices, strict=True))), self._inner, piece)
+            at = dict(zip((name for name, _ in self._outer), indices, strict=True))
+            if self._banded not in at:
+                self._emit_loops(body.at(at), self._inner, piece)
+                return
+            at[self._banded] += self._top
+            with b.when(b.compare("ult", at[self._banded], self._height)):
+                self._emit_loops(body.at(at), self._inner, piece)
 
         b.repeat(
             b.ranges.simplify(minimum(share, product(self._rows) - first)) if share != 1 else 1, row
@@ -68,7 +96,10 @@ class VectorSchedule:
         body.emit_ready()
         b, (name, extent), rest = body.b, loops[0], loops[1:]
         if name != self._along:
-            b.repeat(extent, lambda index: self._emit_loops(body.at({name: index}), rest, piece))
+            top = self._top if name == self._banded else 0
+            if name == self._banded and self._height % self._bands != 0:
+                extent = b.let(maximum(minimum(self._height - top, extent), 0))
+            b.repeat(extent, lambda n: self._emit_loops(body.at({name: top + n}), rest, piece))
             return
         start, whole = 0, extent % self._lanes == 0
         if self._piece:
@@ -91,6 +122,23 @@ class VectorSchedule:
             return sum(name not in varying for varying in self._shared), name == self._along
 
         return tuple(sorted(loops, key=lambda loop: rank(loop[0])))
+
+    def _band_loop(self, loops: Loops) -> str:
+        """The loop right inside that over channel blocks, if vectors run within those blocks."""
+        write, names = self._info.generic.body.last_op, [name for name, _ in loops]
+        assert isinstance(write, WriteOp)
+        channels = [symbols_of(substitute(i, self._nest.indices)) for i in write.indices]
+        split = next((both for both in channels if self._along in both and len(both) == 2), None)
+        if (
+            not split
+            or names[-1] != self._along
+            or estimate(shaped_type(write.source).count) < TASK_WORK
+        ):
+            return ""
+        name = names[1 + min(map(names.index, split))]
+        return (
+            name if name != self._along and all(name in varying for varying in self._shared) else ""
+        )
 
     def _can_divide(self, loops: Loops) -> bool:
         """Whether the first of these loops is worth sharing among tasks."""

@@ -222,12 +222,13 @@ class WinogradSchedule:
         wraps = is_last * (1 - (point + 1) // points)
         ahead = b.let(here + points * plane - wraps * (self._panels * points - 1) * plane)
         ahead = b.let(ahead - (is_last - wraps) * (points - 1) * plane)
-        tiles = estimate(self._rows.tiles) // max(estimate(self._rows.blocks), 1)
 
         def steps(vector: Size, totals: Values) -> Values:
             start = vector * self._lanes * self._width
             lines = self._lanes * self._width // self._line
-            prefetch_share(b, memory, ahead + start, lines, self._line, tile, tiles)
+            prefetch_share(
+                b, memory, ahead + start, lines, self._line, tile, self._rows.prefetchers
+            )
             for lane in range(self._lanes):
                 at = here + start + lane * self._width
                 weights = [
