@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import backend
-    from .driver.compiler import compile
+    from .driver.api import compile
     from .errors import Error
     from .ops.registry import op
     from .runtime.cuda.arrays import DeviceArray
@@ -25,7 +25,7 @@ _MODULES = {
     "Error": ".errors",
     "Model": ".runtime.model",
     "ValueInfo": ".runtime.signature",
-    "compile": ".driver.compiler",
+    "compile": ".driver.api",
     "load": ".runtime.model",
     "op": ".ops.registry",
 }

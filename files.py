@@ -6,15 +6,16 @@ import os
 import secrets
 import sys
 from collections.abc import Iterable
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from .errors import Error, ModelError
 
 StrPath = str | os.PathLike[str]
 
 
-def open_file(path: StrPath) -> BinaryIO:
+def open_file(path: StrPath) -> BufferedReader:
     try:
         return Path(path).open("rb")
     except FileNotFoundError:

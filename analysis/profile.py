@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..runtime.artifact import Launch
@@ -52,9 +53,12 @@ class Profile:
     rows: list[Row] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
 
-    @property
+    @cached_property
     def seconds(self) -> float:
         return sum(row.seconds for row in self.rows)
+
+    def share(self, seconds: float) -> float:
+        return seconds / max(self.seconds, 1e-12)
 
 
 _Sample = tuple[Launch, Sequence[int], float, float]

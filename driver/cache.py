@@ -1,23 +1,36 @@
-"""The kernel cache. It can only save time: an entry that cannot be read or written is a miss."""
+"""The cache of kernels and of whole models.
+
+It can only save time: an entry that cannot be read or written is a miss. Entries appear all at
+once, and carry checksums. When it outgrows its limit, those that were used longest ago go.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import os
+import re
+import shutil
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import llvmlite
 
-from ..errors import Error
+from ..errors import Error, InputError
 from ..files import cache_folder, write_atomically
 
-_CODE_FOLDERS = ("dialects", "driver", "lowering", "passes", "runtime")
+_CODE_FOLDERS = ("dialects", "driver", "frontend", "lowering", "ops", "passes", "runtime")
+# The folder `weights` has the stores that printed IR names, which only `clear` removes.
+_KINDS = ("kernels", "models")
+DEFAULT_LIMIT = "2G"
+# The code of each plugin pass, since it may change what a kernel compiles to.
+PLUGIN_SOURCES: list[bytes] = []
+_unchecked_bytes: dict[Path, int] = {}
 
 
 @cache
 def _compiler_fingerprint() -> bytes:
-    """Changes with any code that has a say in what a kernel compiles to."""
+    """Changes with any code that has a say in what a model compiles to."""
     root = Path(__file__).parents[1]
     sources = [path for name in _CODE_FOLDERS for path in (root / name).rglob("*.py")]
     digest = hashlib.sha256(llvmlite.__version__.encode())
@@ -27,12 +40,13 @@ def _compiler_fingerprint() -> bytes:
 
 
 def cache_key(*parts: object) -> str:
-    return hashlib.sha256(_compiler_fingerprint() + repr(parts).encode()).hexdigest()[:40]
+    text = b"".join([_compiler_fingerprint(), *PLUGIN_SOURCES, repr(parts).encode()])
+    return hashlib.sha256(text).hexdigest()[:40]
 
 
 def read_entry(key: str) -> bytes | None:
     try:
-        stored = _path(key).read_bytes()
+        stored = use_path("kernels", key).read_bytes()
     except OSError:
         return None
     checksum, data = stored[:32], stored[32:]
@@ -40,13 +54,63 @@ def read_entry(key: str) -> bytes | None:
 
 
 def write_entry(key: str, data: bytes) -> None:
-    with suppress(Error):
-        write_atomically(_path(key), [_checksum(key, data), data], make_folder=True)
+    if make_room(len(data)):
+        with suppress(Error):
+            chunks = [_checksum(key, data), data]
+            write_atomically(use_path("kernels", key), chunks, make_folder=True)
 
 
 def _checksum(key: str, data: bytes) -> bytes:
     return hashlib.sha256(key.encode() + data).digest()
 
 
-def _path(key: str) -> Path:
-    return cache_folder() / "kernels" / key
+def use_path(kind: str, key: str) -> Path:
+    """An entry's file, marked as used just now."""
+    path = cache_folder() / kind / key
+    with suppress(OSError):
+        os.utime(path)
+    return path
+
+
+def size_limit() -> int:
+    text = os.environ.get("STEPWELL_CACHE_LIMIT") or DEFAULT_LIMIT
+    if not (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([KMGT]?)I?B?\s*", text.upper())):
+        raise InputError(f"STEPWELL_CACHE_LIMIT must be a size such as 500M or 2G, not {text!r}")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def entries() -> list[tuple[float, int, Path]]:
+    """The time of the last use, the size and the path of each, the oldest first."""
+    found: list[tuple[float, int, Path]] = []
+    for kind in _KINDS:
+        with suppress(OSError), os.scandir(cache_folder() / kind) as items:
+            for item in items:
+                with suppress(OSError):
+                    found.append((item.stat().st_mtime, item.stat().st_size, Path(item.path)))
+    return sorted(found)
+
+
+def make_room(size: int) -> bool:
+    """Whether an entry of this size may be written. The folder is measured only now and then."""
+    limit, folder = size_limit(), cache_folder()
+    slack = limit // 16
+    if size > limit // 2:
+        return False
+    _unchecked_bytes[folder] = _unchecked_bytes.get(folder, slack) + size
+    if _unchecked_bytes[folder] > slack:
+        _unchecked_bytes[folder], found = 0, entries()
+        excess = sum(length for _, length, _ in found) + size + slack - limit
+        for _, length, path in found:
+            if excess > 0:
+                with suppress(OSError):
+                    path.unlink()
+                excess -= length
+    return True
+
+
+def clear() -> None:
+    for kind in (*_KINDS, "weights"):
+        folder = cache_folder() / kind
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists() and any(folder.iterdir()):
+            raise Error(f"cannot remove {folder}; is it read-only, or is a compile running?")

@@ -1,9 +1,10 @@
-"""`stepwell.compile`: from a model, or from IR at any level, to a `Model`."""
+"""From a model, or from IR at any level, to a `Model`."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
@@ -17,20 +18,22 @@ from ..files import StrPath
 from ..frontend.importer import Bindings, import_model
 from ..frontend.model_file import ModelFile
 from ..runtime.artifact import Artifact
-from ..runtime.cuda.driver import name_chip
-from ..runtime.model import Model, thread_count
+from ..runtime.model import Model
 from ..target import parse_target
 from .assembly import assemble
 from .descriptions import describe_kernels
 from .llvm import start_worker
-from .objects import Progress, compile_functions, name_kernels_by_content, no_progress
+from .objects import compile_functions, name_kernels_by_content
 from .pipelines import OPTIONAL_PASSES, parse_passes, paused_garbage_collection, run_passes
+from .settings import Progress, Settings, no_progress
 from .variants import compile_with_variants
 
 if TYPE_CHECKING:
     import onnx
 
 ModelSource: TypeAlias = "StrPath | bytes | onnx.ModelProto"
+
+DEFAULTS = Settings()
 
 # The levels in order, each with the passes that reach it from the one before.
 LEVELS = {
@@ -41,52 +44,19 @@ LEVELS = {
 }
 
 
-def compile(
-    model: ModelSource,
-    target: str = "cpu",
-    dims: Mapping[str, int] | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    threads: int | None = None,
-    device: int | None = None,
-    disable: Collection[str] = (),
-) -> Model:
-    """Compile an .onnx or .mlir file, an `onnx.ModelProto`, or the bytes of one.
+def compile_model(model: ModelSource, settings: Settings, progress: Progress) -> tuple[Model, bool]:
+    """Also returns whether the model has one artifact, which depends on no other file."""
 
-    `dims` fixes named sizes, and `shapes` whole inputs. Sizes that stay open may differ from run
-    to run. `threads` is the number that a run uses, by default one for each core. `device`
-    is the number of the GPU. `disable` names optional passes to leave out, such as "winograd".
-    """
-    return compile_model(model, target, dims, shapes, threads, device, disable)
+    def finish(source: ModelSource | ModelFile, bindings: Bindings | None = None) -> Model:
+        module = open_module(source, settings.target, settings.dims, settings.shapes, bindings)
+        shown = progress if bindings in (None, Bindings()) else no_progress
+        return Model(build(module, shown, settings), settings.threads, settings.device)
 
-
-def compile_model(
-    model: ModelSource,
-    target: str,
-    dims: Mapping[str, int] | None,
-    shapes: Mapping[str, Sequence[int]] | None,
-    threads: int | None,
-    device: int | None = None,
-    disable: Collection[str] = (),
-    progress: Progress = no_progress,
-) -> Model:
-    threads = thread_count(threads)
-    parse_target(target)
-    target = name_chip(target, device)
     if _is_text(model):
-        return Model(
-            build(open_module(model, target, dims, shapes), progress, disable), threads, device
-        )
+        return finish(model), False
     source = ModelFile.open(model)
-
-    def variant(bindings: Bindings) -> Model:
-        shown = progress if bindings == Bindings() else no_progress
-        return Model(
-            build(open_module(source, target, dims, shapes, bindings), shown, disable),
-            threads,
-            device,
-        )
-
-    return compile_with_variants(source, variant, shapes or {})
+    compiled = compile_with_variants(source, partial(finish, source), settings.shapes or {})
+    return compiled, type(compiled) is Model and not source.external_files()
 
 
 def _is_text(model: object) -> TypeGuard[StrPath]:
@@ -116,7 +86,7 @@ def open_module(
 
 
 def lower_to(
-    level: str, module: ModuleOp, progress: Progress = no_progress, disable: Collection[str] = ()
+    level: str, module: ModuleOp, progress: Progress = no_progress, settings: Settings = DEFAULTS
 ) -> None:
     """Passes below the onnx level leave IR alone that is already past them."""
     levels = list(LEVELS)[: list(LEVELS).index(level) + 1]
@@ -124,6 +94,7 @@ def lower_to(
         levels = levels[2:]
     elif len(levels) > 1:
         levels = levels[1:]
+    disable = settings.disable
     if isinstance(disable, str) or (unknown := set(disable) - set(OPTIONAL_PASSES)):
         wrong = disable if isinstance(disable, str) else min(map(str, unknown))
         raise InputError(f"cannot disable {wrong!r}; give a list from {', '.join(OPTIONAL_PASSES)}")
@@ -136,12 +107,12 @@ def lower_to(
 
 
 def build(
-    module: ModuleOp, progress: Progress = no_progress, disable: Collection[str] = ()
+    module: ModuleOp, progress: Progress = no_progress, settings: Settings = DEFAULTS
 ) -> Artifact:
     main_function(module)
     start_worker()
     with paused_garbage_collection():
-        lower_to("kernels", module, progress, disable)
+        lower_to("kernels", module, progress, settings)
         name_kernels_by_content(module)
         described = describe_kernels(module)
         objects = compile_functions(module, progress)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
@@ -29,15 +28,10 @@ from ..target import Target, host_target, hosts_of
 from .cache import cache_key, read_entry, write_entry
 from .llvm import CodeGenerator
 from .pipelines import parse_passes, run_passes
+from .settings import Progress
 
-# Called with what is being done, how many steps of it are finished, and how many there are.
-Progress = Callable[[str, int, int], None]
 # By a function's name and a processor, the code that the function needs there.
 Objects = dict[tuple[str, Target], list[bytes]]
-
-
-def no_progress(activity: str, done: int, total: int) -> None:
-    pass
 
 
 @dataclass

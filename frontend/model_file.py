@@ -85,6 +85,10 @@ class ModelFile:
             raise ModelError(f"{self.label} has no tensor named '{name}'")
         return read_array(self._sources[name], name, self.folder)
 
+    def external_files(self) -> list[Path]:
+        files = (external_path(s, name, self.folder) for name, s in self._sources.items())
+        return list(dict.fromkeys(filter(None, files)))
+
     def locate(self) -> StoreLocation:
         return self._location
 
@@ -92,8 +96,7 @@ class ModelFile:
     def _location(self) -> StoreLocation:
         data = read_file(self.path) if self.path else self.proto.SerializeToString()
         digest = hashlib.sha256(data)
-        files = (external_path(s, name, self.folder) for name, s in self._sources.items())
-        for file in dict.fromkeys(filter(None, files)):
+        for file in self.external_files():
             with file.open("rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
         path = self.path or cache_folder() / "weights" / f"{digest.hexdigest()}.onnx"

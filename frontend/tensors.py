@@ -7,11 +7,13 @@ from pathlib import Path, PurePath
 from typing import TypeAlias
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from onnx import AttributeProto, SparseTensorProto, TensorProto, numpy_helper
 
 from .. import dtypes
 from ..dtypes import DType
 from ..errors import ModelError
+from ..files import read_file
 
 TensorSource: TypeAlias = TensorProto | SparseTensorProto | AttributeProto
 
@@ -50,6 +52,17 @@ def read_array(source: TensorSource, name: str, folder: Path | None) -> np.ndarr
         raise ModelError(
             f"the data of tensor '{name}' does not fit its type, {dtype.numpy_name}{list(shape)}"
         ) from None
+
+
+def read_tensor_file(path: str) -> np.ndarray:
+    """A serialised `TensorProto`, as in the `test_data_set` folders of ONNX's models."""
+    try:
+        tensor = TensorProto.FromString(read_file(path))
+    except DecodeError:
+        tensor = TensorProto()
+    if not tensor.data_type:
+        raise ModelError(f"{path} is damaged, or holds no ONNX tensor")
+    return read_array(tensor, path, Path(path).absolute().parent)
 
 
 def external_path(source: TensorSource, name: str, folder: Path | None) -> Path | None:

@@ -10,13 +10,13 @@ import onnx
 from onnx import ModelProto, NodeProto, TypeProto, ValueInfoProto, helper
 from onnx.backend import base
 
-from ..driver.compiler import compile
+from ..driver.api import compile
 from ..errors import Error, InputError
 from ..runtime.cuda.driver import device as find_device
 from ..runtime.model import Model
 
 # Callers such as onnx's test runner pass options that are not meant for the backend.
-_COMPILE_OPTIONS = ("target", "dims", "shapes", "threads", "device")
+_COMPILE_OPTIONS = ("target", "dims", "shapes", "threads", "device", "disable")
 
 
 class BackendRep(base.BackendRep):

@@ -15,7 +15,7 @@ import json
 import mmap
 import struct
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any
@@ -134,8 +134,8 @@ def is_artifact(path: StrPath) -> bool:
         return stream.read(len(MAGIC)) == MAGIC
 
 
-def read_artifact(path: StrPath) -> Artifact:
-    """The weights are mapped, not read."""
+def read_artifact(path: StrPath, allocate: Callable[[int], np.ndarray] | None = None) -> Artifact:
+    """The weights are mapped, unless `allocate` gives memory to read them into."""
     damaged = ModelError(f"{path} is truncated or damaged; compile the model again")
     with open_file(path) as stream:
         prefix = stream.read(_PREFIX.size)
@@ -160,6 +160,11 @@ def read_artifact(path: StrPath) -> Artifact:
         header = json.loads(text)
         ends = list(accumulate(header["objects"], initial=_PREFIX.size + length))
         weights = np.frombuffer(data, np.uint8, header["weights"], ends[-1] + -ends[-1] % _PAGE)
+        if allocate:
+            with open_file(path) as stream:
+                stream.seek(ends[-1] + -ends[-1] % _PAGE)
+                weights = allocate(len(weights))
+                stream.readinto(weights.data)
         checksums = zlib.crc32(data[ends[0] : ends[-1]]), zlib.crc32(weights.data)
         if checksums != (header["code_crc32"], header["weights_crc32"]):
             raise damaged

@@ -20,7 +20,12 @@ Arrays = dict[str, Any]
 SHOWN_VALUES = 10
 
 
-def read_npy(path: str) -> np.ndarray:
+def read_array(path: str) -> np.ndarray:
+    """From NumPy's .npy, from an .npz with one array, or from ONNX's .pb."""
+    if path.lower().endswith(".pb"):
+        from ..frontend.tensors import read_tensor_file
+
+        return read_tensor_file(path)
     loaded = _read(path)
     if isinstance(loaded, dict):
         if len(loaded) != 1:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from . import options
+from . import options, session
 from .progress import progress_line
 from .translate import FORMATS, translate
 
@@ -18,26 +18,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     levels = ("onnx", "linalg", "kernels", "loops", *FORMATS)
     parser.add_argument("--emit", choices=levels, help="print this level instead of compiling")
-    options.add_sizes(parser)
-    options.add_target(parser)
-    options.add_plugins(parser)
+    parser.add_argument("--dump-dir", metavar="DIR", help="keep the IR after every pass there")
+    options.add_compiling(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     options.refuse_to_overwrite(arguments.model, arguments.output)
+    settings, emit = session.settings_of(arguments), arguments.emit
     with progress_line() as progress:
+        if not emit:
+            from ..driver.api import compile_with
+
+            output = arguments.output or f"{Path(arguments.model).stem}.stepwell"
+            options.refuse_to_overwrite(arguments.model, output)
+            compile_with(arguments.model, settings, progress).save(output)
+            return
         from ..dialects.text import print_ir
-        from ..driver.compiler import build, lower_to, open_module
-        from ..runtime.artifact import write_artifact
+        from ..driver.compiler import lower_to, open_module
         from ..runtime.cuda.driver import name_chip
 
-        sizes = dict(arguments.dim), dict(arguments.shape)
-        target = name_chip(arguments.target, None)
-        module, emit = open_module(arguments.model, target, *sizes), arguments.emit
-        if not emit:
-            output = arguments.output or f"{Path(arguments.model).stem}.stepwell"
-            write_artifact(build(module, progress), output)
-            return
-        lower_to("loops" if emit in FORMATS else emit, module, progress)
+        target = name_chip(settings.target, None)
+        module = open_module(arguments.model, target, settings.dims, settings.shapes)
+        lower_to("loops" if emit in FORMATS else emit, module, progress, settings)
         text = translate(module, emit) if emit in FORMATS else print_ir(module)
     options.write_text(text, arguments.output or "-")

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import Error
-from . import compile, import_onnx, opt, run, translate
+from . import bench, cache, compile, import_onnx, opt, profile, run, translate
 
 # Each has `add_arguments` and `run`, and imports the compiler only when it runs.
 COMMANDS = {
@@ -19,6 +19,9 @@ COMMANDS = {
     "translate": translate,
     "compile": compile,
     "run": run,
+    "bench": bench,
+    "profile": profile,
+    "cache": cache,
 }
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import math
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import Error
@@ -37,6 +39,29 @@ def add_plugins(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.py",
         help="load the ops and passes that a Python file defines",
     )
+
+
+def add_compiling(parser: argparse.ArgumentParser) -> None:
+    add_sizes(parser)
+    add_target(parser)
+    add_plugins(parser)
+    parser.add_argument(
+        "--disable",
+        action="extend",
+        type=lambda text: text.split(","),
+        default=[],
+        metavar="PASS",
+        help="leave out optional passes, such as winograd",
+    )
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
+        return value
+
+    return number
 
 
 def add_text_output(parser: argparse.ArgumentParser) -> None:

@@ -1,0 +1,44 @@
+"""How far one result is from another."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+
+def outline(value: Any) -> str:
+    if isinstance(value, list):
+        return f"a sequence of {len(value)}"
+    return "nothing" if value is None else f"{np.asarray(value).dtype.name}{list(np.shape(value))}"
+
+
+def relative_error(got: Any, wanted: Any, floor: float = 1e-30) -> float:
+    """The norm of the difference over that of `wanted`, whose elements count as at least `floor`.
+
+    It is infinite if shapes, types, integers, or the places of NaN and infinity differ.
+    """
+    if outline(got) != outline(wanted):
+        return math.inf
+    if wanted is None or isinstance(wanted, list):
+        return max(
+            (relative_error(*pair, floor) for pair in zip(got or (), wanted or (), strict=True)),
+            default=0,
+        )
+    got, wanted = np.asarray(got), np.asarray(wanted)
+    if "float" not in wanted.dtype.name:
+        return 0 if np.array_equal(got, wanted) else math.inf
+    with np.errstate(all="ignore"):
+        got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+        finite = np.isfinite(wanted) & np.isfinite(got)
+        if not np.array_equal(got[~finite], wanted[~finite], equal_nan=True):
+            return math.inf
+        got, wanted = got[finite], wanted[finite]
+        if not wanted.size:
+            return 0
+        scale = max(float(np.abs(wanted).max()), floor)  # keeps the squares in range
+        least = floor / scale * math.sqrt(wanted.size)
+        return float(np.linalg.norm((got - wanted) / scale)) / max(
+            float(np.linalg.norm(wanted / scale)), least
+        )

@@ -1,0 +1,69 @@
+"""Other engines behind one signature, to compare results and speed with. None is needed."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from ..errors import Error
+from ..files import StrPath
+
+Runner = Callable[[Mapping[str, Any]], list[Any]]
+
+
+def import_peer(name: str) -> Any:
+    """Both would send usage statistics."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    if name == "openvino":
+        modules: dict[str, Any] = sys.modules
+        modules.setdefault("openvino_telemetry", None)  # so that it takes its own silent stub
+    try:
+        return import_module(name)
+    except ImportError:
+        raise Error(f"{name} is not installed; `pip install {name}` adds it") from None
+
+
+def onnxruntime_runner(
+    model: StrPath | bytes, threads: int, on_gpu: bool = False, optimize: bool = True
+) -> Runner:
+    ort = import_peer("onnxruntime")
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    provider = "CUDAExecutionProvider" if on_gpu else "CPUExecutionProvider"
+    if provider not in ort.get_available_providers():
+        raise Error("this onnxruntime has no CUDA provider; install onnxruntime-gpu")
+    session = ort.InferenceSession(model, options, providers=[provider])
+    return lambda feeds: session.run(None, dict(feeds))
+
+
+def openvino_runner(model: StrPath | bytes, threads: int, on_gpu: bool = False) -> Runner:
+    if on_gpu:
+        raise Error("openvino does not run on NVIDIA GPUs")
+    config = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    compiled = import_peer("openvino").Core().compile_model(str(model), "CPU", config)
+    request = compiled.create_infer_request()
+    names = {name for port in compiled.inputs for name in port.get_names()}
+
+    def run(feeds: Mapping[str, Any]) -> list[Any]:
+        used = {name: value for name, value in feeds.items() if name in names}
+        results = request.infer(used, share_inputs=True)
+        return [results[port] for port in compiled.outputs]
+
+    return run
+
+
+PEERS = {"onnxruntime": onnxruntime_runner, "openvino": openvino_runner}
+
+
+def first_line(error: BaseException) -> str:
+    """Peers raise exceptions of their own, with pages of text."""
+    return " ".join(str(error).split())[:300] or type(error).__name__

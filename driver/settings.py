@@ -1,0 +1,28 @@
+"""What a user has asked of a compile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from ..files import StrPath
+
+# Called with what is being done, how many steps of it are finished, and how many there are.
+Progress = Callable[[str, int, int], None]
+
+
+def no_progress(activity: str, done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """As the arguments of `stepwell.compile`. `dump_dir` gets the IR after every pass."""
+
+    target: str = "cpu"
+    dims: Mapping[str, int] | None = None
+    shapes: Mapping[str, Sequence[int]] | None = None
+    threads: int | None = None
+    device: int | None = None
+    disable: Collection[str] = ()
+    dump_dir: StrPath | None = None

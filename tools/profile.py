@@ -1,0 +1,72 @@
+"""Time each kernel of a model, against the peaks of this machine."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from . import options, session
+from .table import format_table, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    session.add_arguments(parser)
+    parser.add_argument(
+        "--top",
+        type=options.positive(int),
+        default=20,
+        metavar="N",
+        help="rows to show (default: 20)",
+    )
+    parser.add_argument(
+        "--seconds", type=options.positive(float), default=1.0, help="to run for (default: 1)"
+    )
+    parser.add_argument(
+        "--html", metavar="FILE", help="write a page with a timeline and a roofline"
+    )
+    parser.add_argument("--chrome-trace", metavar="FILE", help="write a trace for Perfetto")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..analysis import reports
+    from ..analysis.machine import measure_peaks, processor_name
+    from ..analysis.profile import profile
+    from ..runtime.cuda.driver import device
+    from ..runtime.model import thread_count
+
+    for path in arguments.html, arguments.chrome_trace:
+        options.refuse_to_overwrite(arguments.model, path)
+    model, threads = session.open_model(arguments), thread_count(arguments.threads)
+    feeds = session.gather_inputs(arguments, model.inputs)
+    result = profile(model, feeds, arguments.seconds)
+    on_gpu = bool(model.variant_for(feeds).artifact.program.chip)
+    peaks = measure_peaks("cuda" if on_gpu else "cpu", threads, arguments.device)
+    machine = (
+        device(arguments.device).name if on_gpu else f"{threads} of the cores of {processor_name()}"
+    )
+
+    rows = sorted(result.rows, key=lambda row: -row.seconds)
+    lines = [
+        [
+            f"{row.seconds * 1e3:.3f}",
+            f"{result.share(row.seconds):.1%}",
+            f"{row.rate(row.flops):.1f}",
+            f"{row.rate(row.flops) / peaks.gflops:.0%}",
+            f"{row.rate(row.bytes):.1f}",
+            f"{row.rate(row.bytes) / peaks.gigabytes:.0%}",
+            row.kind + f" x{row.calls}" * (row.calls > 1),
+            printable(row.label, 50) + f" +{len(row.nodes) - 1}" * (len(row.nodes) > 1),
+        ]
+        for row in rows[: arguments.top]
+    ]
+    header = ["ms", "share", "GFLOP/s", "of peak", "GB/s", "of peak", "kind", "nodes"]
+    print(format_table(header, lines, ">>>>>><<"))
+    if rest := rows[arguments.top :]:
+        print(f"and {len(rest)} more, with {result.share(sum(row.seconds for row in rest)):.1%}")
+    print(f"total: {result.seconds * 1e3:.4g} ms in {len(result.events)} launches, on {machine}")
+    print(f"measured peaks: {peaks.gflops:.0f} GFLOP/s, and {peaks.gigabytes:.0f} GB/s from memory")
+    if arguments.chrome_trace:
+        options.write_text(reports.chrome_trace(result), arguments.chrome_trace)
+    if arguments.html:
+        title = f"Profile of {Path(arguments.model).name}"
+        options.write_text(reports.html_page(result, peaks, title, machine), arguments.html)

@@ -1,0 +1,94 @@
+"""Opens the model and gathers the inputs, for the subcommands that run one."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import TYPE_CHECKING, Any
+
+from ..driver.settings import Settings
+from ..errors import InputError
+from . import options
+from .progress import progress_line
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from ..runtime.model import Model
+    from ..runtime.signature import ValueInfo
+
+
+def add_arguments(
+    parser: argparse.ArgumentParser, kinds: str = ".onnx, .mlir or .stepwell"
+) -> None:
+    parser.add_argument("model", help=f"an {kinds} file")
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="NAME=FILE",
+        help="one input, or one item of a sequence, as .npy or .pb; a sole input needs no NAME=",
+    )
+    parser.add_argument("--inputs", metavar="FILE.npz", help="inputs by name")
+    parser.add_argument("--seed", type=int, default=0, help="for random inputs (default: 0)")
+    parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    parser.add_argument("--device", type=int, metavar="N", help="the GPU to run on (default: 0)")
+    options.add_compiling(parser)
+
+
+def open_model(arguments: argparse.Namespace, source: Any = None) -> Model:
+    """`source` stands in for the model's file."""
+    from ..runtime.artifact import is_artifact
+    from ..runtime.model import load
+
+    if source is None and is_artifact(arguments.model):
+        return load(arguments.model, arguments.threads, arguments.device)
+    from ..driver.api import compile_with
+
+    with progress_line() as progress:
+        return compile_with(source or arguments.model, settings_of(arguments), progress)
+
+
+def settings_of(arguments: argparse.Namespace) -> Settings:
+    given = vars(arguments)
+    return Settings(
+        arguments.target,
+        dict(arguments.dim),
+        dict(arguments.shape),
+        given.get("threads"),
+        given.get("device"),
+        tuple(arguments.disable),
+        given.get("dump_dir"),
+    )
+
+
+def gather_inputs(arguments: argparse.Namespace, inputs: Sequence[ValueInfo]) -> dict[str, Any]:
+    """From the files that are named, or else at random."""
+    from . import arrays
+
+    feeds = arrays.read_npz(arguments.inputs) if arguments.inputs else {}
+    names = [info.name for info in inputs]
+    feeds = arrays.gather_sequences(feeds, inputs)
+    for text in arguments.input:
+        name, path = _split_input(text, names)
+        array = arrays.read_array(path)
+        is_sequence = inputs[names.index(name)].kind == "sequence"
+        feeds[name] = [*feeds.get(name, ()), array] if is_sequence else array
+    if names and not arguments.inputs and not arguments.input:
+        sizes = dict(arguments.dim), dict(arguments.shape)
+        feeds = arrays.random_inputs(inputs, *sizes, arguments.seed)
+        made = ", ".join(f"{name} {arrays.describe(array)}" for name, array in feeds.items())
+        print(
+            f"no inputs given; using random ones (seed {arguments.seed}): {made}", file=sys.stderr
+        )
+    return arrays.restore_narrow_types(feeds, inputs)
+
+
+def _split_input(text: str, names: list[str]) -> tuple[str, str]:
+    """Both a name and a path may hold "=", so the model's names decide where to split."""
+    if matches := [name for name in names if text.startswith(f"{name}=")]:
+        name = max(matches, key=len)
+        return name, text[len(name) + 1 :]
+    if len(names) == 1 and "=" not in text:
+        return names[0], text
+    raise InputError(f"--input {text} names no input; the inputs are: {', '.join(names) or 'none'}")
