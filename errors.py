@@ -1,5 +1,7 @@
 """The exceptions that Stepwell raises on purpose."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from traceback import walk_tb
 
 
@@ -20,7 +22,27 @@ class RunError(Error):
 
 
 class InternalError(Error):
-    """Stepwell is at fault, not the model."""
+    """Stepwell is at fault, not the model. `stage` is the pass that failed, if one did."""
+
+    def __init__(self, message: str, stage: str = "") -> None:
+        super().__init__(message)
+        self.stage = stage
+
+
+@contextmanager
+def blaming(stage: str) -> Iterator[None]:
+    """Turn whatever is not raised on purpose into an `InternalError` of a pass."""
+    try:
+        yield
+    except InternalError as error:
+        if error.stage:
+            raise
+        raise InternalError(f"pass '{stage}' failed: {error}", stage) from error
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        reason = f"{type(error).__name__}: {error}"[:2000]
+        raise InternalError(f"pass '{stage}' failed: {reason}", stage) from error
 
 
 def describe_failure(error: BaseException, path: str) -> str:

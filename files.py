@@ -31,8 +31,13 @@ def read_file(path: StrPath) -> bytes:
         return stream.read()
 
 
-def write_atomically(path: StrPath, chunks: Iterable[Any], make_folder: bool = False) -> None:
-    """Replace a file all at once, so that no reader and no crash sees a part of it."""
+def write_atomically(
+    path: StrPath, chunks: Iterable[Any], make_folder: bool = False, durable: bool = True
+) -> None:
+    """Replace a file all at once, so that no reader and no crash sees a part of it.
+
+    One that is not `durable` may be damaged by a loss of power.
+    """
     final = Path(path)
     try:
         if (
@@ -48,6 +53,9 @@ def write_atomically(path: StrPath, chunks: Iterable[Any], make_folder: bool = F
         try:
             with partial.open("xb") as stream:
                 stream.writelines(chunks)
+                if durable:
+                    stream.flush()
+                    os.fsync(stream.fileno())
             partial.replace(final)
         finally:
             partial.unlink(missing_ok=True)

@@ -22,11 +22,12 @@ _OTHER_COLOUR = "#8a8f98"
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
 body { max-width: 1040px; margin: 2em auto; padding: 0 1em }
-h1 { font-size: 1.5em; margin-bottom: 0; overflow-wrap: anywhere } h2 { font-size: 1.1em; margin: 1.8em 0 .4em }
+h1 { font-size: 1.5em; margin-bottom: 0; overflow-wrap: anywhere }
+h2 { font-size: 1.1em; margin: 1.8em 0 .4em }
 svg { width: 100%; height: auto } svg text { fill: currentColor; font-size: 12px }
 svg .grid { stroke: #8884 } svg .roof { stroke: currentColor; stroke-width: 2; fill: none }
 svg a :hover { stroke: currentColor; stroke-width: 2 }
-table { border-collapse: collapse; width: 100%; font-size: 13px; font-variant-numeric: tabular-nums }
+table { border-collapse: collapse; width: 100%; font-size: 13px }
 th, td { padding: 3px 8px; text-align: right; vertical-align: top; border-bottom: 1px solid #8883 }
 th:nth-last-child(-n+2), td:nth-last-child(-n+2) { text-align: left }
 td:nth-last-child(2) { white-space: nowrap } td:last-child { overflow-wrap: anywhere }
@@ -71,8 +72,10 @@ def html_page(profile: Profile, peaks: Peaks, title: str, machine: str) -> str:
 <p>{profile.seconds * 1e3:.4g} ms in {len(profile.events)} launches, on {escape(machine)}.
 Measured peaks: {peaks.gflops:.0f} GFLOP/s, and {peaks.gigabytes:.0f} GB/s from memory.</p>
 <p class="key">{key}</p>
-<h2>Timeline</h2><svg viewBox="0 0 {WIDTH} 84" role="img">{"".join(_timeline(profile, places))}</svg>
-<h2>Roofline</h2><svg viewBox="0 0 {WIDTH} 400" role="img">{"".join(_roofline(profile, peaks, rows))}</svg>
+<h2>Timeline</h2>
+<svg viewBox="0 0 {WIDTH} 84" role="img">{"".join(_timeline(profile, places))}</svg>
+<h2>Roofline</h2>
+<svg viewBox="0 0 {WIDTH} 400" role="img">{"".join(_roofline(profile, peaks, rows))}</svg>
 <p><small>A circle's area is its kernel's time. Data that stays in a cache can beat the slope.
 Point at a kernel for its name, and click for its row.</small></p>
 <h2>Kernels</h2>

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import Error
-from ..runtime.artifact import Artifact, read_artifact
+from ..runtime.artifact import Artifact, read_artifact, write_artifact
 from ..runtime.cuda.driver import name_chip
 from ..runtime.model import Model, thread_count
 from ..runtime.native import aligned_bytes
@@ -32,14 +32,16 @@ def compile(
     threads: int | None = None,
     device: int | None = None,
     disable: Collection[str] = (),
+    outputs: Sequence[str] | None = None,
 ) -> Model:
     """Compile an .onnx or .mlir file, an `onnx.ModelProto`, or the bytes of one.
 
     `dims` fixes named sizes, and `shapes` whole inputs. Sizes that stay open may differ from run
     to run. `threads` is the number that a run uses, by default one for each core. `device` is the
-    number of the GPU. `disable` names optional passes to leave out, such as "winograd".
+    number of the GPU. `disable` names optional passes to leave out, such as "winograd". `outputs`
+    names tensors or nodes to return in place of the model's outputs.
     """
-    return compile_with(model, Settings(target, dims, shapes, threads, device, disable))
+    return compile_with(model, Settings(target, dims, shapes, threads, device, disable, outputs))
 
 
 def compile_with(model: ModelSource, settings: Settings, progress: Progress = no_progress) -> Model:
@@ -56,7 +58,7 @@ def compile_with(model: ModelSource, settings: Settings, progress: Progress = no
         with suppress(Error, OSError):
             if make_room(len(compiled.artifact.weights)):
                 (path := use_path("models", key)).parent.mkdir(parents=True, exist_ok=True)
-                compiled.save(path)
+                write_artifact(compiled.artifact, path, durable=False)
     return compiled
 
 
@@ -72,7 +74,12 @@ def _model_key(model: ModelSource, settings: Settings) -> str | None:
     except (OSError, ValueError):
         return None
     target = parse_target(settings.target)
-    options = settings.dims or None, settings.shapes or None, settings.disable or None
+    options = (
+        settings.dims or None,
+        settings.shapes or None,
+        settings.disable or None,
+        settings.outputs,
+    )
     return cache_key(digest, Path(model).suffix, target, hosts_of(target), options)
 
 

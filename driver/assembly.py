@@ -73,7 +73,10 @@ def assemble(module: ModuleOp, objects: Objects, described: Mapping[str, Descrip
             program, chip=target.gpu.chip, ptx=join_ptx(objects.get((MAIN, target), ()))
         )
     further = {other.triple: objects[MAIN, other] for other in others}
-    return Artifact(program, weights, offsets[:-1], host.triple, host.required_features, further)
+    sizes = [size for _, size in needed]
+    return Artifact(
+        program, weights, offsets[:-1], sizes, host.triple, host.required_features, further
+    )
 
 
 def join_ptx(modules: Sequence[bytes]) -> bytes:

@@ -57,7 +57,7 @@ def write_entry(key: str, data: bytes) -> None:
     if make_room(len(data)):
         with suppress(Error):
             chunks = [_checksum(key, data), data]
-            write_atomically(use_path("kernels", key), chunks, make_folder=True)
+            write_atomically(use_path("kernels", key), chunks, make_folder=True, durable=False)
 
 
 def _checksum(key: str, data: bytes) -> bytes:
@@ -109,7 +109,7 @@ def make_room(size: int) -> bool:
 
 
 def clear() -> None:
-    for kind in (*_KINDS, "weights"):
+    for kind in (*_KINDS, "weights", "failures"):
         folder = cache_folder() / kind
         shutil.rmtree(folder, ignore_errors=True)
         if folder.exists() and any(folder.iterdir()):

@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from ..dialects.module import functions, main_function, set_target
 from ..dialects.onnx.ops import is_at_onnx_level
 from ..dialects.text import Source, read_text
-from ..errors import InputError
+from ..errors import InputError, InternalError, blaming
 from ..files import StrPath
 from ..frontend.importer import Bindings, import_model
 from ..frontend.model_file import ModelFile
+from ..frontend.surgery import with_outputs
 from ..runtime.artifact import Artifact
 from ..runtime.model import Model
 from ..target import parse_target
@@ -24,14 +26,15 @@ from .assembly import assemble
 from .descriptions import describe_kernels
 from .llvm import start_worker
 from .objects import compile_functions, name_kernels_by_content
-from .pipelines import OPTIONAL_PASSES, parse_passes, paused_garbage_collection, run_passes
+from .pipelines import parse_passes, paused_garbage_collection, run_passes, without
 from .settings import Progress, Settings, no_progress
+from .stages import dump_stages, with_reproducer
 from .variants import compile_with_variants
 
 if TYPE_CHECKING:
     import onnx
 
-ModelSource: TypeAlias = "StrPath | bytes | onnx.ModelProto"
+ModelSource: TypeAlias = "StrPath | bytes | onnx.ModelProto | ModelFile"
 
 DEFAULTS = Settings()
 
@@ -47,14 +50,28 @@ LEVELS = {
 def compile_model(model: ModelSource, settings: Settings, progress: Progress) -> tuple[Model, bool]:
     """Also returns whether the model has one artifact, which depends on no other file."""
 
-    def finish(source: ModelSource | ModelFile, bindings: Bindings | None = None) -> Model:
-        module = open_module(source, settings.target, settings.dims, settings.shapes, bindings)
-        shown = progress if bindings in (None, Bindings()) else no_progress
-        return Model(build(module, shown, settings), settings.threads, settings.device)
+    def finish(source: ModelSource, bindings: Bindings | None = None) -> Model:
+        def reopen() -> tuple[ModuleOp, list[ModulePass]]:
+            module = open_module(source, settings.target, settings.dims, settings.shapes, bindings)
+            return module, passes_to("loops", module, settings)
+
+        module, _ = reopen()
+        try:
+            if settings.dump_dir:
+                dump_stages(*reopen(), settings.dump_dir)
+            artifact = build(
+                module, progress if bindings in (None, Bindings()) else no_progress, settings
+            )
+        except InternalError as error:
+            raise with_reproducer(error, reopen) from error
+        return Model(artifact, settings.threads, settings.device)
 
     if _is_text(model):
+        if settings.outputs:
+            raise InputError(f"the outputs of {model} are settled; choose them from the .onnx file")
         return finish(model), False
     source = ModelFile.open(model)
+    source = with_outputs(source, settings.outputs) if settings.outputs else source
     compiled = compile_with_variants(source, partial(finish, source), settings.shapes or {})
     return compiled, type(compiled) is Model and not source.external_files()
 
@@ -64,7 +81,7 @@ def _is_text(model: object) -> TypeGuard[StrPath]:
 
 
 def open_module(
-    model: ModelSource | ModelFile,
+    model: ModelSource,
     target: str = "cpu",
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
@@ -72,34 +89,32 @@ def open_module(
 ) -> ModuleOp:
     """IR that already names a target keeps it, unless another than "cpu" is asked for."""
     parse_target(target)
-    with paused_garbage_collection():
+    with paused_garbage_collection(), blaming("import"):
         if _is_text(model):
             if dims or shapes:
                 raise InputError(f"the sizes of {model} are settled; fix them when importing")
             module = Source(read_text(model), str(model)).parse()
         else:
-            source = model if isinstance(model, ModelFile) else ModelFile.open(model)
-            module = import_model(source, dims, shapes, bindings)
+            module = import_model(ModelFile.open(model), dims, shapes, bindings)
     if target != "cpu":
         set_target(module, target)
     return module
 
 
-def lower_to(
-    level: str, module: ModuleOp, progress: Progress = no_progress, settings: Settings = DEFAULTS
-) -> None:
+def passes_to(level: str, module: ModuleOp, settings: Settings) -> list[ModulePass]:
     """Passes below the onnx level leave IR alone that is already past them."""
     levels = list(LEVELS)[: list(LEVELS).index(level) + 1]
     if not any(is_at_onnx_level(function.body.block) for function in functions(module)):
         levels = levels[2:]
     elif len(levels) > 1:
         levels = levels[1:]
-    disable = settings.disable
-    if isinstance(disable, str) or (unknown := set(disable) - set(OPTIONAL_PASSES)):
-        wrong = disable if isinstance(disable, str) else min(map(str, unknown))
-        raise InputError(f"cannot disable {wrong!r}; give a list from {', '.join(OPTIONAL_PASSES)}")
-    passes = [one for name in levels for one in parse_passes(LEVELS[name])]
-    passes = [one for one in passes if one.name not in disable]
+    return without([one for name in levels for one in parse_passes(LEVELS[name])], settings.disable)
+
+
+def lower_to(
+    level: str, module: ModuleOp, progress: Progress = no_progress, settings: Settings = DEFAULTS
+) -> None:
+    passes = passes_to(level, module, settings)
     with paused_garbage_collection():
         for done, one in enumerate(passes):
             progress(one.name, done, len(passes))
@@ -113,8 +128,10 @@ def build(
     start_worker()
     with paused_garbage_collection():
         lower_to("kernels", module, progress, settings)
-        name_kernels_by_content(module)
-        described = describe_kernels(module)
-        objects = compile_functions(module, progress)
-        progress("packing weights", 0, 1)
-        return assemble(module, objects, described)
+        with blaming("generate-code"):
+            name_kernels_by_content(module)
+            described = describe_kernels(module)
+            passes = without(parse_passes(LEVELS["loops"]), settings.disable)
+            objects = compile_functions(module, passes, progress)
+            progress("packing weights", 0, 1)
+            return assemble(module, objects, described)

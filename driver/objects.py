@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.parser import Parser
+from xdsl.passes import ModulePass
 
 from ..dialects.kern import KernelOp, LaunchLikeOp
 from ..dialects.module import INIT, functions, kernels, rename_kernels, target_of
@@ -27,7 +29,7 @@ from ..lowering.schedule import scheduled_block
 from ..target import Target, host_target, hosts_of
 from .cache import cache_key, read_entry, write_entry
 from .llvm import CodeGenerator
-from .pipelines import parse_passes, run_passes
+from .pipelines import run_passes
 from .settings import Progress
 
 # By a function's name and a processor, the code that the function needs there.
@@ -55,9 +57,11 @@ class _Object:
         return self.code
 
 
-def compile_functions(module: ModuleOp, progress: Progress) -> Objects:
+def compile_functions(
+    module: ModuleOp, passes: Sequence[ModulePass], progress: Progress
+) -> Objects:
     """Lower the module to loops, and generate its code. Kernels must be named by content."""
-    target, passes = target_of(module), parse_passes("kernels-to-loops")
+    target, recipe = target_of(module), [one.name for one in passes]
     on_gpu = {kernel.sym_name.data: bool(kernel.gpu) for kernel in kernels(module)}
     needs: dict[str, dict[Target, _Object]] = {name: {} for name in on_gpu}
     objects: defaultdict[tuple[str, Target], list[_Object]] = defaultdict(list)
@@ -65,7 +69,7 @@ def compile_functions(module: ModuleOp, progress: Progress) -> Objects:
         for name in _launched_by(function):
             for machine in [target] if on_gpu[name] else _machines(function, target):
                 if machine not in needs[name]:
-                    needs[name][machine] = _Object(cache_key(name, target, machine))
+                    needs[name][machine] = _Object(cache_key(name, target, machine, recipe))
                 objects[function.sym_name.data, machine].append(needs[name][machine])
 
     with CodeGenerator() as generator:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from ..errors import Error, InternalError, describe_failure
+from ..errors import Error, InputError, blaming, describe_failure
 
 # Passes load when they are asked for, since those of the onnx level import onnx, which is slow.
 PIPELINES: dict[str, dict[str, str]] = {
@@ -49,11 +49,15 @@ PIPELINES: dict[str, dict[str, str]] = {
     },
 }
 PASS_MODULES = {name: path for passes in PIPELINES.values() for name, path in passes.items()}
-# A model computes the same without any of these, only more slowly. Later ones are listed first.
-OPTIONAL_PASSES = [
-    *("merge-kernels", "hoist-constants", "split-reductions", "align-operands", "pack-operands"),
-    *("add-halos", "winograd", "block-channels", "widen-storage", "fuse-attention", "fuse"),
+PASS_MODULES["generate-code"] = "driver.generate_code"
+# A model computes the same without any of these, only more slowly.
+_OPTIONAL_PASSES = [
+    *("fuse", "fuse-attention", "widen-storage", "block-channels", "winograd", "add-halos"),
+    *("pack-operands", "align-operands", "split-reductions", "hoist-constants", "merge-kernels"),
+    "plan-memory",
 ]
+# What is left of a pass that is disabled.
+_REMAINDERS = {"plan-memory": "plan-memory{arena=false}"}
 PLUGIN_PASSES: dict[str, type[ModulePass]] = {}
 
 
@@ -79,13 +83,38 @@ def parse_passes(text: str) -> list[ModulePass]:
         raise Error(f"bad option in '{text}': {error}") from None
 
 
+def optional_passes() -> list[str]:
+    """Those of ours, and those that plugins have put into a pipeline."""
+    return [*_OPTIONAL_PASSES, *(name for name in PLUGIN_PASSES if _follows(name))]
+
+
+def _follows(plugin_pass: str) -> str | None:
+    return getattr(PLUGIN_PASSES[plugin_pass], "after", None)
+
+
+def without(passes: Iterable[ModulePass], disabled: Collection[str]) -> list[ModulePass]:
+    if isinstance(disabled, str):
+        raise InputError(f"disable takes a list of passes, such as [{disabled!r}]")
+    if unknown := [name for name in disabled if name not in optional_passes()]:
+        choices = ", ".join(optional_passes())
+        raise InputError(f"cannot disable {unknown[0]!r}; the optional passes are {choices}")
+    kept: list[ModulePass] = []
+    for one in passes:
+        if one.name not in disabled:
+            kept.append(one)
+        elif one.name in _REMAINDERS:
+            kept += parse_passes(_REMAINDERS[one.name])
+    return kept
+
+
 def _expand(spec: ArgSpec) -> list[ArgSpec]:
     if spec.name not in PIPELINES:
         return [spec]
     options, specs = spec.normalize_parameter_names().parameters, []
-    for name in PIPELINES[spec.name]:
-        fields = find_pass(name).__dataclass_fields__
-        specs.append(ArgSpec(name, {key: options[key] for key in options if key in fields}))
+    for own in PIPELINES[spec.name]:
+        for name in own, *(plugin for plugin in PLUGIN_PASSES if _follows(plugin) == own):
+            fields = find_pass(name).__dataclass_fields__
+            specs.append(ArgSpec(name, {key: options[key] for key in options if key in fields}))
     if unknown := set(options).difference(*(part.parameters for part in specs)):
         raise ValueError(f"no pass of {spec.name} takes '{min(unknown)}'")
     return specs
@@ -97,17 +126,14 @@ def run_passes(
     after_each: Callable[[ModulePass], None] = lambda _: None,
 ) -> None:
     for one in passes:
-        try:
-            one.apply(Context(), module)
-        except (Error, MemoryError):
-            raise
-        except Exception as error:
-            if one.name in PLUGIN_PASSES:
+        with blaming(one.name):
+            try:
+                one.apply(Context(), module)
+            except Exception as error:
+                if one.name not in PLUGIN_PASSES or isinstance(error, Error | MemoryError):
+                    raise
                 failure = describe_failure(error, inspect.getfile(type(one)))
                 raise Error(f"pass '{one.name}' failed at {failure}") from error
-            raise InternalError(
-                f"pass '{one.name}' failed: {type(error).__name__}: {error}"
-            ) from error
         after_each(one)
 
 

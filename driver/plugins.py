@@ -9,11 +9,15 @@ from types import ModuleType
 from xdsl.passes import ModulePass
 
 from ..errors import Error, describe_failure
+from .cache import PLUGIN_SOURCES
 from .pipelines import PASS_MODULES, PIPELINES, PLUGIN_PASSES
 
 
 def load_plugin(path: str) -> None:
-    """Run a file once. The passes that it defines, and gives a `name`, become known by that."""
+    """Run a file once. The passes that it defines, and gives a `name`, become known by that.
+
+    One whose `after` names a built-in pass runs after that one in every compile.
+    """
     name = f"plugin {Path(path).resolve()}"
     if name in sys.modules:
         return
@@ -34,3 +38,9 @@ def load_plugin(path: str) -> None:
             taken = item.name in PASS_MODULES or item.name in PIPELINES
             if taken or PLUGIN_PASSES.setdefault(item.name, item) is not item:
                 raise Error(f"{path}: there is already a pass or pipeline named '{item.name}'")
+            after = getattr(item, "after", None)
+            if after is not None and not any(after in names for names in PIPELINES.values()):
+                raise Error(
+                    f"{path}: '{item.name}' cannot follow {after!r}, which is in no pipeline"
+                )
+            PLUGIN_SOURCES.append(source)

@@ -25,4 +25,5 @@ class Settings:
     threads: int | None = None
     device: int | None = None
     disable: Collection[str] = ()
+    outputs: Sequence[str] | None = None
     dump_dir: StrPath | None = None

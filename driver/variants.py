@@ -21,7 +21,7 @@ from ..files import StrPath
 from ..frontend.importer import Bindings
 from ..frontend.model_file import ModelFile
 from ..frontend.signature import innermost_tensor
-from ..ops.graph import NeedsValuesError
+from ..ops.faults import NeedsValuesError
 from ..runtime.model import Model
 from ..runtime.signature import ANY_RANK, ValueInfo, bind_inputs
 
@@ -61,7 +61,7 @@ class VariantModel(Model):
         try:
             self.plain = compile(Bindings())
         except NeedsValuesError as error:
-            self._structural, self._refusal = list(error.inputs), str(error)
+            self._structural, self._refusal = list(error.sources), str(error)
 
     @property
     def inputs(self) -> list[ValueInfo]:
@@ -104,9 +104,9 @@ class VariantModel(Model):
             try:
                 self._variants[key] = self._compile(Bindings(fed, ranks, values))
             except NeedsValuesError as error:
-                if set(error.inputs) <= set(self._structural):
+                if set(error.sources) <= set(self._structural):
                     raise
-                self._structural = list(dict.fromkeys([*self._structural, *error.inputs]))
+                self._structural = list(dict.fromkeys([*self._structural, *error.sources]))
             if len(self._variants) > MAX_VARIANTS:
                 self._variants.popitem(last=False)
 

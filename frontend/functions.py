@@ -9,17 +9,19 @@ import onnx
 from onnx import FunctionProto, TypeProto, helper
 from xdsl.ir import Attribute, Block
 
-from ..dialects.onnx.ops import NodeOp, StandardOp
+from ..dialects.onnx.ops import STANDARD_OPS, NodeOp, StandardOp
 from ..dialects.sym.types import TensorType
 from ..errors import ModelError
 from .importer import import_function
 
 
 def has_schema_function(node: NodeOp) -> bool:
-    if not isinstance(node, StandardOp) or node.regions:
-        return False
-    schema: Any = node.SCHEMA
-    return schema.has_function or schema.has_context_dependent_function
+    return isinstance(node, StandardOp) and not node.regions and op_has_function(node.op_type)
+
+
+def op_has_function(op_type: str) -> bool:
+    schema: Any = op_type in STANDARD_OPS and STANDARD_OPS[op_type].SCHEMA
+    return bool(schema) and (schema.has_function or schema.has_context_dependent_function)
 
 
 def expand_schema_function(node: NodeOp, types: Sequence[Attribute | None]) -> Block:

@@ -238,12 +238,12 @@ class _Importer:
 
     def _tensor(self, source: TensorSource, name: str) -> TensorAttr:
         shape, dtype = describe(source, name)
-        folder = self._model.folder if self._model else None
+        path = self._model.path if self._model else None
         if self._model and math.prod(shape) > MAX_INLINE_ELEMENTS:
-            external_path(source, name, folder)  # a missing file is reported at once
+            external_path(source, name, path)  # a missing file is reported at once
             value = StringAttr(self._model.name_of(source))
         else:
-            value = ElementsAttr(Elements.of(read_array(source, name, folder), dtype))
+            value = ElementsAttr(Elements.of(read_array(source, name, path), dtype))
         return TensorAttr(value, TensorType.of(shape, dtype))
 
     def _attribute(self, attribute: AttributeProto) -> Any:

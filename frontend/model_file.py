@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,8 @@ from google.protobuf.message import DecodeError
 from ..dialects.sym.constants import StoreLocation, WeightStore
 from ..errors import ModelError
 from ..files import cache_folder, read_file, write_atomically
-from .tensors import TensorSource, external_path, read_array
+from .ordering import needed_nodes
+from .tensors import TensorSource, describe, external_path, read_array
 
 # The first bytes of files that users take for models.
 _IMPOSTORS = {
@@ -45,7 +48,11 @@ class ModelFile:
             self._sources[name], self._names[id(source)] = source, name
 
     @classmethod
-    def open(cls, source: str | os.PathLike[str] | bytes | onnx.ModelProto) -> ModelFile:
+    def open(
+        cls, source: str | os.PathLike[str] | bytes | onnx.ModelProto | ModelFile
+    ) -> ModelFile:
+        if isinstance(source, ModelFile):
+            return source
         if isinstance(source, onnx.ModelProto):
             return cls(source)
         if isinstance(source, bytes):
@@ -70,9 +77,45 @@ class ModelFile:
             raise ModelError(f"{location.path} has changed since it was imported; import it again")
         return model
 
-    @property
-    def folder(self) -> Path | None:
-        return self.path.parent if self.path else None
+    def tensor_types(self) -> list[tuple[tuple[int, ...], int]]:
+        """The shape of each tensor of numbers, and the bits of its elements."""
+        types: list[tuple[tuple[int, ...], int]] = []
+        for name, source in self._sources.items():
+            with suppress(ModelError):
+                shape, dtype = describe(source, name)
+                types.append((shape, 8 if dtype.kind == "bool" else dtype.bits))
+        return types
+
+    @cached_property
+    def inferred_types(self) -> dict[str, onnx.TypeProto]:
+        """The types that onnx's own inference finds. They are hints, and may be missing."""
+        graph, helper = self.proto.graph, onnx.helper
+        small = [tensor for tensor in graph.initializer if math.prod(tensor.dims) <= 64]
+        inputs = {
+            t.name: helper.make_tensor_value_info(t.name, t.data_type, t.dims)
+            for t in graph.initializer
+        }
+        inputs |= {value.name: value for value in graph.input}
+        outline = onnx.ModelProto(ir_version=max(self.proto.ir_version, 4))
+        outline.opset_import.extend(self.proto.opset_import)
+        outline.functions.extend(self.proto.functions)
+        available = {*inputs, *(tensor.values.name for tensor in graph.sparse_initializer)}
+        nodes = needed_nodes(graph.node, [value.name for value in graph.output], available)
+        outline.graph.CopyFrom(
+            helper.make_graph(nodes, "g", list(inputs.values()), graph.output, small)
+        )
+        with suppress(Exception):  # it refuses some models that run well
+            outline = onnx.shape_inference.infer_shapes(outline)
+        values = (*outline.graph.output, *outline.graph.value_info, *outline.graph.input)
+        return {value.name: value.type for value in values if value.type.WhichOneof("value")}
+
+    def inline_external_data(self, other: onnx.ModelProto) -> None:
+        """Fill in the tensors of a model that was made from this one's nodes."""
+        for name, source in _tensors_of(other):
+            tensor = source.t if isinstance(source, onnx.AttributeProto) else source
+            if isinstance(tensor, onnx.TensorProto) and external_path(tensor, name, self.path):
+                array = read_array(tensor, name, self.path)
+                tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
 
     def function_called_by(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
         return self._functions.get((node.domain, node.op_type, node.overload))
@@ -83,10 +126,10 @@ class ModelFile:
     def array(self, name: str) -> Any:
         if name not in self._sources:
             raise ModelError(f"{self.label} has no tensor named '{name}'")
-        return read_array(self._sources[name], name, self.folder)
+        return read_array(self._sources[name], name, self.path)
 
     def external_files(self) -> list[Path]:
-        files = (external_path(s, name, self.folder) for name, s in self._sources.items())
+        files = (external_path(s, name, self.path) for name, s in self._sources.items())
         return list(dict.fromkeys(filter(None, files)))
 
     def locate(self) -> StoreLocation:
@@ -113,7 +156,11 @@ def _parse(data: bytes, label: str) -> onnx.ModelProto:
             raise ModelError(f"{label} is no ONNX model, but {what}")
     try:
         return onnx.ModelProto.FromString(data)
-    except DecodeError:
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise ModelError(
+                f"{label} nests subgraphs more than 30 deep, which protobuf cannot read"
+            ) from None
         raise ModelError(f"{label} is truncated or damaged, or is no ONNX model") from None
 
 

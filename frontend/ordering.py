@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 
@@ -14,6 +14,14 @@ from ..errors import ModelError
 def node_name(node: NodeProto) -> str:
     """The node's own name, or else one made from its op and its first output."""
     return node.name or f"{node.op_type}->{next(filter(None, node.output), '')}"
+
+
+def walk_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """Each node, followed by those of its subgraphs."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from walk_nodes(attribute.g.node)
 
 
 def needed_nodes(
@@ -41,7 +49,7 @@ def needed_nodes(
     while pending:
         if (number := pending.pop()) not in needs:
             node = nodes[number]
-            needs[number] = sources(_names_used(node), f"node '{node_name(node)}' ({node.op_type})")
+            needs[number] = sources(names_used(node), f"node '{node_name(node)}' ({node.op_type})")
             pending += needs[number]
 
     sorter = TopologicalSorter(needs)
@@ -60,7 +68,7 @@ def needed_nodes(
     return order
 
 
-def _names_used(node: NodeProto) -> list[str]:
+def names_used(node: NodeProto) -> list[str]:
     """A node's inputs, and the outer values that its subgraphs use."""
     graphs = (attribute.g for attribute in node.attribute if attribute.HasField("g"))
     return [*node.input, *(name for graph in graphs for name in _captured(graph))]
@@ -70,5 +78,5 @@ def _captured(graph: GraphProto) -> list[str]:
     local = {value.name for value in (*graph.input, *graph.initializer)}
     local.update(tensor.values.name for tensor in graph.sparse_initializer)
     local.update(name for node in graph.node for name in node.output)
-    used = [name for node in graph.node for name in _names_used(node)]
+    used = [name for node in graph.node for name in names_used(node)]
     return [name for name in used + [value.name for value in graph.output] if name not in local]

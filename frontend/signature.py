@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from onnx import TensorShapeProto, TypeProto, ValueInfoProto
+from onnx import TensorProto, TensorShapeProto, TypeProto, ValueInfoProto
 
+from .. import dtypes
 from ..dialects.onnx.types import OptionalType, SequenceType
 from ..dialects.sym.size import Size, symbol
 from ..dialects.sym.types import TensorType
@@ -18,6 +19,21 @@ Shapes = Mapping[str, Sequence[int]]
 
 # Words of the size syntax, and the names that passes give to their own symbols.
 _RESERVED = re.compile(r"min|max|mod|broadcast|inf|nan|true|false|[a-z]\d+")
+
+
+class UnrankedError(ModelError):
+    """The file does not say how many axes an input has."""
+
+
+def describe_declared(value: ValueInfoProto) -> str:
+    """What the file says of a value, which may be nothing."""
+    tensor = innermost_tensor(value.type)
+    if tensor.elem_type not in TensorProto.DataType.values() or not tensor.elem_type:
+        return "unknown"
+    dtype = dtypes.BY_ONNX_CODE.get(tensor.elem_type)
+    name = dtype.numpy_name if dtype else TensorProto.DataType.Name(tensor.elem_type).lower()
+    sizes = ("?" if (size := _declared(dim)) is None else str(size) for dim in tensor.shape.dim)
+    return f"{name}[{', '.join(sizes) if tensor.HasField('shape') else '...'}]"
 
 
 class InputTypes:
@@ -49,7 +65,9 @@ class InputTypes:
         if value.name in self._shapes:
             return TensorType.of(self._shapes[value.name], dtype)
         if not tensor.HasField("shape"):
-            raise ModelError(f"{what} has no declared rank; give its shape with --shape or shapes=")
+            raise UnrankedError(
+                f"{what} has no declared rank; give its shape with --shape or shapes="
+            )
         axes = enumerate(tensor.shape.dim)
         return TensorType.of([self._size(dim, f"{value.name}_{n}") for n, dim in axes], dtype)
 

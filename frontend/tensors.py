@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from pathlib import Path, PurePath
 from typing import TypeAlias
 
@@ -35,17 +36,17 @@ def describe(source: TensorSource, name: str) -> tuple[tuple[int, ...], DType]:
     return tuple(tensor.dims), element_type(code, f"tensor '{name}'")
 
 
-def read_array(source: TensorSource, name: str, folder: Path | None) -> np.ndarray:
+def read_array(source: TensorSource, name: str, model: Path | None) -> np.ndarray:
     tensor = _unwrap(source)
     shape, dtype = describe(tensor, name)
     try:
         if isinstance(tensor, SparseTensorProto):
             dense = np.zeros(shape, dtype.numpy)
-            indices = read_array(tensor.indices, name, folder)
+            indices = read_array(tensor.indices, name, model)
             at = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)
-            dense.reshape(-1)[at] = read_array(tensor.values, name, folder)
+            dense.reshape(-1)[at] = read_array(tensor.values, name, model)
             return dense
-        if path := external_path(tensor, name, folder):
+        if path := external_path(tensor, name, model):
             return _read_external(tensor, name, path)
         return numpy_helper.to_array(tensor)
     except (ValueError, IndexError, TypeError):
@@ -62,10 +63,10 @@ def read_tensor_file(path: str) -> np.ndarray:
         tensor = TensorProto()
     if not tensor.data_type:
         raise ModelError(f"{path} is damaged, or holds no ONNX tensor")
-    return read_array(tensor, path, Path(path).absolute().parent)
+    return read_array(tensor, path, Path(path).absolute())
 
 
-def external_path(source: TensorSource, name: str, folder: Path | None) -> Path | None:
+def external_path(source: TensorSource, name: str, model: Path | None) -> Path | None:
     """The file that holds a tensor's data, if that is not the model's own."""
     tensor = source.t if isinstance(source, AttributeProto) else source
     if not isinstance(tensor, TensorProto) or tensor.data_location != TensorProto.EXTERNAL:
@@ -73,13 +74,21 @@ def external_path(source: TensorSource, name: str, folder: Path | None) -> Path 
     location = next((e.value for e in tensor.external_data if e.key == "location"), "")
     relative = PurePath(location.replace("\\", "/"))
     where = f"tensor '{name}' is stored in '{location}'"
-    if folder is None:
+    if model is None:
         raise ModelError(f"{where}; pass the model's path, so that this file can be found")
-    if relative.is_absolute() or ".." in relative.parts:
+    path = model.parent / relative
+    if "\0" in location or relative.is_absolute() or ".." in relative.parts:
         raise ModelError(f"{where}, which is outside the model's folder")
-    if not (folder / relative).is_file():
-        raise ModelError(f"{where}, which is missing from {folder}")
-    return folder / relative
+    if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on a name that is too long)
+        raise ModelError(f"{where}, which is missing from {model.parent}")
+    # In a Hugging Face cache, the model is a link too, into the same folder of blobs.
+    if not any(
+        map(path.resolve().is_relative_to, (model.parent.resolve(), model.resolve().parent))
+    ):
+        raise ModelError(
+            f"{where}, a link to {path.resolve()}, which is outside the model's folder"
+        )
+    return path
 
 
 def _read_external(tensor: TensorProto, name: str, path: Path) -> np.ndarray:
@@ -88,6 +97,8 @@ def _read_external(tensor: TensorProto, name: str, path: Path) -> np.ndarray:
     is_packed = dtype.bits < 8 and dtype is not dtypes.boolean
     length = -(-math.prod(shape) * (dtype.bits if is_packed else 8 * dtype.bytes) // 8)
     available = path.stat().st_size
+    if offset < 0:
+        raise ModelError(f"tensor '{name}' has a negative offset in {path}")
     if offset + length > available:
         raise ModelError(
             f"{path} is too short: tensor '{name}' ends at byte {offset + length} of {available}"

@@ -28,7 +28,7 @@ from ..dialects.lin.routines import RoutineOp
 from ..dialects.lin.winograd import winograd_in
 from ..dialects.locations import OpError
 from ..dialects.rewriting import erase, insert_before
-from ..dialects.sym.size import Size, ceil_div, estimate, maximum
+from ..dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, product
 from ..dialects.sym.types import scalar_type, storage_type
 from ..passes.base import KernelPass
 from ..target import Target
@@ -44,6 +44,9 @@ from .gpu.builder import BlockOfThreads
 from .gpu.matrix_schedule import MatrixSchedule, tiled_product
 from .gpu.thread_schedule import ThreadSchedule
 from .loop_builder import INDEX, LoopBuilder, memory_of
+
+# Scalar ops in a task that multiplies in registers: about five microseconds.
+MIN_PRODUCT_WORK = 1 << 20
 
 
 class Schedule(Protocol):
@@ -76,7 +79,7 @@ class ScheduleKernels(KernelPass):
         lanes = target.lanes if self.vectorize and not target.gpu else 1
         infos = [GenericInfo(generic, lanes) for generic in nests]
         schedules = [self._choose(info, target) for info in infos]
-        tasks = maximum(schedules[0].tasks, int(len(nests) > 1)) if nests else 0
+        tasks = maximum(_worthwhile(schedules[0], infos[0]), int(len(nests) > 1)) if nests else 0
         memory: dict[SSAValue, SSAValue] = dict(zip(kernel.body.args, block.args, strict=False))
         for info, schedule in zip(infos, schedules, strict=True):
             _emit_share(schedule, Body(b, info, status, {**memory}, info.ranges), task, tasks)
@@ -98,19 +101,30 @@ class ScheduleKernels(KernelPass):
         if winograd := winograd_in(generic):
             return WinogradSchedule(info, winograd, target.host)
         if target.gpu:
-            product = tiled_product(info) if self.tile else None
+            found = tiled_product(info) if self.tile else None
             return (
-                MatrixSchedule(info, product, target.gpu)
-                if product
+                MatrixSchedule(info, found, target.gpu)
+                if found
                 else ThreadSchedule(info, target.gpu)
             )
         reduce = marked_contraction(info) if self.tile else None
         return TileSchedule(info, reduce, target) if reduce else VectorSchedule(info)
 
 
+def _worthwhile(schedule: Schedule, info: GenericInfo) -> Size:
+    """The tasks to launch. A product of few terms would not repay waking another core."""
+    if not isinstance(schedule, TileSchedule | WinogradSchedule | cpu_attention.AttentionSchedule):
+        return schedule.tasks
+    work = estimate(sum(map(info.work, info.generic.body.ops)))
+    elements = product(extent for _, extent in info.generic.loops)
+    return minimum(schedule.tasks, elements // max(MIN_PRODUCT_WORK // max(work, 1), 1) + 1)
+
+
 def _emit_share(schedule: Schedule, body: Body, task: Size, tasks: Size) -> None:
-    """Further generics, which write halos, are spread over the first one's tasks."""
+    """Spreads a schedule's tasks evenly over the kernel's, so that halos stay near their image."""
     b = body.b
+    if schedule.tasks == 0:
+        return
     if schedule.tasks == tasks:
         schedule.emit(body, b.let(task, tasks))
         return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,19 +13,20 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from ..dialects.locations import OpError, nodes_of
+from ..dialects.locations import OpError
 from ..dialects.module import port_names
 from ..dialects.onnx.attributes import TensorAttr
 from ..dialects.onnx.ops import CustomOp, NodeOp, NoneOp
 from ..dialects.sym.ops import CheckOp, ConstantOp, escape_message
 from ..dialects.sym.size import Size, minimum
 from ..dialects.sym.types import tensor_type
-from ..errors import ModelError, describe_failure
+from ..errors import InternalError, ModelError, describe_failure
 from ..frontend.functions import expand_schema_function, has_schema_function
 from .arguments import check_arguments
 from .builder import Builder
 from .compounds import unwrapped
 from .control import Branch, Compound, RanksDifferError
+from .faults import NeedsValuesError, NodeError, subject
 from .registry import DEFINITIONS, users_file
 from .tensor import StructureError, Tensor
 
@@ -48,23 +49,21 @@ class Visit:
     ops: Sequence[Operation]
 
 
-class NeedsValuesError(OpError):
-    """The structure of a node depends on the values of these inputs of the model."""
-
-    def __init__(self, node: NodeOp, reason: str, inputs: Sequence[str]) -> None:
-        names = ", ".join(f"'{name}'" for name in inputs)
-        advice = "make that an initializer, or run the .onnx file, which binds it at the first call"
-        super().__init__(node, f"{reason}\n  it depends on input {names}; {advice}")
-        self.inputs = inputs
-
-
 class Graph:
     """A block of the `onnx` dialect as a function: `graph(b, *inputs)` gives its outputs.
 
     Definitions get their graph attributes in this form.
     """
 
-    def __init__(self, block: Block, outer: Values | None = None, own_nodes: bool = True) -> None:
+    def __init__(
+        self,
+        block: Block,
+        outer: Values | None = None,
+        own_nodes: bool = True,
+        on_fault: Callable[[NodeError], None] | None = None,
+    ) -> None:
+        """With `on_fault`, a faulty node is reported to it, and its results are unknown."""
+        self._on_fault = on_fault
         self._block, self._ops = block, list(block.ops)
         self._outer = Values() if outer is None else outer
         self._own_nodes = own_nodes  # false for the function body of a standard op
@@ -95,6 +94,11 @@ class Graph:
                     self._run_node(b, op, values)
                 except _DisagreementError as fork:
                     return self._run_both(b, op, values, position, fork, duplications)
+                except NodeError as error:
+                    if self._on_fault is None or start:  # else the other branch of an If may fit
+                        raise
+                    self._on_fault(error)
+                    values.update(dict.fromkeys(op.results, UNKNOWN))
         return [values[operand] for operand in self._ops[-1].operands]
 
     def _run_node(self, b: Builder, node: NodeOp, values: Values) -> None:
@@ -175,25 +179,21 @@ class Graph:
         except (ModelError, VerifyException) as error:
             if not self._own_nodes or isinstance(error, OpError):
                 raise
-            inputs = ", ".join(repr(values[operand]) for operand in node.operands).replace(
-                "None", "none"
-            )
-            message = f"{b.subject}: {error}\n  inputs: {inputs or 'none'}"
             if isinstance(error, StructureError) and (names := _sources(node, error, values)):
-                raise NeedsValuesError(node, message, names) from None
-            raise OpError(node, message) from None
+                raise NeedsValuesError(node, str(error), values, names) from None
+            raise NodeError(node, str(error), values) from None
         except Exception as error:
-            if (path := users_file(node.key)) is None:
+            if (
+                isinstance(error, _DisagreementError | InternalError | MemoryError)
+                or not self._own_nodes
+            ):
                 raise
+            if (path := users_file(node.key)) is None:
+                raise InternalError(f"{b.subject}: {type(error).__name__}: {error}") from error
             failure = describe_failure(error, path)
-            raise OpError(node, f"{b.subject}: its definition failed at {failure}") from error
+            raise NodeError(node, f"its definition failed at {failure}", values) from error
         finally:
             b.subject, b.location, b.output_count = outer
-
-
-def subject(node: NodeOp) -> str:
-    names = nodes_of(node)
-    return f"node '{names[0]}' ({node.op_type})" if names else node.op_type
 
 
 def is_defined(node: NodeOp) -> bool:

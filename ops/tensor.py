@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 Index: TypeAlias = "Size | Scalar"
 
-MAX_ELEMENTS = 2**48
+MAX_ELEMENTS, MAX_RANK = 2**48, 32
 MAX_SHAPE_LENGTH = 8
 
 
@@ -78,6 +78,8 @@ class Tensor(Value):
         self.dtype = dtype
         self.name: str | None = None  # for the value in the text
         self._element, self._build = element, build
+        if len(self.shape) > MAX_RANK:
+            raise ModelError(f"a tensor has at most {MAX_RANK} axes, not {len(self.shape)}")
         if isinstance(count := self.count, int) and count > MAX_ELEMENTS:
             raise ModelError(f"{self} is too large; a tensor has at most 2**48 elements")
 

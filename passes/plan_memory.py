@@ -3,6 +3,7 @@
 Needs launches, behind the checks on their sizes. A slot is as large as its largest buffer, for
 whatever the sizes turn out to be. The verifier checks that no two live buffers share a slot. A
 buffer that is passed on, or whose size depends on data, keeps its own memory and gets a release.
+With `arena=false`, all do.
 
     %a = kern.alloc : !kern.buffer<[n], f32>           %s, %t = kern.arena [4*n, 4*n]
     %b = kern.alloc : !kern.buffer<[n], f32>     ->    %a = kern.slot %s : !kern.buffer<[n], f32>
@@ -40,6 +41,8 @@ class PlanMemory(FunctionPass):
 
     name = "plan-memory"
 
+    arena: bool = True
+
     def rewrite(self, block: Block, target: Target) -> None:
         ops = list(host_ops(block))
         if any(isinstance(op, ArenaOp | ReleaseOp) for op in ops):
@@ -49,7 +52,7 @@ class PlanMemory(FunctionPass):
         end = {op: start[op.next_op] - 1 for op in ops if op.next_op is not None}
         for buffer, last_user in _last_users(block).items():
             owner, size = buffer.owner, buffer_type(buffer).bytes
-            if isinstance(owner, AllocOp) and symbols_of(size) <= inputs:
+            if self.arena and isinstance(owner, AllocOp) and symbols_of(size) <= inputs:
                 slot = _choose([s for s in slots if s.free_after < start[owner]], estimate(size))
                 if slot is None:
                     slots.append(slot := _Slot(0))

@@ -97,12 +97,13 @@ class Artifact:
     program: Program
     weights: np.ndarray
     constants: Sequence[int]
+    constant_bytes: Sequence[int]
     triple: str
     features: Sequence[str]
     other_hosts: Mapping[str, Sequence[bytes]] = field(default_factory=dict)
 
 
-def write_artifact(artifact: Artifact, path: StrPath) -> None:
+def write_artifact(artifact: Artifact, path: StrPath, durable: bool = True) -> None:
     program, others = artifact.program, artifact.other_hosts
     pieces = [*program.objects, *(item for items in others.values() for item in items), program.ptx]
     code = b"".join(pieces)
@@ -121,12 +122,15 @@ def write_artifact(artifact: Artifact, path: StrPath) -> None:
             "objects": [len(piece) for piece in pieces],
             "code_crc32": zlib.crc32(code),
             "constants": artifact.constants,
+            "constant_bytes": artifact.constant_bytes,
             "weights": len(artifact.weights),
             "weights_crc32": zlib.crc32(artifact.weights.data),
         }
     ).encode()
     front = _PREFIX.pack(MAGIC, FORMAT_VERSION, zlib.crc32(header), len(header)) + header + code
-    write_atomically(path, [front, bytes(-len(front) % _PAGE), artifact.weights.data])
+    write_atomically(
+        path, [front, bytes(-len(front) % _PAGE), artifact.weights.data], durable=durable
+    )
 
 
 def is_artifact(path: StrPath) -> bool:
@@ -181,7 +185,7 @@ def read_artifact(path: StrPath, allocate: Callable[[int], np.ndarray] | None = 
         code = objects[:count], interface, launches, header["chip"], ptx, kernels
         program = Program(header["entry"], inputs, header["sizes"], outputs, *code)
         host = header["triple"], header["features"], others
-        return Artifact(program, weights, header["constants"], *host)
+        return Artifact(program, weights, header["constants"], header["constant_bytes"], *host)
     except (ValueError, KeyError, TypeError):
         raise damaged from None
 

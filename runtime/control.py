@@ -16,6 +16,7 @@ from .artifact import Launch
 Observer = Callable[[Launch, Sequence[int], Callable[[], object]], None]
 # Each poll takes the GIL, which another thread may hold for 5 ms.
 POLL_SECONDS = 0.1
+_POLL_NANOSECONDS = int(1e9 * POLL_SECONDS)
 _POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
 
 
@@ -52,7 +53,7 @@ class Watch:
         self._state[:] = timeout and time.monotonic() + timeout, None
         if timeout:
             return max(int(1e9 * min(timeout / 8, POLL_SECONDS)), 1)
-        return int(1e9 * POLL_SECONDS) * (threading.get_ident() == threading.main_thread().ident)
+        return _POLL_NANOSECONDS if threading.current_thread() is threading.main_thread() else 0
 
     def stop(self, reason: BaseException) -> None:
         self._state[1] = self._state[1] or reason

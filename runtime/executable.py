@@ -17,6 +17,8 @@ from .control import PLAIN_RUN, Observer, RunOptions, Watch
 from .native import Memory, link, native
 from .signature import bind_inputs
 
+# NumPy's flags for an array that is C-contiguous and aligned.
+_PLAIN = 0x101
 _LAUNCH = ctypes.CFUNCTYPE(c_int64, *[c_int64] * 5)
 
 
@@ -35,6 +37,8 @@ class Executable:
         self._constants = (c_void_p * len(constants))(*constants)
         self._draws = (c_int64 * 2)(0, int.from_bytes(os.urandom(6)) >> 2)
         self._idle: list[Context] = []
+        unseen = [(info.name, None, None) for info in program.inputs]
+        self._last_call: tuple[Sequence[tuple[str, Any, Any]], Mapping[str, int]] = unseen, {}
         self._outputs = [
             (info.dtype, 1 + len(info.shape), info.dtype.str if info.dtype.isbuiltin == 1 else "")
             for info in program.outputs
@@ -44,9 +48,7 @@ class Executable:
         if options.keep_on_device:
             raise InputError("keep_on_device needs a model that was compiled for 'cuda'")
         interface = self._program.interface
-        arrays, sizes = bind_inputs(
-            self._program.inputs, interface.pack(feeds) if interface else feeds
-        )
+        arrays, sizes = self._bind(interface.pack(feeds) if interface else feeds)
         try:
             context = self._idle.pop()
         except IndexError:
@@ -62,6 +64,29 @@ class Executable:
             results.append(array if name else array.view(dtype))
             start += count
         return interface.unpack(results) if interface else results
+
+    def _bind(self, feeds: Mapping[str, Any]) -> tuple[list[Any], Mapping[str, int]]:
+        """Plain arrays of the same shapes as last time need few checks."""
+        expected, sizes = self._last_call
+        if type(feeds) is dict and len(feeds) == len(expected):
+            arrays = []
+            for name, dtype, shape in expected:
+                array = feeds.get(name)
+                if (
+                    type(array) is not np.ndarray
+                    or array.dtype is not dtype
+                    or array.shape != shape
+                ):
+                    break
+                if array.flags.num & _PLAIN != _PLAIN:
+                    break
+                arrays.append(array)
+            else:
+                return arrays, sizes
+        arrays, sizes = bind_inputs(self._program.inputs, feeds)
+        pairs = zip(self._program.inputs, arrays, strict=True)
+        self._last_call = [(info.name, array.dtype, array.shape) for info, array in pairs], sizes
+        return arrays, sizes
 
     def _new_context(self, table: int) -> Context:
         return Context(self._program, table, *map(ctypes.addressof, (self._constants, self._draws)))

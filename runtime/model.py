@@ -54,16 +54,16 @@ class Model:
 
         With `keep_on_device`, a model on a GPU returns `DeviceArray`s. `timeout` is in seconds.
         """
-        is_plain = timeout is None and not keep_on_device
-        options = PLAIN_RUN if is_plain else RunOptions(keep_on_device, timeout)
-        return self.variant_for(inputs).run_with(inputs, options)
+        if timeout is None and not keep_on_device:
+            return self.variant_for(inputs).run_with(inputs, PLAIN_RUN)
+        return self.variant_for(inputs).run_with(inputs, RunOptions(keep_on_device, timeout))
 
     def variant_for(self, inputs: Mapping[str, Any]) -> Model:
         """The model that has the code for these inputs."""
         return self
 
     def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]:
-        return dict(zip(self._output_names, self._executable.run(inputs, options), strict=True))
+        return dict(zip(self._output_names, self._executable.run(inputs, options), strict=False))
 
     @property
     def artifact(self) -> Artifact:

@@ -93,6 +93,12 @@ _lock = threading.Lock()
 _native = cache(Native)
 
 
+# A child must not inherit the lock while another thread holds it.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
 def native() -> Native:
     with _lock:
         return _native()

@@ -1,9 +1,13 @@
 import os
+import sys
 
 import graphs
 import pytest
 from devices import require_gpu
 from hypothesis import HealthCheck, settings
+from stepwell.driver.cache import PLUGIN_SOURCES
+from stepwell.driver.pipelines import PLUGIN_PASSES
+from stepwell.ops.registry import DEFINITIONS
 
 settings.register_profile(
     "seeded",
@@ -33,3 +37,17 @@ def default_target(request):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["STEPWELL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def plugins(tmp_path, monkeypatch):
+    """Works in a scratch folder, and forgets the plugins that the test loads."""
+    monkeypatch.chdir(tmp_path)
+    definitions = dict(DEFINITIONS)
+    yield
+    DEFINITIONS.clear()
+    DEFINITIONS.update(definitions)
+    PLUGIN_PASSES.clear()
+    PLUGIN_SOURCES.clear()
+    for name in [name for name in sys.modules if name.startswith("plugin ")]:
+        del sys.modules[name]

@@ -1,25 +1,35 @@
-"""Seeded random graphs against onnxruntime, with odd extents, shared values and open sizes.
+"""Seeded random graphs, with odd extents, shared values and open sizes, between guard pages.
 
-`STEPWELL_RANDOM_GRAPHS=1000 pytest test/test_random_graphs.py` tries more of them.
+The long mode is `STEPWELL_RANDOM_GRAPHS=5000 pytest -n auto test/test_random_graphs.py`.
 """
 
 import os
-import random
+from random import Random
 
+import graphs
 import numpy as np
 import pytest
-from graphs import TILINGS, Graph
+import stepwell
+from graphs import TILINGS, Graph, assert_close, lowered, noise, reference
+from hypothesis import Phase, given, seed, settings
+from hypothesis import strategies as st
+from stepwell.dialects.module import set_target
+from stepwell.dialects.text import Source, print_ir
+from stepwell.driver.compiler import build
+from stepwell.driver.pipelines import optional_passes, parse_passes, run_passes
+from stepwell.driver.settings import Settings
+from stepwell.runtime.guard import run_guarded
 
-EXTENTS = [1, 2, 3, 5, 8, 16, 17, 24, 32]
+EXTENTS = [1, 2, 3, 5, 7, 8, 9, 16, 17, 24, 32, 33]
 
 
 class RandomGraph:
     """Tracks each value's shape in one set of sizes; an input's last axes may be open."""
 
-    def __init__(self, seed):
-        self.random, self.g = random.Random(seed), Graph(18)
+    def __init__(self, random):
+        self.random, self.g, self.length = random, Graph(18), random.choice([3, 3, 4, 5, 8])
         self.shapes, self.sizes = {}, {}
-        shape = [self.random.choice([1, 2]), *self.random.choices(EXTENTS, k=3)]
+        shape = [self.random.choice([1, 1, 1, 2, 2, 3, 0]), *self.random.choices(EXTENTS, k=3)]
         declared = [self.maybe_open(size) if axis != 1 else size for axis, size in enumerate(shape)]
         self.shapes[self.g.input(*declared)] = shape
 
@@ -30,10 +40,13 @@ class RandomGraph:
         return f"size{len(self.sizes) - 1}"
 
     def grow(self):
-        x = self.random.choice(list(self.shapes)[-4:])
-        step = getattr(self, self.random.choice(STEPS))
-        y, shape = step(x, list(self.shapes[x]), self.random.randrange(4))
-        if 0 < np.prod(shape) < 200_000:
+        x, name = self.random.choice(list(self.shapes)[-3:]), self.random.choice(STEPS)
+        is_empty = 0 in self.shapes[x]  # then the first axis, which the steps must leave alone
+        if is_empty and name in ("transpose", "reshape", "attention"):
+            return
+        axis = self.random.randrange(is_empty, 4)
+        y, shape = getattr(self, name)(x, list(self.shapes[x]), axis)
+        if np.prod(shape[1:]) * max(shape[0], 1) < 100_000:
             self.shapes[y] = shape
 
     def unary(self, x, shape, axis):
@@ -102,6 +115,20 @@ class RandomGraph:
         shape[axis] = sum(self.shapes[part][axis] for part in parts)
         return self.g.Concat(*parts, axis=axis), shape
 
+    def attention(self, x, shape, axis):
+        scores = self.g.MatMul(x, self.g.Transpose(self.g.Tanh(x), perm=[0, 1, 3, 2]))
+        return self.g.MatMul(self.g.Softmax(self.g.Mul(scores, 0.1)), x), shape
+
+    def quantized(self, x, shape, axis):
+        """The signs of the input are quantized, since a value near a step may round either way."""
+        g, filters, size = self.g, self.random.choice(EXTENTS), self.random.choice([1, 3])
+        if x not in self.g.shapes:
+            return self.unary(x, shape, axis)
+        point = self.random.choice([np.uint8, np.int8])(self.random.randrange(100))
+        x = g.DequantizeLinear(g.QuantizeLinear(g.Sign(x), 0.125, point), 0.125, point)
+        w = g.DequantizeLinear((noise(filters, shape[1], size, size) * 127).astype(np.int8), 1e-3)
+        return g.Conv(x, w, pads=[size // 2] * 4), [shape[0], filters, *shape[2:]]
+
     def pad(self, x, shape, axis):
         shape[axis] += 3
         return self.g.Pad(x, [1, 2], self.random.choice([0.0, 1.5]), [axis]), shape
@@ -109,15 +136,43 @@ class RandomGraph:
 
 STEPS = [
     *("unary", "binary", "binary", "conv", "conv", "conv", "pool", "matmul", "reduce", "softmax"),
-    *("transpose", "reshape", "slice", "concat", "concat", "pad"),
+    *("transpose", "reshape", "slice", "concat", "concat", "pad", "attention", "quantized"),
 ]
+EXAMPLES = int(os.environ.get("STEPWELL_RANDOM_GRAPHS") or 24)
+SHARDS = 2 if EXAMPLES < 100 else 50
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("STEPWELL_RANDOM_GRAPHS", "24"))))
-def test_a_random_graph(seed):
-    graph = RandomGraph(seed)
-    while len(graph.shapes) < 10:
+def check(graph, tiling):
+    while len(graph.shapes) < graph.length:
         graph.grow()
     values = list(graph.shapes)
-    outputs = dict.fromkeys([values[-1], *graph.random.sample(values[1:], 2)])
-    graph.g.check(*outputs, sizes=[graph.sizes], tiling=TILINGS[seed % 3], tolerance=1e-3)
+    proto = graph.g.model(*dict.fromkeys([values[-1], graph.random.choice(values[1:])]))
+    feeds = graph.g.feeds(**graph.sizes)
+    wanted = reference(proto, feeds)
+    if graphs.TARGET != "cpu":
+        assert_close(stepwell.compile(proto, graphs.TARGET).run(feeds).values(), wanted, 1e-3)
+        return
+    guarded = graph.random.random() < 0.5
+    tile = graph.random.choice([0, 2, 4])
+    passes = f"onnx-to-linalg{{tile={tile}}},linalg-to-kernels{{arena={str(not guarded).lower()}}}"
+    module = lowered(proto, passes, tiling)
+    text = print_ir(module)
+    assert print_ir(Source(text).parse()) == text
+    run_passes(module, parse_passes("kernels-to-loops"))
+    set_target(module, "cpu")
+    model = stepwell.Model(build(module, settings=Settings(disable=["plan-memory"])))
+    got = run_guarded(model.artifact, feeds) if guarded else model.run(feeds)
+    assert_close(got.values(), wanted, 1e-3)
+    plain = stepwell.compile(proto, disable=optional_passes())
+    assert_close(run_guarded(plain.artifact, feeds).values(), wanted, 1e-3)
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_all_optimisations_agree_with_none_and_with_onnxruntime(shard):
+    @seed(shard)
+    @settings(max_examples=EXAMPLES // SHARDS, phases=[Phase.generate])
+    @given(st.integers(), st.sampled_from(TILINGS))
+    def holds(number, tiling):
+        check(RandomGraph(Random(f"{shard} {number} {tiling}")), tiling)
+
+    holds()

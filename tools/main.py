@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import Error
-from . import bench, cache, compile, import_onnx, opt, profile, run, translate
+from . import bench, cache, check, compile, import_onnx, opt, profile, run, translate, verify
 
 # Each has `add_arguments` and `run`, and imports the compiler only when it runs.
 COMMANDS = {
@@ -19,6 +19,8 @@ COMMANDS = {
     "translate": translate,
     "compile": compile,
     "run": run,
+    "check": check,
+    "verify": verify,
     "bench": bench,
     "profile": profile,
     "cache": cache,
@@ -43,12 +45,18 @@ def execute(arguments: Sequence[str]) -> int:
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    except OSError as error:
+        if isinstance(error, BrokenPipeError):  # the reader has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        print(f"error: {error}", file=sys.stderr)
+        return 1
     except MemoryError:
         print("error: out of memory", file=sys.stderr)
         return 1
-    except BrokenPipeError:  # the reader has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        for note in getattr(interrupt, "__notes__", ()):
+            print(note, file=sys.stderr)
         return 130
     return 0
 

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from ..errors import Error, InternalError
+from ..errors import Error, InternalError, blaming
 from . import options
 
 if TYPE_CHECKING:
@@ -110,7 +110,8 @@ def _transform(
             raise InternalError(f"pass '{one.name}' left invalid IR: {error}") from None
         account("(verify)")
 
-    module = source.parse()
+    with blaming("parse"):
+        module = source.parse()
     account("(parse)")
     if arguments.target != "cpu":
         set_target(module, arguments.target)
@@ -128,6 +129,7 @@ def _list_passes() -> str:
 
     lines: list[str] = []
     groups = {f"{pipeline} runs:": list(names) for pipeline, names in PIPELINES.items()}
+    groups["in no pipeline:"] = ["generate-code"]
     if PLUGIN_PASSES:
         groups["from plugins:"] = list(PLUGIN_PASSES)
     for heading, names in groups.items():

@@ -42,6 +42,10 @@ def open_model(arguments: argparse.Namespace, source: Any = None) -> Model:
     from ..runtime.model import load
 
     if source is None and is_artifact(arguments.model):
+        if settled := [key for key in ("outputs", "guard") if getattr(arguments, key, None)]:
+            raise InputError(
+                f"--{settled[0].removesuffix('s')} needs the .onnx file, not an artifact"
+            )
         return load(arguments.model, arguments.threads, arguments.device)
     from ..driver.api import compile_with
 
@@ -58,6 +62,7 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
         given.get("threads"),
         given.get("device"),
         tuple(arguments.disable),
+        given.get("outputs"),
         given.get("dump_dir"),
     )
 

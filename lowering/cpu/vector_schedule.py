@@ -127,7 +127,9 @@ class VectorSchedule:
         """The loop right inside that over channel blocks, if vectors run within those blocks."""
         write, names = self._info.generic.body.last_op, [name for name, _ in loops]
         assert isinstance(write, WriteOp)
-        channels = [symbols_of(substitute(i, self._nest.indices)) for i in write.indices]
+        channels = [
+            symbols_of(substitute(i, self._nest.indices)) & set(names) for i in write.indices
+        ]
         split = next((both for both in channels if self._along in both and len(both) == 2), None)
         if (
             not split

@@ -33,7 +33,7 @@ class BlockOfThreads(LoopBuilder):
     def __init__(self, block: Block, misaligned: Collection[SSAValue]) -> None:
         super().__init__(block)
         self._misaligned = misaligned
-        self.threads, self.shared_bytes = 0, 0
+        self.threads, self.shared_bytes = simt.WARP, 0
         self.thread: Size = 0
 
     def start(self, threads: int) -> None:

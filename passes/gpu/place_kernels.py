@@ -66,7 +66,7 @@ class _Placer:
         if any(buffer_type(buffer).data.on_host for buffer in launch.operands):
             return
         written = list(dict.fromkeys(map(root_buffer, launch.operands[launch.read_count.data :])))
-        if not _needs_the_host(kernel):
+        if not needs_the_host(kernel):
             loose = [n for n, buffer in enumerate(launch.operands) if _offset(buffer) % CHUNK != 0]
             if kernel.gpu and not set(loose) <= set(kernel.misaligned_buffers):
                 raise OpError(launch, "run place-kernels before merge-kernels")
@@ -98,7 +98,7 @@ class _Placer:
         return self._copies[buffer]
 
 
-def _needs_the_host(kernel: KernelOp) -> bool:
+def needs_the_host(kernel: Operation) -> bool:
     return any(
         isinstance(op, RoutineOp | RemainderOp)
         or (type(op) in APPROXIMATIONS and op.results[0].type != f32)

@@ -1,10 +1,8 @@
 """`--plugin`, and what is said when a user's code fails."""
 
-import sys
 from pathlib import Path
 
 import pytest
-from stepwell.driver.pipelines import PLUGIN_PASSES
 from stepwell.ops.registry import DEFINITIONS
 from stepwell.tools.main import execute
 
@@ -14,16 +12,7 @@ OP = 'import stepwell\n@stepwell.op("com.acme", "NormalizedSwish")\ndef f(b, x, 
 PASS = "from xdsl.passes import ModulePass\nclass P(ModulePass):\n"
 
 
-@pytest.fixture(autouse=True)
-def forget_plugins(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    definitions = dict(DEFINITIONS)
-    yield
-    DEFINITIONS.clear()
-    DEFINITIONS.update(definitions)
-    PLUGIN_PASSES.clear()
-    for name in [name for name in sys.modules if name.startswith("plugin ")]:
-        del sys.modules[name]
+pytestmark = pytest.mark.usefixtures("plugins")
 
 
 def test_the_artifact_needs_no_plugin():

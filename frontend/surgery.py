@@ -1,0 +1,77 @@
+"""Makes new models from parts of a model: with other outputs, or with only some of its nodes."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+import onnx
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
+
+from ..errors import InputError
+from .model_file import ModelFile
+from .ordering import names_used, needed_nodes, node_name
+
+
+def ordered_nodes(model: ModelFile) -> list[NodeProto]:
+    """The nodes that the outputs need, in an order in which they can run."""
+    graph = model.proto.graph
+    available = {value.name for value in graph.input} | weight_names(model)
+    return needed_nodes(graph.node, [value.name for value in graph.output], available)
+
+
+def weight_names(model: ModelFile) -> set[str]:
+    graph = model.proto.graph
+    sparse = (tensor.values.name for tensor in graph.sparse_initializer)
+    return {*(tensor.name for tensor in graph.initializer), *sparse}
+
+
+def needs_of(nodes: Sequence[NodeProto]) -> list[str]:
+    """The values that some nodes use and do not make."""
+    made = {name for node in nodes for name in node.output}
+    used = (name for node in nodes for name in names_used(node))
+    return [name for name in dict.fromkeys(used) if name and name not in made]
+
+
+def with_outputs(model: ModelFile, names: Sequence[str]) -> ModelFile:
+    """Each name is that of a value, or of a node, which stands for its outputs."""
+    graph = model.proto.graph
+    values = {name: [name] for name in (*(v.name for v in graph.input), *weight_names(model))}
+    values |= {name: [name] for node in graph.node for name in node.output if name}
+    known = {node_name(node): list(filter(None, node.output)) for node in graph.node} | values
+    for name in [names] if isinstance(names, str) else names:
+        if isinstance(names, str) or name not in known:
+            near = " or ".join(map(repr, difflib.get_close_matches(str(name), known, 3)))
+            advice = "give a list of names" if name in known else f"did you mean {near}?"
+            advice = (
+                advice if near else "values inside an If, a Loop or a function are out of reach"
+            )
+            raise InputError(f"{model.label} has no tensor or node named {name!r}; {advice}")
+    proto = ModelProto()
+    proto.CopyFrom(model.proto)
+    del proto.graph.output[:]
+    chosen = dict.fromkeys(value for name in names for value in known[name])
+    proto.graph.output.extend(ValueInfoProto(name=name) for name in chosen)
+    return ModelFile(proto, model.path)
+
+
+def extract(
+    model: ModelFile,
+    nodes: Sequence[NodeProto],
+    inputs: Sequence[ValueInfoProto],
+    outputs: Iterable[ValueInfoProto],
+    constants: Iterable[TensorProto] = (),
+) -> ModelProto:
+    """A model that needs no other file, with the weights that its nodes use."""
+    given, constants = {value.name for value in inputs}, list(constants)
+    given.update(tensor.name for tensor in constants)
+    outputs, weights = list(outputs), weight_names(model)
+    wanted = dict.fromkeys([*needs_of(nodes), *(value.name for value in outputs)])
+    stored = [name for name in wanted if name in weights and name not in given]
+    constants += [numpy_helper.from_array(model.array(name), name) for name in stored]
+    graph = onnx.helper.make_graph(nodes, "part", inputs, outputs, constants)
+    part = ModelProto(ir_version=max(model.proto.ir_version, 4), graph=graph)
+    part.opset_import.extend(model.proto.opset_import)
+    part.functions.extend(model.proto.functions)
+    model.inline_external_data(part)
+    return part

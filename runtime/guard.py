@@ -1,0 +1,132 @@
+"""A checking mode: every buffer lies next to a page that cannot be touched, and starts as NaN.
+
+The model runs twice, with the buffers at the ends of their pages and at the starts. Both runs are
+in a child process, so that a stray access becomes an error which names the kernel's nodes.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import pickle
+import signal
+import warnings
+from collections.abc import Mapping
+from ctypes import c_int64, c_void_p
+from typing import Any
+
+import numpy as np
+
+from ..errors import Error, InputError, InternalError, RunError
+from .abi import TABLE
+from .artifact import Artifact
+from .control import RunOptions
+from .executable import Executable
+from .signature import bind_inputs
+
+_libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
+
+
+class _GuardedRun(Executable):
+    def __init__(self, artifact: Artifact, at_the_end: bool) -> None:
+        self._at_the_end, self._blocks = at_the_end, dict[int, np.ndarray]()
+        spans = zip(artifact.constants, artifact.constant_bytes, strict=True)
+        constants = [self._copy(artifact.weights[start : start + size]) for start, size in spans]
+        super().__init__(artifact.program, constants, 1)
+
+    def _allocate(self, size: int) -> int:
+        page = mmap.PAGESIZE
+        room = size + -size % page
+        try:
+            pages = np.frombuffer(mmap.mmap(-1, room + 2 * page, mmap.MAP_PRIVATE), np.uint8)
+        except (OSError, OverflowError, ValueError):
+            return 0
+        for guard in 0, page + room:
+            assert _libc is not None
+            if _libc.mprotect(c_void_p(pages.ctypes.data + guard), ctypes.c_size_t(page), 0):
+                return 0
+        start = page + (room - size) * self._at_the_end
+        block = self._blocks[pages.ctypes.data + start] = pages[start : start + size]
+        block[:] = 0xFF
+        return pages.ctypes.data + start
+
+    def _copy(self, array: np.ndarray) -> int:
+        if not (address := self._allocate(array.nbytes)):
+            raise RunError(f"{array.nbytes} bytes of guarded memory are not available")
+        self._blocks[address][:] = array.reshape(-1).view(np.uint8)
+        return address
+
+    def _release(self, address: int) -> int:
+        del self._blocks[address]
+        return 0
+
+    def _extend(self, address: int, size: int) -> int:
+        if longer := self._allocate(size):
+            old = self._blocks.pop(address)[:size]
+            self._blocks[longer][: len(old)] = old
+        return longer
+
+    def run(self, feeds: Mapping[str, Any], options: RunOptions | None = None) -> list[Any]:
+        interface, count = self._program.interface, list(TABLE).index("enqueue")
+        table = (c_void_p * count)(*(c_void_p * count).from_address(self._native.table))
+        own = {"arena": self._allocate, "allocate": self._allocate, "release": self._release}
+        callbacks = {name: _callback(1, function) for name, function in own.items()}
+        callbacks["extend"] = _callback(2, self._extend)
+        for name, callback in callbacks.items():
+            table[list(TABLE).index(name)] = ctypes.cast(callback, c_void_p)
+        arrays, sizes = bind_inputs(
+            self._program.inputs, interface.pack(feeds) if interface else feeds
+        )
+        context = self._new_context(ctypes.addressof(table))
+        words = iter(self._call(context, map(self._copy, arrays), sizes, options or RunOptions()))
+        results = [
+            self._blocks[next(words)]
+            .copy()
+            .view(info.dtype)
+            .reshape([next(words) for _ in info.shape])
+            for info in self._program.outputs
+        ]
+        return interface.unpack(results) if interface else results
+
+
+def _callback(count: int, function: Any) -> Any:
+    return ctypes.CFUNCTYPE(c_int64, *[c_int64] * (count + 1))(lambda _, *words: function(*words))
+
+
+def run_guarded(artifact: Artifact, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    """The artifact should be compiled without `plan-memory`, or its arena is one buffer."""
+    program = artifact.program
+    if program.chip:
+        raise InputError("guard pages are for the CPU; NVIDIA's compute-sanitizer checks a GPU")
+    last = c_int64.from_buffer(mmap.mmap(-1, 8))  # shared with the child
+    numbers = {id(launch): number for number, launch in enumerate(program.launches, 1)}
+
+    def observe(launch: object, _: object, run: Any) -> None:
+        last.value = numbers[id(launch)]
+        run()
+
+    reader, writer = os.pipe()
+    with warnings.catch_warnings(action="ignore"):  # of threads, none of which the child needs
+        child = os.fork()
+    if not child:
+        try:
+            signal.signal(signal.SIGSEGV, signal.SIG_DFL)
+            try:
+                runs = (_GuardedRun(artifact, at_the_end) for at_the_end in (False, True))
+                answer = [one.run(feeds, RunOptions(observer=observe)) for one in runs][-1]
+            except Error as error:
+                answer = error
+            with os.fdopen(writer, "wb") as stream:
+                pickle.dump(answer, stream)
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with os.fdopen(reader, "rb") as stream:
+        data = stream.read()
+    if os.waitpid(child, 0)[1] or not data:
+        subject = program.launches[last.value - 1].subject if last.value else "the host function"
+        raise InternalError(f"the kernel of {subject} touched memory outside its buffers")
+    if isinstance(answer := pickle.loads(data), Error):
+        raise answer
+    return dict(zip((info.name for info in program.ports.outputs), answer, strict=True))

@@ -1,0 +1,70 @@
+"""Time limits and Ctrl-C end a run, name its node, and leave the model usable."""
+
+import signal
+import threading
+
+import numpy as np
+import onnx
+import pytest
+import stepwell
+from devices import require_gpu
+from graphs import Graph, noise
+
+COUNTING = """<ir_version: 10, opset_import: ["" : 18]>
+g (int64 count, float[4] x) => (float[4] y) {{
+  [forever] y = Loop(count, "", x) <body = step (int64 i, bool go, float[4] v) => (bool on, w) {{
+    on = Identity(go)
+    w = {op}(v)
+  }}>
+}}"""
+
+
+def counting(op="Neg", target="cpu"):
+    return stepwell.compile(onnx.parser.parse_model(COUNTING.format(op=op)), target)
+
+
+def assert_works(model):
+    assert model.run({"count": 2, "x": np.float32([1, 2, 3, 4])})["y"].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("op, target", [("Neg", "cpu"), ("Identity", "cpu"), ("Neg", "cuda")])
+def test_an_endless_loop_times_out(op, target):
+    if target == "cuda":
+        require_gpu()
+    model = counting(op, target)
+    with pytest.raises(stepwell.Error, match=r"timed out after 0.05 s, in .*node 'forever'"):
+        model.run({"count": 2**62, "x": noise(4)}, timeout=0.05)
+    assert_works(model)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_long_kernel_stops_between_its_tasks(threads):
+    g = Graph()
+    x = g.input("n")
+    pairs = g.Mul(g.Unsqueeze(x, [1]), x)
+    y = g.node("ReduceSum", g.Sin(pairs), [1], name="total")
+    model = stepwell.compile(g.model(y), threads=threads)
+    with pytest.raises(stepwell.Error, match=r"timed out .* in node 'total'"):
+        model.run({x: noise(2_000_000)}, timeout=0.05)  # it would take hours
+    assert model.run({x: np.zeros(3, np.float32)}, timeout=600)[y].tolist() == [[0]] * 3
+
+
+def test_ctrl_c_names_the_node():
+    if threading.current_thread() is not threading.main_thread():
+        pytest.fail("signals reach only the main thread")
+    model, old = counting(), signal.signal(signal.SIGALRM, signal.default_int_handler)
+    assert_works(model)
+    try:
+        with pytest.raises(KeyboardInterrupt) as caught:
+            signal.setitimer(signal.ITIMER_REAL, 0.3)
+            model.run({"count": 2**62, "x": noise(4)})
+    finally:
+        signal.signal(signal.SIGALRM, old)
+    assert "node 'forever'" in caught.value.__notes__[0]
+    assert_works(model)
+
+
+@pytest.mark.parametrize("timeout", [0, -1, "1", float("nan")])
+def test_a_timeout_is_a_positive_number(timeout):
+    with pytest.raises(stepwell.Error, match="positive number of seconds"):
+        counting().run({"count": 1, "x": noise(4)}, timeout=timeout)
