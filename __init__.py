@@ -11,15 +11,51 @@ if TYPE_CHECKING:
     from . import backend
     from .driver.api import compile
     from .errors import Error
+    from .interop.session import (
+        ExecutionMode,
+        GraphOptimizationLevel,
+        InferenceSession,
+        ModelMetadata,
+        NodeArg,
+        RunOptions,
+        SessionOptions,
+        disable_telemetry_events,
+        get_all_providers,
+        get_available_providers,
+        get_device,
+        set_default_logger_severity,
+    )
     from .ops.registry import op
     from .runtime.cuda.arrays import DeviceArray
     from .runtime.model import Model, load
     from .runtime.signature import ValueInfo
 
 __version__ = "0.1.0"
-__all__ = ["DeviceArray", "Error", "Model", "ValueInfo", "backend", "compile", "load", "op"]
+__all__ = [
+    "DeviceArray",
+    "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "Model",
+    "ModelMetadata",
+    "NodeArg",
+    "RunOptions",
+    "SessionOptions",
+    "ValueInfo",
+    "backend",
+    "compile",
+    "disable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "load",
+    "op",
+    "set_default_logger_severity",
+]
 
 # Names load on first use, so that running an artifact does not import the compiler.
+# Those of `__all__` that are not listed here are onnxruntime's.
 _MODULES = {
     "DeviceArray": ".runtime.cuda.arrays",
     "Error": ".errors",
@@ -34,9 +70,9 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name == "backend":
         return import_module(".backend", __name__)
-    if name not in _MODULES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_MODULES[name], __name__), name)
+    return getattr(import_module(_MODULES.get(name, ".interop.session"), __name__), name)
 
 
 def __dir__() -> list[str]:

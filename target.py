@@ -49,6 +49,7 @@ class Target:
     converts_f16: bool = True
     cache_line: int = 64
     gpu: Gpu | None = None
+    tune: str = ""  # whose timings LLVM orders instructions for, if not those of `cpu`
 
     @property
     def host(self) -> Target:
@@ -78,7 +79,30 @@ NAMED_TARGETS = {
     "cpu:x86-64-v4": Target(_X86, "x86-64-v4", _V4, 64, 32, 1024 * KIB),
     "cpu:aarch64": Target(_ARM, "generic", "+neon", 16, 32, 512 * KIB),
 }
-
+# Each has LLVM's name for it, its level, and the KiB of L2 cache for one core.
+_PROCESSORS = {
+    "haswell": ("x86-64-v3", 256),
+    "skylake": ("x86-64-v3", 256),
+    "alderlake": ("x86-64-v3", 1280),
+    "skylake-avx512": ("x86-64-v4", 1024),
+    "icelake-server": ("x86-64-v4", 1280),
+    "sapphirerapids": ("x86-64-v4", 2048),
+    "znver2": ("x86-64-v3", 512),
+    "znver3": ("x86-64-v3", 512),
+    "znver4": ("x86-64-v4", 1024),
+    "znver5": ("x86-64-v4", 1024),
+    "cortex-a53": ("aarch64", 128),
+    "cortex-a55": ("aarch64", 128),
+    "cortex-a72": ("aarch64", 256),
+    "cortex-a76": ("aarch64", 512),
+    "cortex-a78": ("aarch64", 256),
+    "neoverse-n1": ("aarch64", 1024),
+    "neoverse-v2": ("aarch64", 1024),
+}
+NAMED_TARGETS |= {
+    f"cpu:{name}": replace(NAMED_TARGETS[f"cpu:{level}"], l2_bytes=l2 * KIB, tune=name)
+    for name, (level, l2) in _PROCESSORS.items()
+}
 
 GPUS = {
     75: Gpu(75, 40, 64 * KIB),  # T4

@@ -18,9 +18,10 @@ from ..dialects.module import argument_symbols, main_function, port_names
 from ..dialects.onnx.ops import NodeOp
 from ..dialects.sym.size import Size, substitute, symbols_of
 from ..driver.compiler import open_module
+from ..driver.partition import partition
 from ..driver.pipelines import parse_passes, paused_garbage_collection, run_passes
 from ..driver.settings import Settings
-from ..driver.support import unsupported_nodes
+from ..driver.support import FALLBACK_ADVICE, unsupported_nodes
 from ..errors import ModelError
 from ..frontend.model_file import ModelFile
 from ..frontend.ordering import node_name, walk_nodes
@@ -44,6 +45,12 @@ class Fault:
     inputs: list[tuple[str, str]] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class PlacedPart:
+    place: str
+    nodes: list[str]
+
+
 @dataclass
 class Report:
     """`ops` counts the nodes of each op by where they run. `flops` may be a formula."""
@@ -54,6 +61,7 @@ class Report:
     parameter_bytes: int
     flops: int | str | None = None
     ops: dict[str, dict[str, int]] = field(default_factory=dict)
+    parts: list[PlacedPart] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
 
@@ -68,33 +76,45 @@ def check(model: ModelFile, settings: Settings) -> Report:
         sum(math.prod(shape) * bits // 8 for shape, bits in tensors),
     )
     places: dict[str, str] | None = None
-    nodes = list(walk_nodes(graph.node))
+    nodes, unsupported = list(walk_nodes(graph.node)), list[tuple[NodeProto, str]]()
     try:
         nodes = list(walk_nodes(ordered_nodes(model)))
+        report.parts = _placed_parts(model, settings) if settings.fallback else []
         unsupported = unsupported_nodes(model)
-        report.faults = [Fault(why, node_name(node), node.op_type) for node, why in unsupported]
-        with paused_garbage_collection():
-            module = open_module(model, settings.target, settings.dims, settings.shapes)
-            _infer(module, report)
-            if not report.faults and not report.notes:
-                places = _lower(module, report, bool(target.gpu))
+        if not report.parts:
+            report.faults = [Fault(why, node_name(node), node.op_type) for node, why in unsupported]
+        if not (unsupported and report.parts):  # else there are values that it cannot follow
+            with paused_garbage_collection():
+                module = open_module(model, settings.target, settings.dims, settings.shapes)
+                _infer(module, report)
+                if not report.faults and not report.notes:
+                    places = _lower(module, report, bool(target.gpu))
     except UnrankedError as error:
         report.notes.append(f"It is compiled at the first call, since {error}.")
     except ModelError as error:
         report.faults = report.faults or [Fault(str(error))]
-    faulty, counts = (
-        {fault.node for fault in report.faults},
-        defaultdict[str, Counter[str]](Counter),
-    )
+    if unsupported and not report.parts:
+        report.notes.append(FALLBACK_ADVICE)
+    foreign = (name for part in report.parts if part.place == "onnxruntime" for name in part.nodes)
+    settled: dict[str | None, str] = dict.fromkeys(foreign, "onnxruntime")
+    settled |= {fault.node: "refused" for fault in report.faults}
+    counts = defaultdict[str, Counter[str]](Counter)
     for node in nodes:
-        place = (
-            "refused"
-            if node_name(node) in faulty
-            else _place_of(node, model, places, bool(target.gpu))
-        )
+        place = settled.get(node_name(node)) or _place_of(node, model, places, bool(target.gpu))
         counts[".".join(filter(None, [node.domain, node.op_type]))][place] += 1
     report.ops = {op: dict(counts[op]) for op in sorted(counts)}
     return report
+
+
+def _placed_parts(model: ModelFile, settings: Settings) -> list[PlacedPart]:
+    ours = "gpu" if parse_target(settings.target).gpu else "cpu"
+    return [
+        PlacedPart(
+            ours if part.is_compiled else "onnxruntime",
+            [node_name(node) for node in walk_nodes(part.nodes) if node.op_type != "Constant"],
+        )
+        for part in partition(model, settings)
+    ]
 
 
 def _place_of(

@@ -14,6 +14,7 @@ import numpy as np
 from onnx import NodeProto, ValueInfoProto
 
 from ..driver.api import compile_with
+from ..driver.peers import first_line, onnxruntime_runner
 from ..driver.pipelines import optional_passes
 from ..driver.settings import Settings
 from ..dtypes import bf16, f16
@@ -22,7 +23,6 @@ from ..frontend.model_file import ModelFile
 from ..frontend.ordering import names_used, walk_nodes
 from ..frontend.surgery import extract, ordered_nodes
 from .comparison import outline, relative_error
-from .peers import first_line, onnxruntime_runner
 from .reduction import Part, Parts, is_random
 
 REFERENCES = ("onnxruntime", "onnx")

@@ -21,8 +21,8 @@ import stepwell
 from models import fetch
 from stepwell.analysis.comparison import relative_error
 from stepwell.analysis.machine import processor_name
-from stepwell.analysis.peers import PEERS, first_line, import_peer
 from stepwell.analysis.timing import ROUNDS, time_in_rounds
+from stepwell.driver.peers import PEERS, first_line, import_peer
 
 DOCS = Path(__file__).parents[1] / "docs"
 MODELS = [

@@ -90,9 +90,13 @@ def port_names(function: FuncOp, key: str, count: int) -> list[str]:
     return names
 
 
-def target_of(module: ModuleOp) -> Target:
+def target_name(module: ModuleOp) -> str:
     name = module.attributes.get(TARGET_KEY)
-    return parse_target(name.data if isinstance(name, StringAttr) else "cpu")
+    return name.data if isinstance(name, StringAttr) else "cpu"
+
+
+def target_of(module: ModuleOp) -> Target:
+    return parse_target(target_name(module))
 
 
 def set_target(module: ModuleOp, name: str) -> None:

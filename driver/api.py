@@ -33,21 +33,27 @@ def compile(
     device: int | None = None,
     disable: Collection[str] = (),
     outputs: Sequence[str] | None = None,
+    fallback: str | None = None,
+    deny: Collection[str] = (),
 ) -> Model:
     """Compile an .onnx or .mlir file, an `onnx.ModelProto`, or the bytes of one.
 
     `dims` fixes named sizes, and `shapes` whole inputs. Sizes that stay open may differ from run
     to run. `threads` is the number that a run uses, by default one for each core. `device` is the
     number of the GPU. `disable` names optional passes to leave out, such as "winograd". `outputs`
-    names tensors or nodes to return in place of the model's outputs.
+    names tensors or nodes to return in place of the model's outputs. With
+    `fallback="onnxruntime"`, that runs the nodes that cannot be compiled, and the ops and nodes
+    that `deny` names.
     """
-    return compile_with(model, Settings(target, dims, shapes, threads, device, disable, outputs))
+    settings = Settings(target, dims, shapes, threads, device, disable, outputs)
+    return compile_with(model, replace(settings, fallback=fallback, deny=deny))
 
 
 def compile_with(model: ModelSource, settings: Settings, progress: Progress = no_progress) -> Model:
     parse_target(settings.target)
     target = name_chip(settings.target, settings.device)
-    settings = replace(settings, target=target, threads=thread_count(settings.threads))
+    thread_count(settings.threads)
+    settings = replace(settings, target=target)
     key = _model_key(model, settings)
     if key and (artifact := _recall(key)):
         return Model(artifact, settings.threads, settings.device)
@@ -64,7 +70,9 @@ def compile_with(model: ModelSource, settings: Settings, progress: Progress = no
 
 def _model_key(model: ModelSource, settings: Settings) -> str | None:
     """None unless the file and the settings say everything about the result."""
-    if not isinstance(model, str | os.PathLike) or settings.dump_dir or _has_users_ops():
+    if not isinstance(model, str | os.PathLike) or _has_users_ops():
+        return None
+    if settings.dump_dir or settings.deny:
         return None
     try:
         if not Path(model).is_file():  # a pipe can be read only once

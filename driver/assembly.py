@@ -67,7 +67,9 @@ def assemble(module: ModuleOp, objects: Objects, described: Mapping[str, Descrip
     used = {
         launch.kernel: described[launch.kernel] for launch in launches if launch.kernel in described
     }
-    program = replace(_program(main, objects[MAIN, host]), launches=launches, kernels=used)
+    program = replace(
+        _program(main, objects.get((MAIN, host), [])), launches=launches, kernels=used
+    )
     if target.gpu:
         program = replace(
             program, chip=target.gpu.chip, ptx=join_ptx(objects.get((MAIN, target), ()))

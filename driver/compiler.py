@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard
@@ -14,7 +15,7 @@ from xdsl.passes import ModulePass
 from ..dialects.module import functions, main_function, set_target
 from ..dialects.onnx.ops import is_at_onnx_level
 from ..dialects.text import Source, read_text
-from ..errors import InputError, InternalError, blaming
+from ..errors import Error, InputError, InternalError, ModelError, blaming
 from ..files import StrPath
 from ..frontend.importer import Bindings, import_model
 from ..frontend.model_file import ModelFile
@@ -24,11 +25,14 @@ from ..runtime.model import Model
 from ..target import parse_target
 from .assembly import assemble
 from .descriptions import describe_kernels
+from .fallback import PartitionedModel
 from .llvm import start_worker
 from .objects import compile_functions, name_kernels_by_content
+from .partition import partition
 from .pipelines import parse_passes, paused_garbage_collection, run_passes, without
 from .settings import Progress, Settings, no_progress
 from .stages import dump_stages, with_reproducer
+from .support import FALLBACK_ADVICE, unsupported_nodes
 from .variants import compile_with_variants
 
 if TYPE_CHECKING:
@@ -67,12 +71,26 @@ def compile_model(model: ModelSource, settings: Settings, progress: Progress) ->
         return Model(artifact, settings.threads, settings.device)
 
     if _is_text(model):
+        if settings.fallback:
+            raise InputError(f"the fallback needs the .onnx file, not {model}")
         if settings.outputs:
             raise InputError(f"the outputs of {model} are settled; choose them from the .onnx file")
         return finish(model), False
     source = ModelFile.open(model)
     source = with_outputs(source, settings.outputs) if settings.outputs else source
-    compiled = compile_with_variants(source, partial(finish, source), settings.shapes or {})
+    if settings.fallback and (parts := partition(source, settings)):
+
+        def compile_part(part: onnx.ModelProto, settings: Settings) -> Model:
+            return compile_model(part, settings, progress)[0]
+
+        return PartitionedModel(source, settings, parts, compile_part), False
+    try:
+        compiled = compile_with_variants(source, partial(finish, source), settings)
+    except ModelError as error:
+        with suppress(Error):
+            if unsupported_nodes(source):
+                error.args = (f"{error}\n{FALLBACK_ADVICE}",)
+        raise
     return compiled, type(compiled) is Model and not source.external_files()
 
 
@@ -122,8 +140,12 @@ def lower_to(
 
 
 def build(
-    module: ModuleOp, progress: Progress = no_progress, settings: Settings = DEFAULTS
+    module: ModuleOp,
+    progress: Progress = no_progress,
+    settings: Settings = DEFAULTS,
+    only_init: bool = False,
 ) -> Artifact:
+    """With `only_init`, the artifact has no code, and the module keeps every kernel's body."""
     main_function(module)
     start_worker()
     with paused_garbage_collection():
@@ -132,6 +154,6 @@ def build(
             name_kernels_by_content(module)
             described = describe_kernels(module)
             passes = without(parse_passes(LEVELS["loops"]), settings.disable)
-            objects = compile_functions(module, passes, progress)
+            objects = compile_functions(module, passes, progress, only_init)
             progress("packing weights", 0, 1)
             return assemble(module, objects, described)

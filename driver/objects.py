@@ -58,16 +58,25 @@ class _Object:
 
 
 def compile_functions(
-    module: ModuleOp, passes: Sequence[ModulePass], progress: Progress
+    module: ModuleOp, passes: Sequence[ModulePass], progress: Progress, only_init: bool = False
 ) -> Objects:
-    """Lower the module to loops, and generate its code. Kernels must be named by content."""
+    """Lower the module to loops, and generate its code. Kernels must be named by content.
+
+    With `only_init`, every kernel keeps its body, and the caller generates the rest of the code.
+    """
     target, recipe = target_of(module), [one.name for one in passes]
+
+    def machines(function: FuncOp) -> list[Target]:
+        if function.sym_name.data == INIT:
+            return [host_target()]
+        return [] if only_init else hosts_of(target)
+
     on_gpu = {kernel.sym_name.data: bool(kernel.gpu) for kernel in kernels(module)}
     needs: dict[str, dict[Target, _Object]] = {name: {} for name in on_gpu}
     objects: defaultdict[tuple[str, Target], list[_Object]] = defaultdict(list)
     for function in functions(module):
         for name in _launched_by(function):
-            for machine in [target] if on_gpu[name] else _machines(function, target):
+            for machine in [target] if on_gpu[name] else machines(function):
                 if machine not in needs[name]:
                     needs[name][machine] = _Object(cache_key(name, target, machine, recipe))
                 objects[function.sym_name.data, machine].append(needs[name][machine])
@@ -76,7 +85,7 @@ def compile_functions(
         for done, kernel in enumerate(kernels(module)):
             progress("lowering kernels", done, len(needs))
             wanted = needs[kernel.sym_name.data]
-            if wanted and all(item.code for item in wanted.values()):
+            if wanted and not only_init and all(item.code for item in wanted.values()):
                 _declare(kernel, next(iter(wanted.values())).grid)
                 continue
             kernel.detach()
@@ -90,7 +99,7 @@ def compile_functions(
 
         run_passes(module, passes)
         for function in functions(module):
-            for machine in _machines(function, target):
+            for machine in machines(function):
                 text = emit_llvm([function], machine)
                 item = _Object(cache_key(text, machine))
                 # Unoptimised: it only prepares launches, and the time to optimise grows too fast.
@@ -101,10 +110,6 @@ def compile_functions(
             progress("generating code", done, len(every))
             item.result()
     return {key: [item.result() for item in items] for key, items in objects.items()}
-
-
-def _machines(function: FuncOp, target: Target) -> list[Target]:
-    return [host_target()] if function.sym_name.data == INIT else hosts_of(target)
 
 
 def _launched_by(function: FuncOp) -> list[str]:

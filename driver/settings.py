@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..errors import InputError
 from ..files import StrPath
 
 # Called with what is being done, how many steps of it are finished, and how many there are.
@@ -27,3 +28,13 @@ class Settings:
     disable: Collection[str] = ()
     outputs: Sequence[str] | None = None
     dump_dir: StrPath | None = None
+    fallback: str | None = None
+    deny: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.fallback not in (None, "onnxruntime"):
+            raise InputError(f"the only fallback is 'onnxruntime', not {self.fallback!r}")
+        if isinstance(self.deny, str):
+            raise InputError(f"deny takes a list of ops and nodes, such as [{self.deny!r}]")
+        if self.deny and not self.fallback:
+            raise InputError("denying a node needs --fallback, or fallback='onnxruntime'")

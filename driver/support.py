@@ -13,6 +13,9 @@ from ..frontend.ordering import walk_nodes
 from ..frontend.surgery import ordered_nodes
 from ..ops.registry import DEFINITIONS
 
+FALLBACK_ADVICE = (
+    "With --fallback, or fallback='onnxruntime', onnxruntime runs the nodes that are not supported."
+)
 # The importer and the interpreter of graphs handle these themselves.
 _BUILT_IN = {"Constant", "If", "Upsample"}
 

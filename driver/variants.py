@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import ValueInfoProto
+from onnx import ModelProto, ValueInfoProto
 
 from .. import dtypes
 from ..errors import InputError, ModelError
@@ -22,24 +22,44 @@ from ..frontend.importer import Bindings
 from ..frontend.model_file import ModelFile
 from ..frontend.signature import innermost_tensor
 from ..ops.faults import NeedsValuesError
+from ..runtime.artifact import Artifact
 from ..runtime.model import Model
 from ..runtime.signature import ANY_RANK, ValueInfo, bind_inputs
+from .api import compile_with
+from .settings import Settings
 
 MAX_VARIANTS = 64
 
 
 def compile_with_variants(
-    source: ModelFile, compile: Callable[[Bindings], Model], shaped: Mapping[str, object]
+    source: ModelFile, compile: Callable[[Bindings], Model], settings: Settings
 ) -> Model:
-    """`shaped` are the inputs whose shapes the user has fixed."""
-    model = VariantModel(source, compile, shaped)
+    model = VariantModel(source, compile, settings)
     return model.plain if model.plain and not model.defaults else model
 
 
-class VariantModel(Model):
+class SourceModel(Model):
+    """A model without one artifact. It is pickled as its source, and compiled again from that."""
+
+    def __init__(self, source: ModelFile, settings: Settings) -> None:
+        self._source, self._settings = source, settings
+
+    @property
+    def artifact(self) -> Artifact:
+        raise ModelError("this needs a model that is compiled as a whole, without the fallback")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        proto = ModelProto()
+        proto.CopyFrom(self._source.proto)
+        self._source.inline_external_data(proto)
+        return compile_with, (proto, replace(self._settings, outputs=None, dump_dir=None))
+
+
+class VariantModel(SourceModel):
     def __init__(
-        self, source: ModelFile, compile: Callable[[Bindings], Model], shaped: Mapping[str, object]
+        self, source: ModelFile, compile: Callable[[Bindings], Model], settings: Settings
     ) -> None:
+        super().__init__(source, settings)
         graph, self._compile = source.proto.graph, compile
         self._declared = {value.name: value for value in graph.input}
         self._declared_outputs = list(graph.output)
@@ -49,7 +69,7 @@ class VariantModel(Model):
             for name, value in self._declared.items()
             if value.type.HasField("tensor_type")
             and not value.type.tensor_type.HasField("shape")
-            and name not in shaped
+            and name not in (settings.shapes or ())
         ]
         self._structural: list[str] = []
         self._variants: OrderedDict[Hashable, Model] = OrderedDict()
@@ -66,11 +86,11 @@ class VariantModel(Model):
     @property
     def inputs(self) -> list[ValueInfo]:
         required = (value for name, value in self._declared.items() if name not in self.defaults)
-        return self.plain.inputs if self.plain else list(map(_as_declared, required))
+        return self.plain.inputs if self.plain else list(map(as_declared, required))
 
     @property
     def outputs(self) -> list[ValueInfo]:
-        return self.plain.outputs if self.plain else list(map(_as_declared, self._declared_outputs))
+        return self.plain.outputs if self.plain else list(map(as_declared, self._declared_outputs))
 
     def variant_for(self, inputs: Mapping[str, Any]) -> Model:
         if self.plain and (not isinstance(inputs, Mapping) or self.defaults.isdisjoint(inputs)):
@@ -111,13 +131,13 @@ class VariantModel(Model):
                 self._variants.popitem(last=False)
 
     def _checked(self, name: str, value: Any) -> np.ndarray:
-        info = _as_declared(self._declared[name])
+        info = as_declared(self._declared[name])
         if name in self._rankless:
             info = ValueInfo(name, info.dtype, np.shape(value))
         return bind_inputs([info], {name: value})[0][0]
 
 
-def _as_declared(value: ValueInfoProto) -> ValueInfo:
+def as_declared(value: ValueInfoProto) -> ValueInfo:
     """What the file says of a value. Where it says nothing, the type is `object`."""
     optional, tensor = value.type.HasField("optional_type"), innermost_tensor(value.type)
     dtype = dtypes.BY_ONNX_CODE.get(tensor.elem_type)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
@@ -52,6 +52,33 @@ def with_outputs(model: ModelFile, names: Sequence[str]) -> ModelFile:
     del proto.graph.output[:]
     chosen = dict.fromkeys(value for name in names for value in known[name])
     proto.graph.output.extend(ValueInfoProto(name=name) for name in chosen)
+    return ModelFile(proto, model.path)
+
+
+def with_sizes(
+    model: ModelFile, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]]
+) -> ModelFile:
+    """With these sizes written into the inputs' types."""
+    if not dims and not shapes:
+        return model
+    proto = ModelProto()
+    proto.CopyFrom(model.proto)
+    tensors = {
+        v.name: v.type.tensor_type for v in proto.graph.input if v.type.HasField("tensor_type")
+    }
+    named = [dim for tensor in tensors.values() for dim in tensor.shape.dim if dim.dim_param]
+    known = {"size": {dim.dim_param for dim in named}, "input": set(tensors)}
+    for kind, given in ("size", dims), ("input", shapes):
+        if unknown := set(given) - known[kind]:
+            choices = ", ".join(sorted(known[kind])) or "none"
+            raise InputError(f"{model.label} has no {kind} {min(unknown)!r}; it has {choices}")
+    for dim in named:
+        if dim.dim_param in dims:
+            dim.dim_value = dims[dim.dim_param]
+    for name, shape in shapes.items():
+        tensors[name].CopyFrom(
+            onnx.helper.make_tensor_type_proto(tensors[name].elem_type, shape).tensor_type
+        )
     return ModelFile(proto, model.path)
 
 

@@ -18,6 +18,7 @@ from ..target import host_target
 from .artifact import Artifact, read_artifact, write_artifact
 from .control import PLAIN_RUN, RunOptions
 from .executable import Executable, address_of
+from .native import aligned_bytes
 from .signature import ValueInfo
 
 MAX_THREADS = 1024
@@ -32,7 +33,7 @@ class Model:
         if device is not None and not artifact.program.chip:
             raise InputError("a device can only be chosen for a model with the target 'cuda'")
         self._artifact, self._device = artifact, device
-        self._threads = thread_count(threads)
+        self._asked_threads, self._threads = threads, thread_count(threads)
         self._output_names = [info.name for info in artifact.program.ports.outputs]
 
     @property
@@ -72,6 +73,10 @@ class Model:
     def save(self, path: StrPath) -> None:
         write_artifact(self._artifact, path)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds native code, as an artifact does."""
+        return _unpickle, (self._artifact, self._asked_threads, self._device)
+
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, infos)) for infos in (self.inputs, self.outputs))
         return f"<stepwell.Model ({inputs}) -> ({outputs})>"
@@ -87,6 +92,13 @@ class Model:
             return CudaExecutable(artifact, self._threads, device(self._device))
         base = address_of(artifact.weights)
         return Executable(artifact.program, [base + at for at in artifact.constants], self._threads)
+
+
+def _unpickle(artifact: Artifact, threads: int | None, device: int | None) -> Model:
+    """The weights return to memory that is aligned for vectors."""
+    weights = aligned_bytes(len(artifact.weights))
+    weights[:] = artifact.weights
+    return Model(replace(artifact, weights=weights), threads, device)
 
 
 def load(path: StrPath, threads: int | None = None, device: int | None = None) -> Model:

@@ -10,15 +10,16 @@
 ; 0 the pointer that leads here, 1 next block, 2 capacity, 3 what malloc returned
 %Block = type { ptr, ptr, i64, ptr }
 
-; One thread's run of a launch's tasks: 0 tasks left, 1 end of the run, 2 pool, 3 thread number
-%Share = type { i64, i64, ptr, i64, [4 x i64] }
+; One thread's run of a launch's tasks: 0 tasks left, 1 end of the run, 2 pool, 3 thread number,
+; 4 the thread, or 0 if it did not start
+%Share = type { i64, i64, ptr, i64, i64, [3 x i64] }
 
 ; A thread's scratch memory lies after this. 0 the serial number of the launch that it last served
 %Scratch = type { i64, [7 x i64], [4194304 x i8] }
 
 ; Counters that threads contend for have a cache line each.
 ; 0 threads, 1 kernel, 2 arguments, 3 status, 4 the call and a serial number, 5 busy,
-; 7 launches, 9 unfinished tasks,
+; 7 launches, 8 whether it is closing, 9 unfinished tasks,
 ; 11 sleepers, 13 mutex, 14 condition variable, 15 shares
 %Pool = type { i64, ptr, ptr, i64, { ptr, i64, [2 x i64] }, i64, [7 x i64], i64, [7 x i64], i64, [7 x i64],
                i64, [7 x i64], [16 x i64], [16 x i64], [0 x %Share] }
@@ -36,6 +37,7 @@ declare ptr @memcpy(ptr, ptr, i64)
 declare i32 @sched_yield()
 declare i32 @clock_gettime(i32, ptr)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_join(i64, ptr)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
@@ -304,7 +306,7 @@ define void @stepwell_free_block(ptr %data) nounwind {
 ; their data on one core. Then it claims from the other shares. A launch waits for tasks and never
 ; for threads, so a thread that is asleep or descheduled delays nothing.
 
-; A pool lives as long as the process. Null if there is no memory for it.
+; Null if there is no memory for it.
 define ptr @stepwell_new_pool(i64 %threads) nounwind {
 entry:
   %thread = alloca ptr
@@ -331,11 +333,48 @@ start:
   store ptr %pool, ptr %pool.field
   %number.field = getelementptr %Share, ptr %share, i64 0, i32 3
   store i64 %number, ptr %number.field
-  call i32 @pthread_create(ptr %thread, ptr null, ptr @worker, ptr %share)
+  %error = call i32 @pthread_create(ptr %thread, ptr null, ptr @worker, ptr %share)
+  %started = icmp eq i32 %error, 0
+  %handle = load i64, ptr %thread
+  %kept = select i1 %started, i64 %handle, i64 0
+  %thread.field = getelementptr %Share, ptr %share, i64 0, i32 4
+  store i64 %kept, ptr %thread.field
   %following = add i64 %number, 1
   br label %next
 done:
   ret ptr %pool
+}
+
+; Ends the threads of a pool that no call is using.
+define void @stepwell_free_pool(ptr %pool) nounwind {
+entry:
+  %threads = load i64, ptr %pool
+  %closing = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  store atomic i64 1, ptr %closing seq_cst, align 8
+  %launches = getelementptr %Pool, ptr %pool, i64 0, i32 7
+  atomicrmw add ptr %launches, i64 1 seq_cst
+  %mutex = getelementptr %Pool, ptr %pool, i64 0, i32 13
+  %wakeup = getelementptr %Pool, ptr %pool, i64 0, i32 14
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call i32 @pthread_cond_broadcast(ptr %wakeup)
+  br label %next
+next:
+  %number = phi i64 [1, %entry], [%following, %look], [%following, %join]
+  %more = icmp slt i64 %number, %threads
+  br i1 %more, label %look, label %done
+look:
+  %following = add i64 %number, 1
+  %thread.field = getelementptr %Pool, ptr %pool, i64 0, i32 15, i64 %number, i32 4
+  %thread = load i64, ptr %thread.field
+  %started = icmp ne i64 %thread, 0
+  br i1 %started, label %join, label %next
+join:
+  call i32 @pthread_join(i64 %thread, ptr null)
+  br label %next
+done:
+  call void @free(ptr %pool)
+  ret void
 }
 
 ; Runs on the calling thread alone if there is one task, no pool, or another call has the pool.
@@ -539,6 +578,7 @@ entry:
   %none = icmp eq ptr %scratch, null
   br i1 %none, label %resign, label %watch
 resign:  ; the other threads take its share
+  call void @free(ptr %scratch)
   ret ptr null
 watch:
   %seen = phi i64 [0, %entry], [%now, %work], [%seen, %spin], [%seen, %rise]
@@ -548,7 +588,10 @@ watch:
   br i1 %news, label %work, label %spin
 work:
   call void @claim_tasks(ptr %pool, i64 %number, ptr %scratch)
-  br label %watch
+  %closing.field = getelementptr %Pool, ptr %pool, i64 0, i32 8
+  %closing = load atomic i64, ptr %closing.field monotonic, align 8
+  %open = icmp eq i64 %closing, 0
+  br i1 %open, label %watch, label %resign
 spin:
   call void @pause()
   %spun = add i64 %spins, 1

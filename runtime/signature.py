@@ -75,16 +75,28 @@ def require_names(inputs: Sequence[ValueInfo], feeds: Mapping[str, Any]) -> None
 def to_array(info: ValueInfo, value: Any) -> np.ndarray:
     """Python numbers and lists take the input's type. Arrays must already have it."""
     try:
-        array = np.asarray(value)
+        array = value if type(value) is np.ndarray else _view(value)
         if isinstance(value, int | float | list | tuple):
             loose = array.dtype.kind != "f" or not array.size or info.dtype.kind not in "iub"
             array = np.array(value, info.dtype) if loose and array.dtype.kind in "fiub" else array
-    except (ValueError, TypeError, OverflowError, RuntimeError) as error:
+    except (ValueError, TypeError, OverflowError, RuntimeError, BufferError) as error:
         raise InputError(f"input '{info.name}' must be an array, {info.type}: {error}") from None
     flags = check_type(info, array).flags
     if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array
     return np.array(array, info.dtype, order="C")
+
+
+def _view(value: Any) -> np.ndarray:
+    """NumPy finds a buffer or an array interface by itself, but DLPack only when it is asked."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return np.asarray(value)
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError):  # for a type that NumPy lacks, or memory on a device
+        if not hasattr(value, "__array__"):
+            raise
+        return np.asarray(value)
 
 
 def check_type(info: ValueInfo, array: Any) -> Any:

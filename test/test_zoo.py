@@ -9,6 +9,7 @@ import graphs
 import numpy as np
 import pytest
 import stepwell
+from exports import Program
 from graphs import onnxruntime
 
 pytestmark = pytest.mark.zoo
@@ -58,3 +59,35 @@ def test_agrees_with_onnxruntime(name):
 def test_the_broken_ssd_is_refused_by_its_node():
     with pytest.raises(stepwell.Error, match=r"'Concat_194'.*input 1 has rank 4"):
         stepwell.compile(get("ssd-bad-concat"))
+
+
+def assert_agrees(results, wanted):
+    for got, expected in zip(results, wanted, strict=True):
+        assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+        assert np.linalg.norm(got - expected) <= 1e-4 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "calls"),
+    [("yolov5s", "cpu", 10), ("ssd-mobilenetv2", "cpu", 10), ("mobilenetv2", "cpu:aarch64", 1)],
+)
+def test_a_c_program_agrees_with_onnxruntime(name, target, calls, tmp_path):
+    program, session = Program(get(name), tmp_path, target), onnxruntime.InferenceSession(get(name))
+    cases = [dict(np.load(case)) for case in sorted((ZOO / name).glob("case*.npz"))][:calls]
+    wanted = [session.run(None, feeds) for feeds in cases]
+    inputs = [[feeds[port.name] for port in session.get_inputs()] for feeds in cases]
+    for call, results in enumerate(program.call([inputs[n % len(cases)] for n in range(calls)])):
+        assert_agrees(results, wanted[call % len(cases)])
+
+
+def test_yolov5s_with_its_resizes_in_onnxruntime():
+    model = stepwell.compile(get("yolov5s"), fallback="onnxruntime", deny=["Resize"])
+    feeds = dict(np.load(ZOO / "yolov5s" / "case0.npz"))
+    wanted = onnxruntime.InferenceSession(get("yolov5s")).run(None, feeds)
+    assert_agrees(model.run(feeds).values(), wanted)
+
+
+def test_sentence_search_with_minilm():
+    script = Path(__file__).parents[1] / "examples" / "sentence_search.py"
+    printed = subprocess.check_output([sys.executable, script, "How is bread made?"], text=True)
+    assert "Knead the dough" in printed.splitlines()[0]

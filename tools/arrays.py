@@ -141,6 +141,8 @@ def describe(value: np.ndarray | list[np.ndarray]) -> str:
 
 
 def summarize(value: np.ndarray | list[np.ndarray] | None) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], dict):  # from the fallback
+        return f"{len(value)} maps, of which the first is {str(value[0])[:200]}"
     if not isinstance(value, list):
         return "absent" if value is None else _summarize_array(value)
     lines = [f"{n}: {_summarize_array(item)}" for n, item in enumerate(value[:SHOWN_VALUES])]
@@ -148,6 +150,8 @@ def summarize(value: np.ndarray | list[np.ndarray] | None) -> str:
 
 
 def _summarize_array(array: np.ndarray) -> str:
+    if array.dtype.kind in "OUS":  # strings, from the fallback
+        return f"{describe(array)} = {array.ravel()[:SHOWN_VALUES].tolist()}"
     if array.size <= SHOWN_VALUES:
         is_float = "float" in array.dtype.name
         shown = (f"{float(value):.4g}" if is_float else str(value) for value in array.flat)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from ..analysis.peers import PEERS, first_line, import_peer
 from ..analysis.timing import ROUND_SECONDS, ROUNDS, time_in_rounds
+from ..driver.peers import PEERS, first_line, import_peer
 from ..errors import InputError
 from . import options, session
 from .table import format_table
@@ -17,6 +17,7 @@ from .table import format_table
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     session.add_arguments(parser)
+    options.add_fallback(parser)
     parser.add_argument(
         "--against", type=_peers, default=[], metavar="PEERS", help=f"from {','.join(PEERS)}"
     )

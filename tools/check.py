@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="an .onnx file")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     options.add_compiling(parser)
+    options.add_fallback(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -65,6 +66,10 @@ def _lines(report: Report) -> Iterator[str]:
             )
             wrapped = textwrap.fill(f"{heading}: {text}", 100, subsequent_indent="  ")
             yield wrapped.replace("\N{NO-BREAK SPACE}", " ")
+    for number, part in enumerate(report.parts, 1):
+        names = ", ".join(map(printable, part.nodes[:SHOWN_NODES]))
+        rest = f", and {len(part.nodes) - SHOWN_NODES} more" * (len(part.nodes) > SHOWN_NODES)
+        yield f"part {number} {_PLACES[part.place]}: {names}{rest}"
     yield from map(printable, report.notes)
     alike: defaultdict[str, list[Fault]] = defaultdict(list)
     for fault in report.faults:

@@ -10,7 +10,19 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import Error
-from . import bench, cache, check, compile, import_onnx, opt, profile, run, translate, verify
+from . import (
+    bench,
+    cache,
+    check,
+    compile,
+    export,
+    import_onnx,
+    opt,
+    profile,
+    run,
+    translate,
+    verify,
+)
 
 # Each has `add_arguments` and `run`, and imports the compiler only when it runs.
 COMMANDS = {
@@ -18,6 +30,7 @@ COMMANDS = {
     "opt": opt,
     "translate": translate,
     "compile": compile,
+    "export": export,
     "run": run,
     "check": check,
     "verify": verify,

@@ -31,6 +31,22 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", default="cpu", help=f"{names} (default: cpu, this machine)")
 
 
+def add_fallback(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fallback",
+        action="store_const",
+        const="onnxruntime",
+        help="run the nodes that cannot be compiled in onnxruntime",
+    )
+    parser.add_argument(
+        "--deny",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="with --fallback: leave this op or node to onnxruntime too",
+    )
+
+
 def add_plugins(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plugin",

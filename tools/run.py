@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     session.add_arguments(parser)
+    options.add_fallback(parser)
     parser.add_argument("-o", dest="output_file", metavar="FILE.npz", help="save the outputs")
     parser.add_argument(
         "--output",

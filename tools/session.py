@@ -42,7 +42,9 @@ def open_model(arguments: argparse.Namespace, source: Any = None) -> Model:
     from ..runtime.model import load
 
     if source is None and is_artifact(arguments.model):
-        if settled := [key for key in ("outputs", "guard") if getattr(arguments, key, None)]:
+        if settled := [
+            key for key in ("outputs", "guard", "fallback", "deny") if getattr(arguments, key, None)
+        ]:
             raise InputError(
                 f"--{settled[0].removesuffix('s')} needs the .onnx file, not an artifact"
             )
@@ -64,6 +66,8 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
         tuple(arguments.disable),
         given.get("outputs"),
         given.get("dump_dir"),
+        given.get("fallback"),
+        tuple(given.get("deny", ())),
     )
 
 

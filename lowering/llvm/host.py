@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects import func
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -33,8 +33,11 @@ def launches_of(function: func.FuncOp) -> list[host.AnyLaunchOp]:
 
 
 class HostWriter(Writer):
-    def __init__(self, function: func.FuncOp, name: str, target: Target) -> None:
+    def __init__(
+        self, function: func.FuncOp, name: str, target: Target, template: Callable[[str], str]
+    ) -> None:
         super().__init__(name, target)
+        self._template = template
         self.launches = {op: number for number, op in enumerate(launches_of(function))}
         self.constants = {constant: n for n, constant in enumerate(constants_of(function))}
         words = max((len(op.operands) for op in function.walk()), default=0)
@@ -59,7 +62,7 @@ class HostWriter(Writer):
         failed, passed = self.fresh("failed"), self.fresh("passed")
         self.do(f"br i1 {condition}, label %{passed}, label %{failed}")
         self.start(failed)
-        text, count = f"ptr {self.string(message)}", f"i64 {len(values)}"
+        text, count = f"ptr {self.string(self._template(message))}", f"i64 {len(values)}"
         self.do(f"ret i64 {self.service('fail', text, self.pack(values), count)}")
         self.start(passed)
 

@@ -8,7 +8,7 @@ Both return 0 on success. A kernel on the GPU takes its arguments one by one.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
@@ -27,8 +27,13 @@ from .writer import Writer, global_name, llvm_type
 __all__ = ["arithmetic", "control", "emit_llvm", "memory"]
 
 
-def emit_llvm(ops: Iterable[Operation], target: Target) -> str:
-    """One LLVM module that defines these kernels and functions, all for one processor."""
+def emit_llvm(
+    ops: Iterable[Operation], target: Target, template: Callable[[str], str] = str
+) -> str:
+    """One LLVM module that defines these kernels and functions, all for one processor.
+
+    `template` rewrites the error messages, which are in the form of `str.format`.
+    """
     definitions: list[str] = []
     declarations: dict[str, str] = {}
     defined: set[str] = set()
@@ -37,7 +42,7 @@ def emit_llvm(ops: Iterable[Operation], target: Target) -> str:
             writer, text = _kernel(op, target)
             defined.add(global_name(op.sym_name.data))
         elif isinstance(op, FuncOp) and SIGNATURE_KEY in op.attributes:
-            writer, text = _host_function(op, target)
+            writer, text = _host_function(op, target, template)
         else:
             raise OpError(op, f"cannot translate this '{op.name}'; run kernels-to-loops first")
         definitions.append(text)
@@ -73,9 +78,11 @@ def _kernel(kernel: KernelOp, target: Target) -> tuple[Writer, str]:
     )
 
 
-def _host_function(function: FuncOp, target: Target) -> tuple[Writer, str]:
+def _host_function(
+    function: FuncOp, target: Target, template: Callable[[str], str]
+) -> tuple[Writer, str]:
     name = entry_point(function.sym_name.data)
-    writer = HostWriter(function, name, target)
+    writer = HostWriter(function, name, target, template)
     _unpack(writer, function.args)
     writer.ops(function.body.ops)
     return writer, writer.definition(

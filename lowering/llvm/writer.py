@@ -131,6 +131,7 @@ class Writer:
         return self.let(f"getelementptr i64, ptr {array}, i64 {position}")
 
     def definition(self, header: str, attributes: str = "") -> str:
+        attributes += f'"tune-cpu"="{self.target.tune}" ' if self.target.tune else ""
         return "\n".join(
             [f"define {header} {attributes}nounwind {{", "entry:", *self.allocas, *self.lines, "}"]
         )

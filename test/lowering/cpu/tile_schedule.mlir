@@ -1,13 +1,13 @@
 // The depth, 101, is prime, so the loop over it is not unrolled and holds one FMA per accumulator.
-// There is a task for each panel.
+// The work is small, so it makes only two tasks.
 
-// 16 registers hold 4 rows of 3 vectors.
+// 16 registers hold 6 rows of 2 vectors.
 // RUN: stepwell-opt %s -p onnx-to-linalg,linalg-to-kernels,schedule-kernels --target cpu:x86-64-v3 \
 // RUN:   | FileCheck %s --check-prefix=V3
-// V3-LABEL: kern.kernel @contraction{{.*}} tasks 8 {
+// V3-LABEL: kern.kernel @contraction{{.*}} tasks 2 {
 // V3: iter_args
 // V3: loop.prefetch %in1,
-// V3-COUNT-3: vector.load %in1[{{.*}}, vector<8xf32>
+// V3-COUNT-2: vector.load %in1[{{.*}}, vector<8xf32>
 // V3-COUNT-12: math.fma {{.*}} : vector<8xf32>
 // V3-NOT: math.fma
 // V3: scf.yield
@@ -17,7 +17,7 @@
 // 32 registers hold 6 rows of 4 vectors.
 // RUN: stepwell-opt %s -p onnx-to-linalg,linalg-to-kernels,schedule-kernels --target cpu:x86-64-v4 \
 // RUN:   | FileCheck %s --check-prefix=V4
-// V4-LABEL: kern.kernel @contraction{{.*}} tasks 3 {
+// V4-LABEL: kern.kernel @contraction{{.*}} tasks 2 {
 // V4: iter_args
 // V4: loop.prefetch %in1,
 // V4-COUNT-4: vector.load %in1[{{.*}}, vector<16xf32>
@@ -29,7 +29,7 @@
 
 // RUN: stepwell-opt %s -p onnx-to-linalg,linalg-to-kernels,schedule-kernels --target cpu:aarch64 \
 // RUN:   | FileCheck %s --check-prefix=NEON
-// NEON-LABEL: kern.kernel @contraction{{.*}} tasks 12 {
+// NEON-LABEL: kern.kernel @contraction{{.*}} tasks 2 {
 // NEON: iter_args
 // NEON: loop.prefetch %in1,
 // NEON-COUNT-4: vector.load %in1[{{.*}}, vector<4xf32>

@@ -29,9 +29,9 @@ kern.kernel @masked_tail [n0] (%in: !kern.buffer<[n0], f32>, %out: !kern.buffer<
   }
 }
 
-// The sum is computed in vectors, once for a row, ahead of the loop over the row's elements.
+// The sum is computed in four vectors, once for a row, ahead of the loop over its elements.
 // CHECK-LABEL: kern.kernel @row_reduction
-// CHECK:      %[[PARTS:.*]] = scf.for {{.*}} iter_args(%[[SO_FAR:.*]] = %{{.*}}) -> (vector<8xf32>)
+// CHECK:      %[[PARTS:.*]] = scf.for {{.*}} iter_args(%[[SO_FAR:.*]] = %{{.*}}) -> (vector<32xf32>)
 // CHECK:        %[[TERM:.*]] = vector.load %in
 // CHECK-NEXT:   arith.addf %[[SO_FAR]], %[[TERM]]
 // CHECK:      %[[SUM:.*]] = vector.reduction <add>, %[[PARTS]]

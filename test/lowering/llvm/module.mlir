@@ -27,10 +27,10 @@
 // CHECK:      ret i64 0
 //
 // The entry point unpacks an array of words.
-// CHECK-LABEL: define i64 @"scalars"(ptr %arguments, i64 %task)
+// CHECK-LABEL: define i64 @"scalars"(ptr %arguments, i64 %task, ptr %scratch)
 // CHECK:      %[[WORD:.*]] = getelementptr i64, ptr %arguments, i64 2
 // CHECK-NEXT: %[[SIZE:.*]] = load i64, ptr %[[WORD]]
-// CHECK-NEXT: %[[STATUS:.*]] = call i64 @"scalars.body"(ptr %{{.*}}, ptr %{{.*}}, i64 %[[SIZE]], i64 %task)
+// CHECK-NEXT: %[[STATUS:.*]] = call i64 @"scalars.body"(ptr %{{.*}}, ptr %{{.*}}, i64 %[[SIZE]], i64 %task, ptr %scratch)
 // CHECK-NEXT: ret i64 %[[STATUS]]
 kern.kernel @scalars [n0] (%in: memref<?xf32>, %out: memref<?xf32>, %n0: index, %task: index) tasks 1 {
   %zero = arith.constant 0 : index

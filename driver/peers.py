@@ -1,4 +1,4 @@
-"""Other engines behind one signature, to compare results and speed with. None is needed."""
+"""Other engines behind one signature, to compare with or to fall back on. None is needed."""
 
 from __future__ import annotations
 
@@ -27,11 +27,17 @@ def import_peer(name: str) -> Any:
 
 
 def onnxruntime_runner(
-    model: StrPath | bytes, threads: int, on_gpu: bool = False, optimize: bool = True
+    model: StrPath | bytes,
+    threads: int,
+    on_gpu: bool = False,
+    optimize: bool = True,
+    spin: bool = True,
 ) -> Runner:
     ort = import_peer("onnxruntime")
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
+    if not spin:  # its idle threads would take the cores from ours
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not optimize:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     provider = "CUDAExecutionProvider" if on_gpu else "CPUExecutionProvider"

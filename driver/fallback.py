@@ -1,0 +1,143 @@
+"""A model of which some parts are compiled, and the others run in onnxruntime."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
+
+from ..errors import Error, InputError, ModelError, RunError
+from ..files import StrPath
+from ..frontend.model_file import ModelFile
+from ..frontend.ordering import node_name
+from ..frontend.surgery import extract, weight_names, with_sizes
+from ..runtime.control import RunOptions
+from ..runtime.model import Model, thread_count
+from ..runtime.signature import ValueInfo, bind_inputs, require_names
+from .partition import Part
+from .peers import first_line, import_peer, onnxruntime_runner
+from .settings import Settings
+from .variants import SourceModel, as_declared
+
+Runner = Callable[[dict[str, Any], RunOptions], Sequence[Any]]
+
+
+class PartitionedModel(SourceModel):
+    """A part is prepared at once if onnx can infer its inputs' types, else at the first call."""
+
+    def __init__(
+        self,
+        source: ModelFile,
+        settings: Settings,
+        parts: Sequence[Part],
+        compile: Callable[[ModelProto, Settings], Model],
+    ) -> None:
+        import_peer("onnxruntime")
+        super().__init__(source, settings)
+        self._sized = with_sizes(source, settings.dims or {}, settings.shapes or {})
+        self._parts, self._compile = parts, compile
+        self._runners: dict[tuple[object, ...], Runner] = {}
+        self._lock = threading.Lock()
+        graph, weights = self._sized.proto.graph, weight_names(source)
+        self._inputs = [as_declared(value) for value in graph.input if value.name not in weights]
+        inferred = self._sized.inferred_types
+        self._types = {name: type for name, type in inferred.items() if _is_complete(type)}
+        self._outputs = [
+            as_declared(ValueInfoProto(name=v.name, type=inferred.get(v.name, v.type)))
+            for v in graph.output
+        ]
+        for number, part in enumerate(parts):
+            if self._types.keys() >= set(part.inputs):
+                self._runner(number, {})
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        return list(self._inputs)
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return list(self._outputs)
+
+    def save(self, path: StrPath) -> None:
+        raise ModelError("cannot save a model of which a part runs in onnxruntime")
+
+    def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]:
+        if options.keep_on_device:
+            raise InputError("keep_on_device needs a model that is compiled as a whole")
+        values, start = self._checked(inputs), time.monotonic()
+        for number, part in enumerate(self._parts):
+            feeds = {name: values[name] for name in part.inputs}
+            left = options.timeout and options.timeout - (time.monotonic() - start)
+            if left is not None and left <= 0:
+                raise RunError(f"the run took over {options.timeout} s, before {_subject(part)}")
+            results = self._runner(number, feeds)(feeds, replace(options, timeout=left))
+            values.update(zip(part.outputs, results, strict=True))
+        return {info.name: values[info.name] for info in self._outputs}
+
+    def _checked(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        require_names(self._inputs, inputs)
+        values, numeric = dict(inputs), list[ValueInfo]()
+        for info in self._inputs:
+            if info.kind == "tensor" and not info.optional and info.name in self._types:
+                if info.dtype != object:
+                    numeric.append(info)
+                elif isinstance(values[info.name], list | str):
+                    values[info.name] = np.array(values[info.name], object)
+        arrays, _ = bind_inputs(numeric, {info.name: values[info.name] for info in numeric})
+        return values | {info.name: array for info, array in zip(numeric, arrays, strict=True)}
+
+    def _runner(self, number: int, feeds: Mapping[str, Any]) -> Runner:
+        seen = {name: _type_of(name, feeds[name]) for name in feeds if name not in self._types}
+        key = number, *(type.SerializeToString() for type in seen.values())
+        with self._lock:
+            if key not in self._runners:
+                self._runners[key] = self._prepare(self._parts[number], self._types | seen)
+            return self._runners[key]
+
+    def _prepare(self, part: Part, types: Mapping[str, TypeProto]) -> Runner:
+        inputs = [ValueInfoProto(name=name, type=types[name]) for name in part.inputs]
+        outputs = (ValueInfoProto(name=name) for name in part.outputs)
+        proto, settings = extract(self._sized, part.nodes, inputs, outputs), self._settings
+        if part.is_compiled:
+            plain = replace(settings, dims=None, shapes=None, outputs=None, fallback=None, deny=())
+            model = self._compile(proto, plain)
+            return lambda feeds, options: list(
+                model.variant_for(feeds).run_with(feeds, options).values()
+            )
+        threads, data = thread_count(settings.threads), proto.SerializeToString()
+        opening = partial(onnxruntime_runner, data, threads, spin=False)
+        run = _blaming_the_peer(opening, part, ModelError)
+        return lambda feeds, _: _blaming_the_peer(partial(run, feeds), part, RunError)
+
+
+def _blaming_the_peer(action: Callable[[], Any], part: Part, kind: type[Error]) -> Any:
+    try:
+        return action()
+    except Exception as error:
+        raise kind(f"onnxruntime failed on {_subject(part)}: {first_line(error)}") from None
+
+
+def _subject(part: Part) -> str:
+    return f"the part that ends with node '{node_name(part.nodes[-1])}'"
+
+
+def _is_complete(type: TypeProto) -> bool:
+    tensor = type.tensor_type
+    return not type.HasField("tensor_type") or bool(tensor.elem_type and tensor.HasField("shape"))
+
+
+def _type_of(name: str, value: Any) -> TypeProto:
+    """With every size open."""
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        return helper.make_sequence_type_proto(_type_of(name, value[0]))
+    if not isinstance(value, np.ndarray):
+        raise ModelError(f"cannot tell the type of '{name}', which passes from part to part")
+    is_text = value.dtype.kind in "OUS"
+    code = TensorProto.STRING if is_text else helper.np_dtype_to_tensor_dtype(value.dtype)
+    return helper.make_tensor_type_proto(code, [None] * value.ndim)

@@ -1,0 +1,402 @@
+; The functions that model.h.in declares. This text follows runtime/native.ll, and is followed by
+; the model's tables (tables.py) and by @missing_feature (processor.py). Exporting puts the
+; library's name in place of "api.".
+
+; As in the header:  0 name, 1 description, 2 element type, 3 element bytes, 4 rank, 5 shape
+%Port = type { ptr, ptr, i32, i32, i64, ptr }
+; As in the header:  0 data, 1 element type, 2 rank, 3 shape
+%Tensor = type { ptr, i32, i64, ptr }
+
+; 0 the call, 1 weights, 2 draws, 3 whether it is ready, 4 message, 5 the model's arrays
+%Context = type { %Call, ptr, [2 x i64], i64, [2048 x i8], %Arrays }
+
+@say.nothing = private constant [1 x i8] zeroinitializer
+
+declare ptr @calloc(i64, i64)
+declare i32 @snprintf(ptr, i64, ptr, ...)
+declare i32 @open(ptr, i32, ...)
+declare i32 @close(i32)
+declare i64 @lseek(i32, i64, i32)
+declare ptr @mmap(ptr, i64, i32, i32, i32, i64)
+declare i32 @munmap(ptr, i64)
+declare i32 @sched_getaffinity(i32, i64, ptr)
+declare i32 @__sched_cpucount(i64, ptr)
+declare i64 @stepwell_main(ptr, ptr, ptr)
+
+; Returns the code. The format takes a string, and then up to three arguments.
+define internal i32 @refuse(ptr %context, i32 %code, ptr %format, ptr %text, i64 %a, i64 %b, i64 %c) #0 {
+  %message = getelementptr %Context, ptr %context, i64 0, i32 4
+  call i32 (ptr, i64, ptr, ...) @snprintf(ptr %message, i64 2048, ptr %format, ptr %text,
+                                          i64 %a, i64 %b, i64 %c)
+  ret i32 %code
+}
+
+define ptr @api.message(ptr %context) #0 {
+  %none = icmp eq ptr %context, null
+  %message = getelementptr %Context, ptr %context, i64 0, i32 4
+  %text = select i1 %none, ptr @say.no_memory, ptr %message
+  ret ptr %text
+}
+
+define ptr @api.input(i32 %number) #0 {
+  %count = load i32, ptr @input_count
+  %exists = icmp ult i32 %number, %count
+  %port = getelementptr %Port, ptr @inputs, i32 %number
+  %result = select i1 %exists, ptr %port, ptr null
+  ret ptr %result
+}
+
+define ptr @api.output(i32 %number) #0 {
+  %count = load i32, ptr @output_count
+  %exists = icmp ult i32 %number, %count
+  %port = getelementptr %Port, ptr @outputs, i32 %number
+  %result = select i1 %exists, ptr %port, ptr null
+  ret ptr %result
+}
+
+; Creating and freeing
+
+define i32 @api.create(ptr %path, i32 %threads, ptr %result) #0 {
+entry:
+  %end = getelementptr %Context, ptr null, i64 1
+  %bytes = ptrtoint ptr %end to i64
+  %context = call ptr @calloc(i64 1, i64 %bytes)
+  store ptr %context, ptr %result
+  %none = icmp eq ptr %context, null
+  br i1 %none, label %no_memory, label %count
+no_memory:
+  ret i32 1
+count:
+  %sensible = icmp ule i32 %threads, 1024
+  br i1 %sensible, label %processor, label %bad_count
+bad_count:
+  %asked = sext i32 %threads to i64
+  %bad = call i32 @refuse(ptr %context, i32 4, ptr @say.threads, ptr @say.nothing, i64 %asked, i64 0, i64 0)
+  ret i32 %bad
+processor:
+  %feature = call ptr @missing_feature()
+  %capable = icmp eq ptr %feature, null
+  br i1 %capable, label %load, label %incapable
+incapable:
+  %lacks = call i32 @refuse(ptr %context, i32 2, ptr @say.feature, ptr %feature, i64 0, i64 0, i64 0)
+  ret i32 %lacks
+load:
+  %status = call i32 @map_weights(ptr %context, ptr %path)
+  %mapped = icmp eq i32 %status, 0
+  br i1 %mapped, label %prepare, label %done
+prepare:
+  call void @prepare_call(ptr %context, i32 %threads)
+  br label %done
+done:
+  ret i32 %status
+}
+
+define internal i32 @map_weights(ptr %context, ptr %path) #0 {
+entry:
+  %file = call i32 (ptr, i32, ...) @open(ptr %path, i32 524288)  ; O_RDONLY | O_CLOEXEC
+  %opened = icmp sge i32 %file, 0
+  br i1 %opened, label %map, label %unreadable
+unreadable:
+  %absent = call i32 @refuse(ptr %context, i32 3, ptr @say.unreadable, ptr %path, i64 0, i64 0, i64 0)
+  ret i32 %absent
+map:
+  %bytes = load i64, ptr @weight_bytes
+  %length = call i64 @lseek(i32 %file, i64 0, i32 2)
+  %weights = call ptr @mmap(ptr null, i64 %bytes, i32 1, i32 2, i32 %file, i64 0)
+  call i32 @close(i32 %file)
+  %failed = icmp eq ptr %weights, inttoptr (i64 -1 to ptr)
+  br i1 %failed, label %unreadable, label %measure
+measure:
+  %weights.field = getelementptr %Context, ptr %context, i64 0, i32 1
+  store ptr %weights, ptr %weights.field
+  %whole = icmp eq i64 %length, %bytes
+  br i1 %whole, label %add, label %damaged
+add:
+  %at = phi i64 [0, %measure], [%next, %add]
+  %sum.before = phi i64 [0, %measure], [%sum, %add]
+  %sums.before = phi i64 [0, %measure], [%sums, %add]
+  %address = getelementptr i8, ptr %weights, i64 %at
+  %half = load i32, ptr %address
+  %word = zext i32 %half to i64
+  %sum = add i64 %sum.before, %word
+  %sums = add i64 %sums.before, %sum
+  %next = add i64 %at, 4
+  %more = icmp ult i64 %next, %bytes
+  br i1 %more, label %add, label %compare
+compare:
+  %expected = load i64, ptr @weight_checksum
+  %intact = icmp eq i64 %sums, %expected
+  br i1 %intact, label %done, label %damaged
+damaged:
+  %wrong = call i32 @refuse(ptr %context, i32 3, ptr @say.damaged, ptr %path, i64 0, i64 0, i64 0)
+  ret i32 %wrong
+done:
+  ret i32 0
+}
+
+; Without memory for a pool, a run stays on the calling thread.
+define internal void @prepare_call(ptr %context, i32 %threads) #0 {
+entry:
+  %cores = alloca [128 x i8], align 8
+  %time = alloca [2 x i64]
+  store ptr @stepwell_table, ptr %context
+  %draws = getelementptr %Context, ptr %context, i64 0, i32 2
+  %draws.field = getelementptr %Call, ptr %context, i64 0, i32 9
+  store ptr %draws, ptr %draws.field
+  call i32 @clock_gettime(i32 0, ptr %time)
+  %fraction.field = getelementptr i64, ptr %time, i64 1
+  %fraction = load i64, ptr %fraction.field
+  %offset = shl i64 %fraction, 16
+  %offset.field = getelementptr i64, ptr %draws, i64 1
+  store i64 %offset, ptr %offset.field
+  %ready = getelementptr %Context, ptr %context, i64 0, i32 3
+  store i64 1, ptr %ready
+  %constants = getelementptr %Context, ptr %context, i64 0, i32 5, i32 0
+  %constants.field = getelementptr %Call, ptr %context, i64 0, i32 1
+  store ptr %constants, ptr %constants.field
+  %weights.field = getelementptr %Context, ptr %context, i64 0, i32 1
+  %weights = load ptr, ptr %weights.field
+  %count = load i32, ptr @constant_count
+  br label %next
+next:
+  %number = phi i32 [0, %entry], [%following, %place]
+  %more = icmp ult i32 %number, %count
+  br i1 %more, label %place, label %choose
+place:
+  %at.field = getelementptr i64, ptr @constant_offsets, i32 %number
+  %at = load i64, ptr %at.field
+  %constant = getelementptr i8, ptr %weights, i64 %at
+  %entry.field = getelementptr ptr, ptr %constants, i32 %number
+  store ptr %constant, ptr %entry.field
+  %following = add i32 %number, 1
+  br label %next
+choose:
+  call ptr @memset(ptr %cores, i32 0, i64 128)
+  call i32 @sched_getaffinity(i32 0, i64 128, ptr %cores)
+  %allowed = call i32 @__sched_cpucount(i64 128, ptr %cores)
+  %default = icmp eq i32 %threads, 0
+  %chosen = select i1 %default, i32 %allowed, i32 %threads
+  %several = icmp sgt i32 %chosen, 1
+  br i1 %several, label %start, label %done
+start:
+  %wide = zext i32 %chosen to i64
+  %pool = call ptr @stepwell_new_pool(i64 %wide)
+  %pool.field = getelementptr %Call, ptr %context, i64 0, i32 2
+  store ptr %pool, ptr %pool.field
+  br label %done
+done:
+  ret void
+}
+
+define void @api.free(ptr %context) #0 {
+entry:
+  %none = icmp eq ptr %context, null
+  br i1 %none, label %done, label %threads
+threads:
+  %pool.field = getelementptr %Call, ptr %context, i64 0, i32 2
+  %pool = load ptr, ptr %pool.field
+  %pooled = icmp ne ptr %pool, null
+  br i1 %pooled, label %stop, label %file
+stop:
+  call void @stepwell_free_pool(ptr %pool)
+  br label %file
+file:
+  %weights.field = getelementptr %Context, ptr %context, i64 0, i32 1
+  %weights = load ptr, ptr %weights.field
+  %mapped = icmp ne ptr %weights, null
+  br i1 %mapped, label %unmap, label %memory
+unmap:
+  %bytes = load i64, ptr @weight_bytes
+  call i32 @munmap(ptr %weights, i64 %bytes)
+  br label %memory
+memory:
+  call void @replace_outputs(ptr %context, ptr null)
+  %arena.field = getelementptr %Call, ptr %context, i64 0, i32 3
+  %arena = load ptr, ptr %arena.field
+  call void @free(ptr %arena)
+  %scratch.field = getelementptr %Call, ptr %context, i64 0, i32 10
+  %scratch = load ptr, ptr %scratch.field
+  call void @free(ptr %scratch)
+  call void @free(ptr %context)
+  br label %done
+done:
+  ret void
+}
+
+; Running
+
+; A context that could not be created keeps the message that says why.
+define i32 @api.run(ptr %context, ptr %inputs, ptr %outputs) #0 {
+entry:
+  %none = icmp eq ptr %context, null
+  br i1 %none, label %unready, label %look
+look:
+  %ready.field = getelementptr %Context, ptr %context, i64 0, i32 3
+  %ready = load i64, ptr %ready.field
+  %failed = icmp eq i64 %ready, 0
+  br i1 %failed, label %unready, label %begin
+unready:
+  ret i32 4
+begin:
+  %message = getelementptr %Context, ptr %context, i64 0, i32 4
+  store i8 0, ptr %message
+  %arguments = getelementptr %Context, ptr %context, i64 0, i32 5, i32 1
+  %results = getelementptr %Context, ptr %context, i64 0, i32 5, i32 2
+  %argument_bytes = load i64, ptr @argument_bytes
+  call ptr @memset(ptr %arguments, i32 255, i64 %argument_bytes)
+  %count = load i32, ptr @input_count
+  br label %next
+next:
+  %number = phi i32 [0, %begin], [%following, %bind]
+  %more = icmp ult i32 %number, %count
+  br i1 %more, label %bind, label %run
+bind:
+  %tensor = getelementptr %Tensor, ptr %inputs, i32 %number
+  %misfit = call i32 @bind_input(ptr %context, i32 %number, ptr %tensor, ptr %arguments)
+  %following = add i32 %number, 1
+  %fits = icmp eq i32 %misfit, 0
+  br i1 %fits, label %next, label %refused
+refused:
+  ret i32 %misfit
+run:
+  %status = call i64 @stepwell_run(ptr %context, ptr @stepwell_main, ptr %arguments, ptr %results)
+  %fine = icmp eq i64 %status, 0
+  br i1 %fine, label %deliver, label %explain
+deliver:
+  call void @replace_outputs(ptr %context, ptr %outputs)
+  ret i32 0
+explain:
+  %format.field = getelementptr %Call, ptr %context, i64 0, i32 6
+  %format = load ptr, ptr %format.field
+  %values.field = getelementptr %Call, ptr %context, i64 0, i32 8
+  %values = load [8 x i64], ptr %values.field
+  %v0 = extractvalue [8 x i64] %values, 0
+  %v1 = extractvalue [8 x i64] %values, 1
+  %v2 = extractvalue [8 x i64] %values, 2
+  %v3 = extractvalue [8 x i64] %values, 3
+  %v4 = extractvalue [8 x i64] %values, 4
+  %v5 = extractvalue [8 x i64] %values, 5
+  %v6 = extractvalue [8 x i64] %values, 6
+  %v7 = extractvalue [8 x i64] %values, 7
+  call i32 (ptr, i64, ptr, ...) @snprintf(ptr %message, i64 2048, ptr %format, i64 %v0, i64 %v1,
+                                          i64 %v2, i64 %v3, i64 %v4, i64 %v5, i64 %v6, i64 %v7)
+  ret i32 5
+}
+
+; An open size has a slot among the arguments, which is -1 until an input gives it.
+define internal i32 @bind_input(ptr %context, i32 %number, ptr %tensor, ptr %arguments) #0 {
+entry:
+  %port.field = getelementptr %Port, ptr @inputs, i32 %number
+  %port = load %Port, ptr %port.field
+  %description = extractvalue %Port %port, 1
+  %type = extractvalue %Port %port, 2
+  %rank = extractvalue %Port %port, 4
+  %shape = extractvalue %Port %port, 5
+  %slots.field = getelementptr ptr, ptr @size_slots, i32 %number
+  %slots = load ptr, ptr %slots.field
+  %given = load %Tensor, ptr %tensor
+  %data = extractvalue %Tensor %given, 0
+  %given.type = extractvalue %Tensor %given, 1
+  %given.rank = extractvalue %Tensor %given, 2
+  %given.shape = extractvalue %Tensor %given, 3
+  %argument = getelementptr ptr, ptr %arguments, i32 %number
+  store ptr %data, ptr %argument
+  %same.type = icmp eq i32 %given.type, %type
+  %same.rank = icmp eq i64 %given.rank, %rank
+  %alike = and i1 %same.type, %same.rank
+  br i1 %alike, label %next, label %unlike
+unlike:
+  %wide = sext i32 %given.type to i64
+  %kind = call i32 @refuse(ptr %context, i32 4, ptr @say.kind, ptr %description, i64 %wide, i64 %given.rank, i64 0)
+  ret i32 %kind
+next:
+  %axis = phi i64 [0, %entry], [%following, %compare]
+  %filled = phi i1 [true, %entry], [%still.filled, %compare]
+  %more = icmp slt i64 %axis, %rank
+  br i1 %more, label %look, label %finish
+look:
+  %size.field = getelementptr i64, ptr %given.shape, i64 %axis
+  %size = load i64, ptr %size.field
+  %fixed.field = getelementptr i64, ptr %shape, i64 %axis
+  %fixed = load i64, ptr %fixed.field
+  %is.open = icmp slt i64 %fixed, 0
+  br i1 %is.open, label %open, label %compare
+open:
+  %slot.field = getelementptr i64, ptr %slots, i64 %axis
+  %slot = load i64, ptr %slot.field
+  %bound.field = getelementptr i64, ptr %arguments, i64 %slot
+  %earlier = load i64, ptr %bound.field
+  %first = icmp slt i64 %earlier, 0
+  %natural = call i64 @llvm.smax.i64(i64 %size, i64 0)
+  %bound = select i1 %first, i64 %natural, i64 %earlier
+  store i64 %bound, ptr %bound.field
+  br label %compare
+compare:
+  %wanted = phi i64 [%fixed, %look], [%bound, %open]
+  %following = add i64 %axis, 1
+  %some = icmp ne i64 %size, 0
+  %still.filled = and i1 %filled, %some
+  %agrees = icmp eq i64 %size, %wanted
+  br i1 %agrees, label %next, label %differs
+differs:
+  %sized = call i32 @refuse(ptr %context, i32 4, ptr @say.size, ptr %description, i64 %axis, i64 %size, i64 %wanted)
+  ret i32 %sized
+finish:
+  %null = icmp eq ptr %data, null
+  %lacking = and i1 %null, %filled
+  br i1 %lacking, label %no_data, label %done
+no_data:
+  %empty = call i32 @refuse(ptr %context, i32 4, ptr @say.no_data, ptr %description, i64 0, i64 0, i64 0)
+  ret i32 %empty
+done:
+  ret i32 0
+}
+
+; Frees the outputs that the context holds. Then, unless `outputs` is null, holds and describes the
+; new results. Each is an address followed by its sizes.
+define internal void @replace_outputs(ptr %context, ptr %outputs) #0 {
+entry:
+  %results = getelementptr %Context, ptr %context, i64 0, i32 5, i32 2
+  %held = getelementptr %Context, ptr %context, i64 0, i32 5, i32 3
+  %count = load i32, ptr @output_count
+  %wanted = icmp ne ptr %outputs, null
+  br label %next
+next:
+  %number = phi i32 [0, %entry], [%following, %dropped], [%following, %describe]
+  %at = phi i64 [0, %entry], [%end, %dropped], [%end, %describe]
+  %more = icmp ult i32 %number, %count
+  br i1 %more, label %look, label %done
+look:
+  %port.field = getelementptr %Port, ptr @outputs, i32 %number
+  %port = load %Port, ptr %port.field
+  %rank = extractvalue %Port %port, 4
+  %words = add i64 %rank, 1
+  %end = add i64 %at, %words
+  %following = add i32 %number, 1
+  %place = getelementptr i64, ptr %held, i64 %at
+  %old = load ptr, ptr %place
+  %none = icmp eq ptr %old, null
+  br i1 %none, label %dropped, label %drop
+drop:
+  call void @stepwell_free_block(ptr %old)
+  store ptr null, ptr %place
+  br label %dropped
+dropped:
+  br i1 %wanted, label %describe, label %next
+describe:
+  %result = getelementptr i64, ptr %results, i64 %at
+  %bytes = mul i64 %words, 8
+  call ptr @memcpy(ptr %place, ptr %result, i64 %bytes)
+  %data = load ptr, ptr %place
+  %type = extractvalue %Port %port, 2
+  %shape = getelementptr i64, ptr %place, i64 1
+  %with.data = insertvalue %Tensor undef, ptr %data, 0
+  %with.type = insertvalue %Tensor %with.data, i32 %type, 1
+  %with.rank = insertvalue %Tensor %with.type, i64 %rank, 2
+  %tensor = insertvalue %Tensor %with.rank, ptr %shape, 3
+  %output = getelementptr %Tensor, ptr %outputs, i32 %number
+  store %Tensor %tensor, ptr %output
+  br label %next
+done:
+  ret void
+}

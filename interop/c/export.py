@@ -1,0 +1,155 @@
+"""Writes a model as an object file with a C API, its weights, and what it takes to build on them.
+
+The kernels, the host function, the runtime and the API are one LLVM module. Only the API is visible
+outside it, under the library's name, so that several models link into one program.
+"""
+
+from __future__ import annotations
+
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from string import Formatter, Template
+
+import llvmlite.binding as llvm
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ...dialects.module import kernels, main_function, set_target, target_name, target_of
+from ...driver.compiler import build, open_module
+from ...driver.llvm import generate
+from ...driver.settings import Progress, Settings
+from ...errors import InputError, ModelError
+from ...files import StrPath, read_file, write_atomically
+from ...lowering.llvm.host import launches_of
+from ...lowering.llvm.module import emit_llvm
+from ...runtime.artifact import Artifact
+from ...runtime.native import native_source
+from ...runtime.signature import ValueInfo
+from ...target import Target, host_target
+from .processor import name_processor, processor_check
+from .tables import arrays_type, tables
+
+_HERE = Path(__file__).parent
+_LEAST_WEIGHTS = 64  # an empty file cannot be mapped
+_TAKEN_NAMES = {"stepwell", "main", "c", "m", "pthread", "stdio", "stdlib", "stdint", "math"}
+
+
+def library_name(model: StrPath, chosen: str | None) -> str:
+    """A C identifier, which is part of every function's and file's name."""
+    if chosen is None:
+        name = re.sub("[^A-Za-z0-9]+", "_", Path(model).stem).strip("_") or "model"
+        return name if name[0].isalpha() and name not in _TAKEN_NAMES else f"model_{name}"
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", chosen) or chosen in _TAKEN_NAMES:
+        raise InputError(
+            f"a library cannot be named {chosen!r}; use a letter, then letters, digits and '_', "
+            f"and none of {', '.join(sorted(_TAKEN_NAMES))}"
+        )
+    return chosen
+
+
+def export(
+    model: StrPath, folder: Path, name: str, settings: Settings, progress: Progress
+) -> list[str]:
+    """Returns a line about each file."""
+    module = open_module(model, settings.target, settings.dims, settings.shapes)
+    set_target(module, name_processor(target_name(module)))
+    if (target := target_of(module)).gpu:
+        raise InputError("a C library is for a CPU; for a GPU, use `stepwell compile`")
+    artifact = build(
+        module, progress, replace(settings, target=target_name(module)), only_init=True
+    )
+    ports = artifact.program.ports
+    for info in (*ports.inputs, *ports.outputs):
+        if info.optional or info.kind != "tensor":
+            raise ModelError(f"a C library takes and gives only tensors, but there is {info}")
+    weights = artifact.weights if len(artifact.weights) else np.zeros(_LEAST_WEIGHTS, np.uint8)
+    progress("generating the library", 0, 1)
+    code = generate(_whole_program(module, artifact, weights, name), target)
+
+    fields = {
+        "name": name,
+        "NAME": name.upper(),
+        "target": target_name(module),
+        "input_count": len(ports.inputs),
+        "output_count": len(ports.outputs),
+        "ports": "\n".join([*_list("input", ports.inputs), *_list("output", ports.outputs)]),
+    }
+
+    def fill(template: str) -> bytes:
+        text = (_HERE / f"{template}.in").read_text(encoding="utf-8")
+        return Template(text).safe_substitute(fields).encode()
+
+    files = {f"{name}.o": code, f"{name}.weights": weights.data, f"{name}.h": fill("model.h")}
+    if shared := _shared_library(code, name, target):
+        files[f"lib{name}.so"] = shared
+    notes = [] if shared else [f"no lib{name}.so, since no linker for {target.triple} works here"]
+    for example in "main.c", "CMakeLists.txt":
+        if (folder / example).exists() and read_file(folder / example) != fill(example):
+            notes.append(f"kept your own {folder / example}")
+        else:
+            files[example] = fill(example)
+    for file, content in files.items():
+        write_atomically(folder / file, [content], make_folder=True)
+    if not shared:
+        (folder / f"lib{name}.so").unlink(missing_ok=True)  # it is that of an earlier export
+    return [*(str(folder / file) for file in files), *notes]
+
+
+def _whole_program(module: ModuleOp, artifact: Artifact, weights: np.ndarray, name: str) -> str:
+    main, target = main_function(module), target_of(module)
+    used = {launch.kernel.data for launch in launches_of(main)}
+    ops = [*(kernel for kernel in kernels(module) if kernel.sym_name.data in used), main]
+    support = [
+        f'target triple = "{target.triple}"',
+        arrays_type(artifact),
+        native_source(target.triple),
+        (_HERE / "api.ll").read_text(encoding="utf-8"),
+        tables(artifact, weights),
+        processor_check(target),
+    ]
+    with (
+        llvm.create_context() as context,
+        llvm.parse_assembly(emit_llvm(ops, target, _as_printf), context) as whole,
+    ):
+        whole.link_in(llvm.parse_assembly("\n".join(support), context))
+        # It only prepares launches, and the time to optimise it grows too fast.
+        for attribute in "noinline", "optnone":
+            whole.get_function(artifact.program.entry).add_function_attribute(attribute)
+        for value in (*whole.functions, *whole.global_variables):
+            if value.name.startswith("api."):
+                value.name = f"{name}_{value.name.removeprefix('api.')}"
+            elif not value.is_declaration and value.linkage == llvm.Linkage.external:
+                value.linkage = "internal"
+        return str(whole)
+
+
+def _as_printf(message: str) -> str:
+    parts = Formatter().parse(message)
+    return "".join(text.replace("%", "%%") + "%lld" * (at is not None) for text, at, _, _ in parts)
+
+
+def _list(side: str, infos: Sequence[ValueInfo]) -> Iterator[str]:
+    """Lines of a C comment, which no name may end, nest or continue."""
+    for number, info in enumerate(infos):
+        text = str(info).encode("unicode_escape").decode()
+        text = re.sub(r"(?<=[*])(?=/)|(?<=/)(?=[*])|(?<=[?])(?=[?])", " ", text)
+        yield f" *   {side} {number}  {text}"
+
+
+def _shared_library(code: bytes, name: str, target: Target) -> bytes | None:
+    processor, here = target.triple.partition("-")[0], host_target().triple
+    is_native = here.startswith(processor) and "linux" in here
+    linkers = [*["cc", "gcc", "clang"] * is_native, f"{processor}-linux-gnu-gcc"]
+    with tempfile.TemporaryDirectory() as folder:
+        (source := Path(folder, "model.o")).write_bytes(code)
+        library = Path(folder, f"lib{name}.so")
+        options = ["-shared", f"-Wl,-soname,{library.name}", "-o", library, "-lm", "-pthread"]
+        for linker in filter(None, map(shutil.which, linkers)):
+            if not subprocess.run([linker, source, *options], capture_output=True).returncode:
+                return library.read_bytes()
+    return None

@@ -1,0 +1,86 @@
+"""Checks at run time that the processor has what an exported library's code uses."""
+
+from __future__ import annotations
+
+from ...target import NAMED_TARGETS, Target, host_target
+from .tables import string
+
+# Where CPUID reports each feature: the leaf, the register (0 is EAX) and the bit.
+_CPUID = {
+    "sse3": (1, 2, 0),
+    "ssse3": (1, 2, 9),
+    "fma": (1, 2, 12),
+    "sse4.1": (1, 2, 19),
+    "sse4.2": (1, 2, 20),
+    "movbe": (1, 2, 22),
+    "popcnt": (1, 2, 23),
+    "avx": (1, 2, 28),
+    "f16c": (1, 2, 29),
+    "bmi": (7, 1, 3),
+    "avx2": (7, 1, 5),
+    "bmi2": (7, 1, 8),
+    "avx512f": (7, 1, 16),
+    "avx512dq": (7, 1, 17),
+    "avx512cd": (7, 1, 28),
+    "avx512bw": (7, 1, 30),
+    "avx512vl": (7, 1, 31),
+    "lzcnt": (0x8000_0001, 2, 5),
+}
+# The registers that the operating system must save for a feature, as bits of XCR0.
+_SAVED_STATE = {"avx": 0x06, "avx512f": 0xE6}
+_HAS_XGETBV = (1, 2, 27)
+
+# These are bytes because llvmlite can assemble only for the machine that it runs on.
+_INSTRUCTIONS = r"""
+; push rbx; mov eax, edi; xor ecx, ecx; cpuid; store eax, ebx, ecx and edx at rsi; pop rbx; ret
+define internal void @cpuid(i32 %leaf, ptr %registers) naked noinline #0
+    prologue [20 x i8] c"\53\89\F8\31\C9\0F\A2\89\06\89\5E\04\89\4E\08\89\56\0C\5B\C3" {
+  unreachable
+}
+; xor ecx, ecx; xgetbv; ret
+define internal i32 @xgetbv() naked noinline #0 prologue [6 x i8] c"\31\C9\0F\01\D0\C3" {
+  unreachable
+}
+"""
+
+
+def name_processor(target: str) -> str:
+    """This machine becomes the newest level that it has, whose features can be checked."""
+    if target != "cpu":
+        return target
+    present = set(host_target().required_features)
+    levels = (f"cpu:x86-64-v{level}" for level in (4, 3, 2))
+    return next(
+        (name for name in levels if present >= set(NAMED_TARGETS[name].required_features)),
+        "cpu:x86-64-v2" if host_target().triple.startswith("x86_64") else "cpu:aarch64",
+    )
+
+
+def processor_check(target: Target) -> str:
+    """`@missing_feature` returns a feature's name, or null. Functions with `#0` use no feature."""
+    header = "define internal ptr @missing_feature() #0 {"
+    if not target.triple.startswith("x86_64"):  # every AArch64 processor has NEON
+        return f"{header} ret ptr null }}\nattributes #0 = {{ nounwind }}"
+    lines, names = ["%registers = alloca [4 x i32]"], list[str]()
+
+    def require(feature: str, word: str, mask: int) -> None:
+        n = len(names)
+        names.append(string(f"feature.{n}", feature))
+        lines.append(f"%word.{n} = {word}\n%bits.{n} = and i32 %word.{n}, {mask}")
+        lines.append(f"%has.{n} = icmp eq i32 %bits.{n}, {mask}")
+        lines.append(f"br i1 %has.{n}, label %with.{n}, label %without.{n}")
+        lines.append(f"without.{n}:\nret ptr @feature.{n}\nwith.{n}:")
+
+    def require_bit(feature: str, leaf: int, register: int, bit: int) -> None:
+        address = f"%register.{len(names)}"
+        lines.append(f"call void @cpuid(i32 {leaf}, ptr %registers)")
+        lines.append(f"{address} = getelementptr i32, ptr %registers, i64 {register}")
+        require(feature, f"load i32, ptr {address}", 1 << bit)
+
+    for feature in sorted(target.required_features, key=_CPUID.__getitem__):
+        require_bit(feature, *_CPUID[feature])
+        if feature in _SAVED_STATE:
+            require_bit(feature, *_HAS_XGETBV)
+            require(feature, "call i32 @xgetbv()", _SAVED_STATE[feature])
+    baseline = 'attributes #0 = { nounwind "target-cpu"="x86-64" "target-features"="+sse2" }'
+    return "\n".join([_INSTRUCTIONS, *names, header, *lines, "ret ptr null", "}", baseline])

@@ -1,0 +1,89 @@
+"""What `api.ll` needs to know of one model, as LLVM constants."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ...dtypes import BY_NUMPY_NAME
+from ...lowering.llvm.writer import escape
+from ...runtime.artifact import Artifact
+from ...runtime.signature import ValueInfo
+
+_MESSAGES = {
+    "no_memory": "there is no memory for a context",
+    "threads": "%sthreads must be from 1 to 1024, or 0 for one on each core, not %lld",
+    "feature": "this processor lacks %s; export the model for an older target, like cpu:x86-64-v2",
+    "unreadable": "cannot read the weights at %s",
+    "damaged": "%s is damaged, or holds the weights of another export",
+    "kind": "the model takes %s, but that input has element type %lld and rank %lld",
+    "size": "the model takes %s, but axis %lld of that input is %lld, not %lld",
+    "no_data": "the model takes %s, but that input's data is NULL",
+}
+_CHECKSUM_CHUNK = 1 << 20
+
+
+def string(name: str, text: str) -> str:
+    length = len(text.encode(errors="replace")) + 1
+    return f'@{name} = private constant [{length} x i8] c"{escape(text)}\\00"'
+
+
+def array(name: str, type: str, items: Iterable[object]) -> str:
+    entries = [f"{type} {item}" for item in items]
+    return f"@{name} = private constant [{len(entries)} x {type}] [{', '.join(entries)}]"
+
+
+def arrays_type(artifact: Artifact) -> str:
+    """The constants' addresses, the arguments, the results, and the results that are held."""
+    results = sum(1 + len(info.shape) for info in artifact.program.outputs)
+    counts = len(artifact.constants), len(_arguments(artifact)), results, results
+    return f"%Arrays = type {{ {', '.join(f'[{count} x i64]' for count in counts)} }}"
+
+
+def tables(artifact: Artifact, weights: np.ndarray) -> str:
+    program, arguments = artifact.program, _arguments(artifact)
+    numbers = {
+        "input_count": f"i32 {len(program.inputs)}",
+        "output_count": f"i32 {len(program.outputs)}",
+        "constant_count": f"i32 {len(artifact.constants)}",
+        "argument_bytes": f"i64 {8 * len(arguments)}",
+        "weight_bytes": f"i64 {len(weights)}",
+        "weight_checksum": f"i64 {_checksum(weights)}",
+    }
+    lines = [f"@{name} = private constant {value}" for name, value in numbers.items()]
+    lines += [string(f"say.{name}", text) for name, text in _MESSAGES.items()]
+    lines += [array("constant_offsets", "i64", artifact.constants)]
+    lines += [*_ports("inputs", program.inputs), *_ports("outputs", program.outputs)]
+    for number, info in enumerate(program.inputs):
+        slots = (arguments.index(size) if isinstance(size, str) else -1 for size in info.shape)
+        lines.append(array(f"slots.{number}", "i64", slots))
+    lines.append(array("size_slots", "ptr", (f"@slots.{n}" for n in range(len(program.inputs)))))
+    return "\n".join(lines)
+
+
+def _arguments(artifact: Artifact) -> list[object]:
+    return [*artifact.program.inputs, *artifact.program.sizes]
+
+
+def _ports(side: str, infos: Sequence[ValueInfo]) -> list[str]:
+    lines, ports = list[str](), list[str]()
+    for number, info in enumerate(infos):
+        name, code = f"{side}.{number}", BY_NUMPY_NAME[info.dtype.name].onnx_code
+        sizes = (size if isinstance(size, int) else -1 for size in info.shape)
+        lines += [string(f"{name}.name", info.name), string(f"{name}.text", str(info))]
+        lines.append(array(f"{name}.shape", "i64", sizes))
+        ports.append(
+            f"{{ ptr @{name}.name, ptr @{name}.text, i32 {code}, i32 {info.dtype.itemsize}, "
+            f"i64 {len(info.shape)}, ptr @{name}.shape }}"
+        )
+    return [*lines, array(side, "%Port", ports)]
+
+
+def _checksum(weights: np.ndarray) -> int:
+    """Fletcher's: the sum of the running sums of the 32-bit words, modulo 2^64."""
+    words, running, total = weights.view("<u4"), np.uint64(0), 0
+    for start in range(0, len(words), _CHECKSUM_CHUNK):
+        sums = np.cumsum(words[start : start + _CHECKSUM_CHUNK], dtype=np.uint64) + running
+        running, total = sums[-1], total + int(sums.sum())
+    return total % 2**64

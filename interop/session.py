@@ -1,0 +1,215 @@
+"""onnxruntime's Python API, so that `import stepwell as ort` runs code that was written for it."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..driver.api import compile
+from ..errors import Error, InputError
+from ..runtime.artifact import is_artifact
+from ..runtime.cuda.driver import device
+from ..runtime.model import load
+from ..runtime.signature import ValueInfo
+
+if TYPE_CHECKING:
+    import onnx
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_TYPE_NAMES = {"float32": "float", "float64": "double", "object": "string"}
+
+
+class GraphOptimizationLevel(IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class SessionOptions:
+    """Only the thread count and the fixed sizes have an effect."""
+
+    def __init__(self) -> None:
+        self.intra_op_num_threads = self.inter_op_num_threads = 0
+        self.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_ALL
+        self.execution_mode = ExecutionMode.ORT_SEQUENTIAL
+        self.enable_cpu_mem_arena = self.enable_mem_pattern = self.enable_mem_reuse = True
+        self.enable_profiling = False
+        self.log_severity_level, self.log_verbosity_level = -1, 0
+        self.dims: dict[str, int] = {}
+        self._entries: dict[str, str] = {}
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        self.dims[name] = size
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise InputError(f"the session options have no entry {key!r}")
+        return self._entries[key]
+
+
+class RunOptions:
+    """Has no effect."""
+
+    log_severity_level, log_verbosity_level = -1, 0
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An open size is its name in the model's file, or None if it has none there."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str = ""
+    graph_name: str = ""
+    domain: str = ""
+    description: str = ""
+    graph_description: str = ""
+    version: int = 0
+    custom_metadata_map: dict[str, str] = field(default_factory=dict)
+
+
+class InferenceSession:
+    """Also opens a `.stepwell` file. `model` is the `stepwell.Model`."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        fallback: str | None = None,
+        deny: Sequence[str] = (),
+        **ignored: Any,
+    ) -> None:
+        self._options = options = sess_options or SessionOptions()
+        self._source, gpu = path_or_bytes, _chosen_gpu(providers or (), provider_options or ())
+        threads = options.intra_op_num_threads or None
+        self._is_artifact = isinstance(self._source, str | os.PathLike) and is_artifact(
+            self._source
+        )
+        if self._is_artifact and not isinstance(self._source, bytes):
+            self.model = load(self._source, threads, gpu)
+            self._on_gpu = bool(self.model.artifact.program.chip)
+        else:
+            target, self._on_gpu = "cpu" if gpu is None else "cuda", gpu is not None
+            extra: dict[str, Any] = {"fallback": fallback, "deny": deny, "device": gpu}
+            self.model = compile(self._source, target, options.dims, threads=threads, **extra)
+        self._output_names = [info.name for info in self.model.outputs]
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        for name in output_names or ():
+            if name not in self._output_names:
+                known = ", ".join(self._output_names)
+                raise InputError(f"there is no output {name!r}; give a list from {known}")
+        results = self.model.run(input_feed)
+        return [results[name] for name in output_names or self._output_names]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(map(self._describe, self.model.inputs))
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(map(self._describe, self.model.outputs))
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._declared[0]
+
+    def get_providers(self) -> list[str]:
+        return [*[CUDA] * self._on_gpu, CPU]
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def _describe(self, info: ValueInfo) -> NodeArg:
+        type = f"tensor({_TYPE_NAMES.get(info.dtype.name, info.dtype.name.replace('_', ''))})"
+        type = f"seq({type})" if info.kind == "sequence" else type
+        names = self._declared[1].get(info.name, info.shape if self._is_artifact else ())
+        names = names if len(names) == len(info.shape) else [None] * len(info.shape)
+        pairs = zip(info.shape, names, strict=True) if info.kind == "tensor" else ()
+        shape = [size if isinstance(size, int) else name for size, name in pairs]
+        return NodeArg(info.name, f"optional({type})" if info.optional else type, shape)
+
+    @cached_property
+    def _declared(self) -> tuple[ModelMetadata, dict[str, list[str | None]]]:
+        """The file's metadata, and its names for the sizes of each input and output."""
+        if self._is_artifact:
+            return ModelMetadata(), {}
+        from ..frontend.model_file import ModelFile
+
+        proto: onnx.ModelProto = ModelFile.open(self._source).proto
+        graph, custom = proto.graph, {item.key: item.value for item in proto.metadata_props}
+        texts = proto.producer_name, graph.name, proto.domain, proto.doc_string, graph.doc_string
+        names = {
+            value.name: [dim.dim_param or None for dim in value.type.tensor_type.shape.dim]
+            for value in (*graph.output, *graph.input)
+        }
+        return ModelMetadata(*texts, proto.model_version, custom), names
+
+
+def _chosen_gpu(
+    providers: Sequence[str | tuple[str, Mapping[str, Any]]], options: Sequence[Mapping[str, Any]]
+) -> int | None:
+    """The first provider that this machine has decides, as in onnxruntime."""
+    if isinstance(providers, str):
+        raise InputError(f"providers takes a list, such as [{providers!r}]")
+    for position, item in enumerate(providers):
+        own = options[position] if position < len(options) else {}
+        name, settings = (item, own) if isinstance(item, str) else item
+        if name == CPU:
+            break
+        if name == CUDA and name in get_available_providers():
+            return int(settings.get("device_id", 0))
+        warnings.warn(f"the provider {name!r} is not available, and is skipped", stacklevel=3)
+    return None
+
+
+def get_available_providers() -> list[str]:
+    try:
+        device(None)
+    except Error:
+        return [CPU]
+    return [CUDA, CPU]
+
+
+def get_all_providers() -> list[str]:
+    return [CUDA, CPU]
+
+
+def get_device() -> str:
+    return "GPU" if CUDA in get_available_providers() else "CPU"
+
+
+def set_default_logger_severity(level: int) -> None:
+    """Stepwell logs nothing."""
+
+
+def disable_telemetry_events() -> None:
+    """Stepwell sends nothing."""

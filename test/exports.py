@@ -1,0 +1,69 @@
+"""Exports a model, links it into a C program, and calls that."""
+
+import io
+import platform
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+from stepwell.tools.main import execute
+
+REPLAY = Path(__file__).parent / "interop" / "Inputs" / "replay.c"
+
+
+def tool(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def export(model, folder, *options):
+    if isinstance(model, onnx.ModelProto):
+        onnx.save(model, folder / "model.onnx")
+        model = folder / "model.onnx"
+    assert execute(["export", str(model), "-o", str(folder), *options]) == 0
+
+
+class Program:
+    def __init__(self, model, folder, target="cpu"):
+        is_foreign = target == "cpu:aarch64" and platform.machine() != "aarch64"
+        self.runner = [tool("qemu-aarch64")] if is_foreign else []
+        compiler = [tool("aarch64-linux-gnu-gcc"), "-static"] if is_foreign else [tool("cc")]
+        export(model, folder, "--name", "model", "--target", target)
+        self.path, self.weights = folder / "replay", folder / "model.weights"
+        sources = [REPLAY, folder / "model.o", "-I", folder]
+        subprocess.run([*compiler, *sources, "-lm", "-pthread", "-o", self.path], check=True)
+
+    def start(self, request=b"", under=(), threads=2):
+        command = [*under, *self.runner, self.path, self.weights, str(threads)]
+        return subprocess.run(command, input=request, capture_output=True)
+
+    def call(self, cases, under=()):
+        """For each list of inputs, the outputs, or the status and the message."""
+        request = [struct.pack("<q", len(cases))]
+        for array in (array for case in cases for array in case):
+            head = [helper.np_dtype_to_tensor_dtype(array.dtype), array.ndim, *array.shape]
+            request += [np.int64([*head, array.nbytes]).tobytes(), array.tobytes()]
+        done = self.start(b"".join(request), under)
+        assert done.returncode == 0, done.stderr.decode()
+        answers, results = io.BytesIO(done.stdout), []
+
+        def take():
+            return struct.unpack("<q", answers.read(8))[0]
+
+        def tensor():
+            dtype, shape = helper.tensor_dtype_to_np_dtype(take()), [take() for _ in range(take())]
+            return np.frombuffer(answers.read(take()), dtype).reshape(shape)
+
+        count = int(self.path.with_name("model.h").read_text().split("OUTPUT_COUNT")[1].split()[0])
+        for _ in cases:
+            status = take()
+            results.append(
+                (status, answers.read(take()).decode())
+                if status
+                else [tensor() for _ in range(count)]
+            )
+        return results
