@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         set_default_logger_severity,
     )
     from .ops.registry import op
+    from .quantizer.api import Quantization, quantize
     from .runtime.cuda.arrays import DeviceArray
     from .runtime.model import Model, load
     from .runtime.signature import ValueInfo
@@ -40,6 +41,7 @@ __all__ = [
     "Model",
     "ModelMetadata",
     "NodeArg",
+    "Quantization",
     "RunOptions",
     "SessionOptions",
     "ValueInfo",
@@ -51,6 +53,7 @@ __all__ = [
     "get_device",
     "load",
     "op",
+    "quantize",
     "set_default_logger_severity",
 ]
 
@@ -64,6 +67,8 @@ _MODULES = {
     "compile": ".driver.api",
     "load": ".runtime.model",
     "op": ".ops.registry",
+    "quantize": ".quantizer.api",
+    "Quantization": ".quantizer.api",
 }
 
 

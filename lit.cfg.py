@@ -12,7 +12,13 @@ config.suffixes = [".mlir", ".onnxtxt"]
 config.test_format = lit.formats.ShTest()
 config.test_source_root = str(root)
 config.test_exec_root = str(root / "build" / "lit")
-config.excludes = [path.name for path in root.glob(".*")] + ["Inputs", "build", "dist", "examples"]
+config.excludes = [path.name for path in root.glob(".*")] + [
+    "Inputs",
+    "build",
+    "dist",
+    "examples",
+    "formats",
+]
 config.environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
 config.environment["STEPWELL_CACHE"] = str(root / "build" / "lit" / "cache")
 config.environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")

@@ -62,6 +62,11 @@ class Target:
         return self.vector_bytes // 4
 
     @property
+    def multiplies_pairs(self) -> bool:
+        """Whether one instruction sums the products of two pairs of 16-bit integers."""
+        return self.triple.startswith("x86_64")
+
+    @property
     def required_features(self) -> list[str]:
         """The features that generated code may use."""
         enabled = (name[1:] for name in self.features.split(",") if name.startswith("+"))

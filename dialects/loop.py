@@ -11,6 +11,8 @@ from xdsl.dialects.builtin import (
     MemRefType,
     VectorType,
     i1,
+    i16,
+    i32,
     i64,
 )
 from xdsl.ir import Attribute, Dialect, Operation
@@ -134,6 +136,21 @@ class StepOp(PlainOp):
 
 
 @irdl_op_definition
+class DotOp(PlainOp):
+    """Multiplies signed lanes, and adds each two neighbouring products into one wider lane."""
+
+    name = "loop.dot"
+    left = operand_def(VectorType.constr(i16))
+    right = operand_def(VectorType.constr(i16))
+    result = result_def(VectorType.constr(i32))
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        if {*map(lanes_of, self.operand_types)} != {2 * (lanes_of(self.result.type) or 0)}:
+            raise VerifyException("the operands must have twice the lanes of the result")
+
+
+@irdl_op_definition
 class GatherOp(PlainOp):
     """Loads each lane that the mask enables from its own index; the others come from `padding`."""
 
@@ -194,5 +211,7 @@ class ReturnOp(PlainOp):
 
 
 Loop = Dialect(
-    "loop", [*LANEWISE.values(), StepOp, GatherOp, ScatterOp, PrefetchOp, ScratchOp, ReturnOp], []
+    "loop",
+    [*LANEWISE.values(), StepOp, DotOp, GatherOp, ScatterOp, PrefetchOp, ScratchOp, ReturnOp],
+    [],
 )

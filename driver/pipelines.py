@@ -20,6 +20,7 @@ from ..errors import Error, InputError, blaming, describe_failure
 PIPELINES: dict[str, dict[str, str]] = {
     "onnx-to-linalg": {
         "infer-shapes": "passes.infer_shapes",
+        "integer-products": "passes.integer_products",
         "convert-onnx-to-linalg": "lowering.onnx_to_linalg",
         "hoist-checks": "passes.hoist_checks",
         "fuse": "passes.fuse",
@@ -54,7 +55,7 @@ PASS_MODULES["generate-code"] = "driver.generate_code"
 _OPTIONAL_PASSES = [
     *("fuse", "fuse-attention", "widen-storage", "block-channels", "winograd", "add-halos"),
     *("pack-operands", "align-operands", "split-reductions", "hoist-constants", "merge-kernels"),
-    "plan-memory",
+    *("plan-memory", "integer-products"),
 ]
 # What is left of a pass that is disabled.
 _REMAINDERS = {"plan-memory": "plan-memory{arena=false}"}

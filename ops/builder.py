@@ -123,11 +123,14 @@ class Builder(Functions, Requirements, Control, Routines):
         return self.elementwise(lambda value: value / count, total, dtype=x.dtype)
 
     def contract(
-        self, operands: Sequence[tuple[Tensor, Sequence[Any]]], result: Sequence[Any]
+        self,
+        operands: Sequence[tuple[Tensor, Sequence[Any]]],
+        result: Sequence[Any],
+        dtype: DType | None = None,
     ) -> Tensor:
         """Multiply tensors whose axes carry labels, and sum over the labels that `result` lacks.
 
-        Axes with a label in `result` broadcast.
+        Axes with a label in `result` broadcast. With a `dtype`, the factors are widened to it.
         """
         extents: dict[Any, Size] = {}
         for tensor, labels in operands:
@@ -139,7 +142,7 @@ class Builder(Functions, Requirements, Control, Routines):
                     else self.require_equal(other, size, "cannot sum over sizes {} and {}")
                 )
         summed = [label for label in extents if label not in result]
-        dtype = operands[0][0].dtype
+        wide, dtype = dtype, dtype or operands[0][0].dtype
 
         def element(*indices: Size) -> Scalar:
             def term(*along: Size) -> Scalar:
@@ -148,7 +151,8 @@ class Builder(Functions, Requirements, Control, Routines):
                 def factor(tensor: Tensor, labels: Sequence[Any]) -> Scalar:
                     own = zip(labels, tensor.shape, strict=True)
                     whole = [extents[label] if label in result else size for label, size in own]
-                    return tensor[broadcast_index([at[n] for n in labels], whole, tensor.shape)]
+                    value = tensor[broadcast_index([at[n] for n in labels], whole, tensor.shape)]
+                    return value.cast(wide) if wide else value
 
                 return reduce(lambda a, b: a * b, itertools.starmap(factor, operands))
 

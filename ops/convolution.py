@@ -8,6 +8,7 @@ from typing import Any
 from ..dialects.lin.scalars import Scalar
 from ..dialects.sym.indexing import delinearize, linearize
 from ..dialects.sym.size import Size, product
+from ..dtypes import DType
 from ..errors import ModelError
 from .builder import Builder
 from .interpolation import blend, linear_taps, zero_outside
@@ -33,15 +34,19 @@ def _group_size(b: Builder, count: Size, what: str, groups: int) -> Size:
     return count // groups
 
 
-def _convolve(
+def convolve(
     b: Builder,
     x: Tensor,
     w: Tensor,
     window: Window,
     group: int,
     sample: Callable[[Size, Size, Sequence[Size], Sequence[Size]], Scalar] | None = None,
+    dtype: DType | None = None,
 ) -> Tensor:
-    """`sample(n, channel, position, tap)` may stand in for the element of `x` under a tap."""
+    """`sample(n, channel, position, tap)` may stand in for the element of `x` under a tap.
+
+    With a `dtype`, the factors are widened to it.
+    """
     filters, depth = w.shape[:2]
     per_group = _group_size(b, filters, "filters", group)
     b.require_equal(x.shape[1], depth * group, "the input has {} channels, but the weights take {}")
@@ -51,11 +56,12 @@ def _convolve(
         first = m // per_group * depth if group > 1 else 0
 
         def term(c: Size, *tap: Size) -> Scalar:
-            return read(n, first + c, position, tap) * w[m, c, *tap]
+            value, weight = read(n, first + c, position, tap), w[m, c, *tap]
+            return value.cast(dtype) * weight.cast(dtype) if dtype else value * weight
 
-        return b.fold("add", [depth, *window.taps], term, x.dtype)
+        return b.fold("add", [depth, *window.taps], term, dtype or x.dtype)
 
-    return b.map([x.shape[0], filters, *window.positions], x.dtype, element)
+    return b.map([x.shape[0], filters, *window.positions], dtype or x.dtype, element)
 
 
 @op("", "Conv")
@@ -70,7 +76,7 @@ def conv(
     **geometry: Any,
 ) -> Tensor:
     window = slide(b, spatial_shape(x), w.shape[2:], **geometry)
-    return _biased(b, _convolve(b, x, w, window, group), bias)
+    return _biased(b, convolve(b, x, w, window, group), bias)
 
 
 @op("", "ConvTranspose")
@@ -99,7 +105,7 @@ def conv_transpose(
     firsts, positions = zip(*map(Phases.span, axes, sizes), strict=True)
     before = tuple((a.taps - 1) * a.step - first for a, first in zip(axes, firsts, strict=True))
     dense = Window(taps, [1] * len(axes), steps, before, before, positions)
-    y = _convolve(b, x, b.map([product(channels), depth, *taps], w.dtype, weight), dense, group)
+    y = convolve(b, x, b.map([product(channels), depth, *taps], w.dtype, weight), dense, group)
 
     def element(n: Size, m: Size, *at: Size) -> Scalar:
         phases, lasts = zip(*map(Phases.locate, axes, at), strict=True)
@@ -187,4 +193,4 @@ def deform_conv(
     def read(n: Size, c: Size, position: Sequence[Size], tap: Sequence[Size]) -> Scalar:
         return samples[n, c, linearize(tap, window.taps), *position]
 
-    return _biased(b, _convolve(b, x, w, window, group, read), bias)
+    return _biased(b, convolve(b, x, w, window, group, read), bias)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..dialects.lin.scalars import Scalar
 from ..dialects.sym.size import Size
-from ..dtypes import f64
+from ..dtypes import DType, f64
 from ..errors import ModelError
 from .builder import Builder
 from .gather import checked_index, require_indexable
@@ -14,12 +14,16 @@ from .tensor import Tensor
 
 @op("", "MatMul")
 def matmul(b: Builder, left: Tensor, right: Tensor) -> Tensor:
+    return matrix_product(b, left, right)
+
+
+def matrix_product(b: Builder, left: Tensor, right: Tensor, dtype: DType | None = None) -> Tensor:
     if not left.rank or not right.rank:
         raise ModelError("a scalar cannot be a factor of a matrix product")
     rows, columns = ["m"] * (left.rank > 1), ["n"] * (right.rank > 1)
     left_batch, right_batch = (list(range(2 - x.rank, 0)) for x in (left, right))
     operands = (left, [*left_batch, *rows, "k"]), (right, [*right_batch, "k", *columns])
-    return b.contract(operands, [*max(left_batch, right_batch, key=len), *rows, *columns])
+    return b.contract(operands, [*max(left_batch, right_batch, key=len), *rows, *columns], dtype)
 
 
 @op("", "Gemm")

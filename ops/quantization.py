@@ -7,15 +7,16 @@ from typing import Any
 
 from ..dialects.lin.scalars import Scalar
 from ..dialects.sym.size import Size, ceil_div, maximum, minimum
-from ..dtypes import DType, f32, i32, u8
+from ..dtypes import DType, f32, i16, i32, u8
 from ..errors import ModelError
 from .builder import Builder, replaced
 from .casts import convert
-from .convolution import conv, per_channel
+from .convolution import convolve, per_channel
 from .elementwise import element_type
-from .matmul import matmul
+from .matmul import matrix_product
 from .registry import op
 from .tensor import Tensor
+from .window import Ints, slide, spatial_shape
 
 
 def _along(b: Builder, values: Tensor, x: Tensor, axis: int) -> Tensor:
@@ -129,9 +130,13 @@ def dynamic_quantize_linear(b: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tens
 
 
 def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
-    """A factor without its zero point, in the type that sums its products."""
-    wide = f32 if x.dtype.is_float else i32
+    """A factor without its zero point. 16 bits hold every difference, so the sums are exact."""
+    wide = f32 if x.dtype.is_float else i16 if x.dtype.bits <= 8 else i32
     return x.cast(wide) if zero is None else x.cast(wide) - zero.cast(wide)
+
+
+def _sum_type(factor: Tensor) -> DType:
+    return f32 if factor.dtype.is_float else i32
 
 
 def _per_row(b: Builder, values: Tensor, left: Tensor) -> Tensor:
@@ -158,7 +163,9 @@ def matmul_integer(
 ) -> Tensor:
     left_zero = None if left_zero is None else _per_row(b, left_zero, left)
     right_zero = None if right_zero is None else _per_column(b, right_zero, right)
-    return matmul(b, _centred(left, left_zero), _centred(right, right_zero))
+    return matrix_product(
+        b, _centred(left, left_zero), _centred(right, right_zero), _sum_type(left)
+    )
 
 
 @op("", "QLinearMatMul")
@@ -190,11 +197,15 @@ def conv_integer(
     w: Tensor,
     x_zero: Tensor | None = None,
     w_zero: Tensor | None = None,
-    **attributes: Any,
+    *,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    **geometry: Any,
 ) -> Tensor:
     x_zero = None if x_zero is None else b.reshape(x_zero, [])
     w_zero = None if w_zero is None else _along(b, w_zero, w, 0)
-    return conv(b, _centred(x, x_zero), _centred(w, w_zero), **attributes)
+    window = slide(b, spatial_shape(x), w.shape[2:], **geometry)
+    return convolve(b, _centred(x, x_zero), _centred(w, w_zero), window, group, dtype=_sum_type(x))
 
 
 @op("", "QLinearConv")

@@ -5,6 +5,9 @@ the reduction marked with its panel. Other weights that a blocked generic reads 
 axis, such as a depthwise filter, are copied into that layout. `hoist-constants` then moves the
 copies of weights to compile time.
 
+A factor may also be computed from several weights, which are then all packed. Where the processor
+multiplies pairs of 16-bit integers, two steps of the sum lie side by side in a panel.
+
     lin.reduce add [k0 < 384] { ... lin.read %w[k0, i1] ... }
 
     %p = lin.generic [i0 < 24, i1 < 384, i2 < 64] { lin.yield %w[i1, 64*i0 + i2] }
@@ -16,10 +19,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import count
 
+from xdsl.dialects.builtin import i16, i32
 from xdsl.ir import Block, SSAValue
 
 from ..dialects.flow import host_ops
-from ..dialects.lin.analysis import constant_tensors, generics, ranges_in
+from ..dialects.lin.analysis import constant_tensors, generics, ranges_in, read_of, reads_behind
 from ..dialects.lin.body import body, build_generic, indices_of
 from ..dialects.lin.layouts import insert_copy
 from ..dialects.lin.nests import Nest
@@ -49,13 +53,13 @@ class PackOperands(FunctionPass):
                 block_weights(generic, constants)
             elif tiling.reduce.panel is None:
                 order_reduction(generic, tiling.reduce, tiling.streamed)
-                _pack(generic, tiling)
+                _pack(generic, tiling, target)
         remove_dead_ops(block)
 
 
 def order_reduction(generic: GenericOp, reduce: ReduceOp, factor: SSAValue) -> None:
     """Make the reduction walk through the memory of a factor."""
-    if not isinstance(read := factor.owner, ReadOp):
+    if (read := read_of(factor)) is None:
         return
     ranges = ranges_in(generic)
     nest = Nest.of(reduce.loops, [read.address], ranges).split()
@@ -72,33 +76,62 @@ def order_reduction(generic: GenericOp, reduce: ReduceOp, factor: SSAValue) -> N
         op.properties = {name: map_sizes(value, change) for name, value in op.properties.items()}
 
 
-def _pack(generic: GenericOp, tiling: Tiling) -> None:
-    read, width, reduce = tiling.packed, tiling.width, tiling.reduce
-    name, extent = generic.loops[tiling.axis]
+def _pack(generic: GenericOp, tiling: Tiling, target: Target) -> None:
+    reduce, name = tiling.reduce, generic.loops[tiling.axis][0]
+    in_pairs = target.multiplies_pairs and _has_pairs(generic, tiling)
+    for read in reads_behind(tiling.packed, generic):
+        if name in symbols_of(*read.indices):
+            fresh = insert_before(read, _read_from_panels(generic, tiling, read, in_pairs))
+            read.result.replace_all_uses_with(fresh.results[0])
+    product = reduce.yielded.owner
+    assert not isinstance(product, Block)
+    streamed_first = product.operands[0] is tiling.streamed
+    product.operands = list(product.operands)[:: 1 if streamed_first else -1]
+    reduce.properties["panel"] = SizesAttr((symbol(name), tiling.width))
+
+
+def _has_pairs(generic: GenericOp, tiling: Tiling) -> bool:
+    """Whether both factors have 16 bits, and the streamed one has its steps side by side."""
+    streamed, packed = read_of(tiling.streamed), read_of(tiling.packed)
+    if not (streamed and packed and tiling.reduce.loops) or tiling.reduce.result.type != i32:
+        return False
+    name, extent = tiling.reduce.loops[-1]
+    return (
+        streamed.result.type == packed.result.type == i16
+        and name in symbols_of(*packed.indices)
+        and extent % 2 == 0
+        and stride(ranges_in(generic).simplify(streamed.address), name) == 1
+    )
+
+
+def _read_from_panels(generic: GenericOp, tiling: Tiling, read: ReadOp, in_pairs: bool) -> ReadOp:
+    (name, extent), width = generic.loops[tiling.axis], tiling.width
     used, dtype = symbols_of(*read.indices), tensor_type(read.source).dtype.compute
     batch = tuple(loop for loop in generic.loops if loop[0] in used and loop[0] != name)
+    steps = tuple(loop for loop in tiling.reduce.loops if loop[0] in used)
 
     def element(*at: Size) -> Scalar:
-        *outer, lane = at
+        *outer, lane = at[: len(at) - in_pairs]
+        if in_pairs:
+            outer[-1] = 2 * outer[-1] + at[-1]
         panel = outer.pop(len(batch))
-        values = dict(zip((n for n, _ in batch + reduce.loops), outer, strict=True))
+        values = dict(zip((n for n, _ in batch + steps), outer, strict=True))
         indices = [substitute(i, values | {name: panel * width + lane}) for i in read.indices]
         return body().read(read.source, indices, scalar(0, dtype) if extent % width != 0 else None)
 
-    shape = [*(e for _, e in batch), ceil_div(extent, width), *(e for _, e in reduce.loops), width]
+    index, simplify = symbol(name), ranges_in(generic).simplify
+    shape = [*(e for _, e in batch), ceil_div(extent, width), *(e for _, e in steps), width]
+    at = [*indices_of(batch), index // width, *indices_of(steps), index % width]
+    if in_pairs:
+        shape[-2:] = shape[-2] // 2, width, 2
+        at[-2:] = at[-2] // 2, at[-1], at[-2] % 2
     packed = insert_before(generic, build_generic(TensorType.of(shape, dtype), element))
     packed.location = generic.location
-    index, simplify = symbol(name), ranges_in(generic).simplify
-    at = (*indices_of(batch), index // width, *indices_of(reduce.loops), index % width)
-    fresh = ReadOp.create(
+    return ReadOp.create(
         operands=packed.results,
         properties={"at": SizesAttr(tuple(map(simplify, at)))},
         result_types=read.result_types,
     )
-    product = reduce.yielded.owner
-    assert not isinstance(product, Block)
-    product.operands = [tiling.streamed, insert_before(product, fresh).results[0]]
-    reduce.properties["panel"] = SizesAttr((index, width))
 
 
 def block_weights(generic: GenericOp, constants: set[SSAValue]) -> None:

@@ -8,12 +8,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from xdsl.dialects.builtin import FixedBitwidthType
 from xdsl.ir import SSAValue
 
-from ..dialects.lin.analysis import Dependencies, contraction_in, factors, ranges_in
-from ..dialects.lin.ops import GenericOp, IndexOp, ReadOp, ReduceOp
+from ..dialects.lin.analysis import (
+    Dependencies,
+    contraction_in,
+    factors,
+    ranges_in,
+    read_of,
+    reads_behind,
+)
+from ..dialects.lin.ops import AssertOp, GenericOp, IndexOp, ReduceOp
 from ..dialects.sym.size import Size, estimate, substitute, symbol, symbols_of
-from ..dialects.sym.types import shaped_type
 from ..target import Target
 
 # Each row needs an address register.
@@ -25,11 +32,11 @@ MIN_WIDTH = 4
 
 @dataclass(frozen=True)
 class Tiling:
-    """`packed` goes into panels that are `width` wide along the parallel loop `axis`."""
+    """What `packed` is read from goes into panels, `width` wide along the parallel loop `axis`."""
 
     reduce: ReduceOp
     streamed: SSAValue
-    packed: ReadOp
+    packed: SSAValue
     axis: int
     width: int
 
@@ -39,29 +46,39 @@ def tile_rows(target: Target, vectors: int) -> int:
     return min(MAX_ROWS, (target.registers - vectors - 1) // vectors)
 
 
+def vector_lanes(target: Target, reduce: ReduceOp) -> int:
+    type = reduce.result.type
+    assert isinstance(type, FixedBitwidthType)
+    return target.vector_bytes // type.size
+
+
 def choose_tiling(generic: GenericOp, constants: set[SSAValue], target: Target) -> Tiling | None:
     """None if the generic is no contraction, or if no factor is shared along a vector."""
     reduce = contraction_in(generic)
     pair = reduce and factors(reduce)
-    if not reduce or not pair or any(isinstance(op, IndexOp | ReduceOp) for op in reduce.body.ops):
+    if not reduce or not pair:
+        return None
+    if any(isinstance(op, AssertOp | IndexOp | ReduceOp) for op in reduce.body.ops):
         return None
     dependencies = Dependencies(generic)
     data_indices = {op.loop[0] for op in generic.body.ops if isinstance(op, IndexOp)}
     candidates: list[tuple[tuple[int, ...], Tiling]] = []
-    for streamed, other in pair, pair[::-1]:
-        packed = other.owner
-        if not isinstance(packed, ReadOp) or data_indices & symbols_of(*packed.indices):
+    for streamed, packed in pair, pair[::-1]:
+        reads = [read] if (read := read_of(packed)) else reads_behind(packed, generic)
+        is_constant = all(read.source in constants for read in reads)
+        if not (read or is_constant) or any(
+            read.padding is not None or data_indices & symbols_of(*read.indices) for read in reads
+        ):
             continue
-        is_constant = packed.source in constants
         reused = (dependencies.of(streamed) - dependencies.of(packed)) & set(
             generic.symbols_inside()
         )
-        if packed.padding is not None or not (reused or is_constant):
+        if not reads or not (reused or is_constant):
             continue
         for axis, (name, extent) in enumerate(generic.loops):
             if name not in dependencies.of(packed):
                 continue
-            lanes = target.vector_bytes // shaped_type(packed.source).dtype.compute.bytes
+            lanes = vector_lanes(target, reduce)
             widths = [vectors * lanes for vectors in range(1, 5)]
             if name in dependencies.of(streamed):  # as in a grouped convolution
                 widths += [lanes >> shift for shift in (1, 2) if lanes >> shift >= MIN_WIDTH]
@@ -75,8 +92,8 @@ def choose_tiling(generic: GenericOp, constants: set[SSAValue], target: Target) 
 
 def _is_shared(generic: GenericOp, streamed: SSAValue, axis: int, width: int) -> bool:
     """Whether all lanes of a panel see the same value of the streamed factor."""
-    read, name = streamed.owner, generic.loops[axis][0]
-    if not isinstance(read, ReadOp):
+    read, name = read_of(streamed), generic.loops[axis][0]
+    if read is None:
         return False
     dependencies = Dependencies(generic)
     if any(name in dependencies.of_symbol(s) for s in symbols_of(*read.indices) - {name}):

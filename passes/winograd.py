@@ -105,10 +105,12 @@ def _match(generic: GenericOp, constants: set[SSAValue], target: Target) -> _Con
         return None
     read, weights, (column, filters) = (
         tiling.streamed.owner,
-        tiling.packed,
+        tiling.packed.owner,
         generic.loops[tiling.axis],
     )
-    if not isinstance(read, ReadOp) or (read.padding and constant_number(read.padding) != 0):
+    if not isinstance(read, ReadOp) or not isinstance(weights, ReadOp):
+        return None
+    if read.padding and constant_number(read.padding) != 0:
         return None
     loops, parallel = dict(tiling.reduce.loops), dict(generic.loops)
     if read.source in constants or weights.source not in constants or not isinstance(filters, int):
@@ -210,7 +212,8 @@ def _along_channels(read: ReadOp, channel: str, user: GenericOp, target: Target)
 
 def _transform_weights(generic: GenericOp, found: _Convolution) -> SSAValue:
     """Into panels first, so that the transform runs on whole vectors. It sums in float64."""
-    read, width, (column, filters) = found.tiling.packed, found.tiling.width, found.column
+    read, width, (column, filters) = found.tiling.packed.owner, found.tiling.width, found.column
+    assert isinstance(read, ReadOp)
     names = [*(axis.tap for axis in found.axes), found.channel[0]]
 
     def add(op: GenericOp | ConstantOp) -> SSAValue:

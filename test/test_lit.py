@@ -8,7 +8,10 @@ import pytest
 
 TESTS = Path(__file__).parent
 FILES = [
-    p for p in TESTS.rglob("*") if p.suffix in (".mlir", ".onnxtxt") and "Inputs" not in p.parts
+    p
+    for p in TESTS.rglob("*")
+    if p.suffix in (".mlir", ".onnxtxt")
+    and {"Inputs", "formats"}.isdisjoint(p.relative_to(TESTS).parts)
 ]
 FOLDERS = sorted({path.parent.relative_to(TESTS).as_posix() for path in FILES})
 

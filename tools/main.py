@@ -19,6 +19,7 @@ from . import (
     import_onnx,
     opt,
     profile,
+    quantize,
     run,
     translate,
     verify,
@@ -36,6 +37,7 @@ COMMANDS = {
     "verify": verify,
     "bench": bench,
     "profile": profile,
+    "quantize": quantize,
     "cache": cache,
 }
 

@@ -38,9 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..analysis import arrays
     from ..runtime.control import RunOptions
     from ..runtime.guard import run_guarded
-    from . import arrays
 
     options.refuse_to_overwrite(arguments.model, arguments.output_file)
     arguments.disable += ["plan-memory"] * arguments.guard

@@ -73,7 +73,7 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
 
 def gather_inputs(arguments: argparse.Namespace, inputs: Sequence[ValueInfo]) -> dict[str, Any]:
     """From the files that are named, or else at random."""
-    from . import arrays
+    from ..analysis import arrays
 
     feeds = arrays.read_npz(arguments.inputs) if arguments.inputs else {}
     names = [info.name for info in inputs]

@@ -78,7 +78,7 @@ def _subject(node: NodeProto) -> str:
 
 
 def _explain(culprit: Culprit, arguments: argparse.Namespace) -> None:
-    from . import arrays
+    from ..analysis import arrays
 
     print(f"first to diverge: {_subject(culprit.node)}: {culprit.difference}")
     if not culprit.is_alone:

@@ -12,7 +12,8 @@ from ..flow import ControlOp, host_ops
 from ..sym.constants import ElementsAttr
 from ..sym.ops import ConstantOp, mentioned_symbols
 from ..sym.ranges import Ranges
-from ..sym.types import ShapedType
+from ..sym.size import estimate
+from ..sym.types import ShapedType, shaped_type
 from .ops import AssertOp, ConcatOp, GenericOp, IndexOp, LoopNestOp, ReadOp, ReduceOp, YieldOp
 from .routines import RoutineOp
 
@@ -105,6 +106,19 @@ def factors(reduce: ReduceOp) -> tuple[SSAValue, SSAValue] | None:
     if reduce.kind.data == "add" and isinstance(product, arith.MulfOp | arith.MuliOp):
         return product.operands[0], product.operands[1]
     return None
+
+
+def read_of(factor: SSAValue) -> ReadOp | None:
+    """The read that a factor is, or that it widens."""
+    op = factor.owner
+    op = op.operands[0].owner if isinstance(op, arith.ExtSIOp) else op
+    return op if isinstance(op, ReadOp) else None
+
+
+def reads_behind(factor: SSAValue, generic: LoopNestOp) -> list[ReadOp]:
+    """The reads that a factor is computed from, the largest tensor's first."""
+    reads = (op for op in ops_behind(factor, generic) if isinstance(op, ReadOp))
+    return sorted(reads, key=lambda read: -estimate(shaped_type(read.source).count))
 
 
 def contraction_in(generic: GenericOp) -> ReduceOp | None:

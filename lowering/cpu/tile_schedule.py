@@ -9,56 +9,67 @@ of a convolution, or the tokens of a batch. A task is one block of rows and one 
             prefetch this tile's share of the next panel
             acc[row][vector] += broadcast(streamed[row, k]) * panel[k, vector]
         for row, vector: the rest of the body, on acc
+
+Where 16-bit factors are packed in pairs, a step takes two terms at once, with `loop.dot`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from xdsl.dialects import arith
+from xdsl.dialects.builtin import i16, i32
 from xdsl.ir import SSAValue
 
-from ...dialects.lin.analysis import factors, ops_behind, reductions
-from ...dialects.lin.ops import ReadOp, ReduceOp
+from ...dialects import loop
+from ...dialects.lin.analysis import factors, ops_behind, read_of, reads_behind, reductions
+from ...dialects.lin.ops import IndexOp, ReadOp, ReduceOp
 from ...dialects.sym.indexing import delinearize
-from ...dialects.sym.size import Size, ceil_div, estimate, minimum, product
+from ...dialects.sym.size import Size, ceil_div, estimate, minimum, product, stride, symbols_of
 from ...dialects.sym.types import shaped_type
-from ...passes.tiling import tile_rows
+from ...passes.tiling import tile_rows, vector_lanes
 from ...target import Target
 from ..body import Body, multiply_add
 from ..generic_info import GenericInfo
 from ..lanes import Lanes, vector_fold
-from ..loop_builder import LoopBuilder, Values
+from ..loop_builder import LoopBuilder, Values, vector_of
 from .register_tiles import RowTiles, bands_for, prefetch_share
 
 MIN_BLOCK_TILES, MAX_BLOCK_TILES = 4, 40
 MAX_UNROLLED_STEPS = 8
 MAX_UNROLLED_EPILOGUE_OPS = 64
 
+Rows = Sequence[Mapping[str, Size]]
+
 
 def marked_contraction(info: GenericInfo) -> ReduceOp | None:
     found = reductions(info.generic)
     if len(found) != 1 or found[0].panel is None or (pair := factors(found[0])) is None:
         return None
-    return found[0] if isinstance(pair[1].owner, ReadOp) else None
+    return found[0] if reads_behind(pair[1], info.generic) else None
 
 
 class TileSchedule:
     def __init__(self, info: GenericInfo, reduce: ReduceOp, target: Target) -> None:
         pair, generic = factors(reduce), info.generic
-        assert pair and reduce.panel and isinstance(pair[1].owner, ReadOp)
+        assert pair and reduce.panel
         self._info, self._reduce, self._target = info, reduce, target
-        self._streamed, self._packed = pair[0], pair[1].owner
+        self._streamed, self._factor = pair
+        self._packed = reads_behind(self._factor, generic)[0]
         self._name, self._width = str(reduce.panel.data[0]), estimate(reduce.panel.data[1])
         self._bytes = shaped_type(self._packed.source).dtype.bytes
-        self._lanes = min(self._width, target.vector_bytes // self._bytes)
+        self._lanes = min(self._width, vector_lanes(target, reduce))
         self._vectors = self._width // self._lanes
         self._depth = product(extent for _, extent in reduce.loops)
 
-        others = [loop for loop in generic.loops if loop[0] != self._name]
-        self._batch = {n: extent for n, extent in others if n in info.dependencies.of(self._packed)}
+        others = [(name, extent) for name, extent in generic.loops if name != self._name]
+        self._batch = {n: extent for n, extent in others if n in info.dependencies.of(self._factor)}
         self._rows = {name: extent for name, extent in others if name not in self._batch}
+        self._ops_behind = {factor: ops_behind(factor, generic) for factor in pair}
+        # A factor that is unpacked from words has fewer elements than the sum has terms.
+        used = symbols_of(*self._packed.indices)
+        self._panel_elements = self._width * product(e for n, e in reduce.loops if n in used)
         self._columns = dict(generic.loops)[self._name]
         self._height = tile_rows(target, self._vectors)
         self._row_count = product(self._rows.values())
@@ -87,9 +98,9 @@ class TileSchedule:
         panels = estimate(self._depth * self._columns) * self._bytes
         if panels > self._target.l2_bytes:
             return MAX_BLOCK_TILES
-        read = self._streamed.owner
+        read = read_of(self._streamed)
         rows, depth = max(estimate(self._row_count), 1), estimate(self._depth)
-        if isinstance(read, ReadOp):  # the windows of a convolution overlap
+        if read:  # the windows of a convolution overlap
             depth = min(depth, estimate(shaped_type(read.source).count) // rows)
         tile_bytes = max(depth, 1) * self._bytes * self._height
         return min(max(self._target.l2_bytes // 3 // tile_bytes, MIN_BLOCK_TILES), MAX_BLOCK_TILES)
@@ -149,27 +160,13 @@ class TileSchedule:
         used: Size,
     ) -> None:
         b, nest = body.b, self._info.nest(self._reduce)
-        column, lanes = panel * self._width, Lanes.first(b, self._lanes, self._lanes)
+        column, pair = panel * self._width, self._pair_loop()
         rows = [self._row(start + (minimum(row, used - 1))) for row in range(height)]
-        streamed_ops = ops_behind(self._streamed, self._info.generic)
-        *outer, (inner, extent) = nest.loops or (("", 1),)
+        *outer, (inner, extent) = [item for item in nest.loops if item[0] != pair] or [("", 1)]
         unroll = _unroll_factor(extent)
-
-        def step(body: Body, totals: Values) -> Values:
-            vectors: Values = []
-            for number in range(self._vectors):
-                at = body.at({self._name: column + number * self._lanes + lanes.index}, lanes)
-                at.emit([self._packed])
-                vectors.append(at.values[self._packed.result])
-            updated: Values = []
-            for row in rows:
-                at = body.at({**row, self._name: column})
-                at.emit(streamed_ops)
-                for vector in vectors:
-                    updated.append(
-                        multiply_add(b, at.values[self._streamed], vector, totals[len(updated)])
-                    )
-            return updated
+        step = partial(self._step, column, rows)
+        if pair:
+            step, body = partial(self._step_in_pairs, column, rows), body.at({pair: 0})
 
         def run(body: Body, depth: int, totals: Values) -> Values:
             if depth < len(outer):
@@ -177,7 +174,7 @@ class TileSchedule:
                 return b.fold(count, totals, lambda i, t: run(body.at({name: i}), depth + 1, t))
 
             def steps(index: Size, totals: Values) -> Values:
-                self._prefetch(body.at({inner: index * unroll, self._name: column}), tile, unroll)
+                self._prefetch(body, inner, index * unroll, column, tile, unroll)
                 for offset in range(unroll):
                     totals = step(body.at({inner: index * unroll + offset}), totals)
                 return totals
@@ -188,12 +185,64 @@ class TileSchedule:
         for number, total in enumerate(run(body.entering(nest), 0, zeros)):
             b.store(total, sums, number * self._lanes)
 
-    def _prefetch(self, body: Body, tile: Size, steps: int) -> None:
+    def _step(self, column: Size, rows: Rows, body: Body, totals: Values) -> Values:
+        def value(factor: SSAValue, at: Body) -> SSAValue:
+            at.emit(self._ops_behind[factor])
+            return at.values[factor]
+
+        lanes, remaining = Lanes.first(body.b, self._lanes, self._lanes), iter(totals)
+        vectors = [
+            value(self._factor, body.at({self._name: column + first + lanes.index}, lanes))
+            for first in range(0, self._width, self._lanes)
+        ]
+        scalars = (value(self._streamed, body.at({**row, self._name: column})) for row in rows)
+        return [multiply_add(body.b, x, v, next(remaining)) for x in scalars for v in vectors]
+
+    def _pair_loop(self) -> str | None:
+        """The innermost loop, if `pack-operands` has laid it out for `loop.dot`."""
+        nest, streamed = self._info.nest(self._reduce), read_of(self._streamed)
+        if not (streamed and read_of(self._factor) and nest.loops) or streamed.padding:
+            return None
+        if any(isinstance(op, IndexOp) for op in self._ops_behind[self._streamed]):
+            return None
+        (name, extent), reads = nest.loops[-1], (streamed, self._packed)
+        is_pair = extent == 2 and shaped_type(self._packed.source).shape[-2:] == (self._width, 2)
+        types = self._reduce.result.type, *(read.result.type for read in reads)
+        strides = {stride(self._info.address_in(nest, read), name) for read in reads}
+        return name if is_pair and types == (i32, i16, i16) and strides == {1} else None
+
+    def _step_in_pairs(self, column: Size, rows: Rows, body: Body, totals: Values) -> Values:
+        b, streamed, type = body.b, read_of(self._streamed), vector_of(i32, self._lanes)
+        assert streamed
+
+        def load(read: ReadOp, indices: Mapping[str, Size], pairs: int) -> SSAValue:
+            at = body.at(indices)
+            address = at.resolve(self._info.address(read))
+            return b.load(at.values[read.source], address, 2 * pairs, constant=True)
+
+        firsts, updated = range(0, self._width, self._lanes), Values()
+        vectors = [load(self._packed, {self._name: column + n}, self._lanes) for n in firsts]
+        for row in rows:
+            pair = load(streamed, {**row, self._name: column}, 1)
+            pairs = b.shuffle(pair, pair, [0, 1] * self._lanes)
+            for vector in vectors:
+                sums = b.pure(loop.DotOp, [pairs, vector], type)
+                updated.append(b.apply(arith.AddiOp, totals[len(updated)], sums))
+        return updated
+
+    def _prefetch(
+        self, body: Body, inner: str, index: Size, column: Size, tile: Size, steps: int
+    ) -> None:
         """For the lines that these steps read, ask for a share of those one panel further on."""
         if self._row_count != 1:
-            line = self._target.cache_line // self._bytes
-            ahead = body.resolve(self._info.address(self._packed)) + self._depth * self._width
-            memory, lines = body.values[self._packed.source], -(-steps * self._width // line)
+            nest, line = self._info.nest(self._reduce), self._target.cache_line // self._bytes
+            elements = estimate(stride(self._info.address_in(nest, self._packed), inner) or 0)
+            at = body.at({inner: index, self._name: column})
+            ahead = at.resolve(self._info.address(self._packed)) + self._panel_elements
+            memory, lines = (
+                body.values[self._packed.source],
+                -(-max(steps * elements, self._width) // line),
+            )
             prefetch_share(body.b, memory, ahead, lines, line, tile, self._tiles.prefetchers)
 
     def _finish(

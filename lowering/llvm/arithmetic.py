@@ -41,6 +41,11 @@ LIBM = (
     *("exp", "expm1", "log", "log1p", "erf", "powf"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "tanh", "asinh", "acosh", "atanh"),
 )
+PAIRWISE_PRODUCTS = {
+    4: "llvm.x86.sse2.pmadd.wd",
+    8: "llvm.x86.avx2.pmadd.wd",
+    16: "llvm.x86.avx512.pmaddw.d.512",
+}
 REDUCTIONS = {
     **{f"{name}{sign}i": f"{sign}{name}" for name in ("min", "max") for sign in "su"},
     "maximumf": "fmaximum",
@@ -187,6 +192,23 @@ def shuffle(w: Writer, op: vector.ShuffleOp) -> str:
     lanes = [f"i32 {lane}" for lane in op.mask.get_values()]
     pattern = f"<{len(lanes)} x i32> <{', '.join(lanes)}>"
     return w.let(f"shufflevector {w.typed(*op.operands)}, {pattern}")
+
+
+@emits("loop.dot")
+def dot(w: Writer, op: Operation) -> str:
+    """Where the processor has VNNI, LLVM joins the instruction with the addition after it."""
+    type, lanes = result_type(op), lanes_of(op.results[0].type) or 0
+    if w.target.multiplies_pairs and lanes in PAIRWISE_PRODUCTS and lanes <= w.target.lanes:
+        return w.call(type, PAIRWISE_PRODUCTS[lanes], *map(w.argument, op.operands))
+    wide = f"<{2 * lanes} x i32>"
+    left, right = (w.let(f"sext {w.typed(operand)} to {wide}") for operand in op.operands)
+    products = w.let(f"mul {wide} {left}, {right}")
+    patterns = (", ".join(f"i32 {2 * lane + odd}" for lane in range(lanes)) for odd in (0, 1))
+    halves = [
+        w.let(f"shufflevector {wide} {products}, {wide} poison, {type} <{pattern}>")
+        for pattern in patterns
+    ]
+    return w.let(f"add {type} {', '.join(halves)}")
 
 
 @emits("loop.step")

@@ -14,13 +14,13 @@
 // V3: %[[NEGATED:.*]] = arith.negf {{.*}} : vector<8xf32>
 // V3: vector.store %[[NEGATED]], %out[
 
-// 32 registers hold 6 rows of 4 vectors.
+// 32 registers hold 8 rows of 3 vectors.
 // RUN: stepwell-opt %s -p onnx-to-linalg,linalg-to-kernels,schedule-kernels --target cpu:x86-64-v4 \
 // RUN:   | FileCheck %s --check-prefix=V4
 // V4-LABEL: kern.kernel @contraction{{.*}} tasks 2 {
 // V4: iter_args
 // V4: loop.prefetch %in1,
-// V4-COUNT-4: vector.load %in1[{{.*}}, vector<16xf32>
+// V4-COUNT-3: vector.load %in1[{{.*}}, vector<16xf32>
 // V4-COUNT-24: math.fma {{.*}} : vector<16xf32>
 // V4-NOT: math.fma
 // V4: scf.yield
@@ -32,7 +32,7 @@
 // NEON-LABEL: kern.kernel @contraction{{.*}} tasks 2 {
 // NEON: iter_args
 // NEON: loop.prefetch %in1,
-// NEON-COUNT-4: vector.load %in1[{{.*}}, vector<4xf32>
+// NEON-COUNT-3: vector.load %in1[{{.*}}, vector<4xf32>
 // NEON-COUNT-24: math.fma {{.*}} : vector<4xf32>
 // NEON-NOT: math.fma
 // NEON: scf.yield

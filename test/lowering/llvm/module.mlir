@@ -3,7 +3,7 @@
 // CHECK: target triple = "x86_64-unknown-linux-gnu"
 
 // CHECK-LABEL: define internal i64 @"scalars.body"(
-// CHECK-SAME: ptr noalias %[[IN:v[0-9]+]], ptr noalias %[[OUT:v[0-9]+]], i64 %[[N:v[0-9]+]], i64 %[[TASK:v[0-9]+]])
+// CHECK-SAME: ptr noalias %[[IN:v[0-9]+]], ptr noalias %[[OUT:v[0-9]+]], i64 %[[N:v[0-9]+]], i64 %[[TASK:v[0-9]+]], ptr noalias %scratch)
 // A loop has a guard in front, its test at the bottom, and a phi for each value that it carries.
 // CHECK:      %[[ENTERS:.*]] = icmp slt i64 0, %[[N]]
 // CHECK-NEXT: br i1 %[[ENTERS]], label %[[LOOP:.*]], label %[[DONE:.*]]

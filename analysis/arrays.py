@@ -1,4 +1,4 @@
-"""The arrays that `stepwell run` reads, makes up, writes and describes."""
+"""The arrays that the commands read, make up, write and describe."""
 
 from __future__ import annotations
 

@@ -1,0 +1,1 @@
+"""Turns a float model into a standard 8-bit one."""
