@@ -104,10 +104,17 @@ _PROCESSORS = {
     "neoverse-n1": ("aarch64", 1024),
     "neoverse-v2": ("aarch64", 1024),
 }
-NAMED_TARGETS |= {
-    f"cpu:{name}": replace(NAMED_TARGETS[f"cpu:{level}"], l2_bytes=l2 * KIB, tune=name)
-    for name, (level, l2) in _PROCESSORS.items()
-}
+_VNNI = {"alderlake": ",+avxvnni"} | dict.fromkeys(
+    ["icelake-server", "sapphirerapids", "znver4", "znver5"], ",+avx512vnni"
+)
+
+
+def _processor(name: str, level: str, l2: int) -> Target:
+    like = NAMED_TARGETS[f"cpu:{level}"]
+    return replace(like, features=like.features + _VNNI.get(name, ""), l2_bytes=l2 * KIB, tune=name)
+
+
+NAMED_TARGETS |= {f"cpu:{name}": _processor(name, *facts) for name, facts in _PROCESSORS.items()}
 
 GPUS = {
     75: Gpu(75, 40, 64 * KIB),  # T4

@@ -41,7 +41,10 @@ def _serve() -> None:
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
     try:
         sys.path[:] = pickle.load(requests)
-        import llvmlite.binding  # noqa: F401 (now, while the compiler is still busy with passes)
+        import llvmlite.binding as llvm  # now, while the compiler is still busy with passes
+
+        # It reorders the additions of an integer tile, whose sums then no longer fit in registers.
+        llvm.set_option("stepwell", "-x86-machine-combiner=false")
 
         while True:
             request = pickle.load(requests)

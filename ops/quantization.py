@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..dialects.lin.scalars import Scalar
@@ -205,7 +206,20 @@ def conv_integer(
     x_zero = None if x_zero is None else b.reshape(x_zero, [])
     w_zero = None if w_zero is None else _along(b, w_zero, w, 0)
     window = slide(b, spatial_shape(x), w.shape[2:], **geometry)
-    return convolve(b, _centred(x, x_zero), _centred(w, w_zero), window, group, dtype=_sum_type(x))
+    weights = _centred(w, w_zero)
+    if w.shape[1] % 2 == w.shape[-1] % 2 == 1 and w.shape[-1] != 1 and group == 1:
+        weights = _with_a_zero_tap(b, weights)
+        window = replace(window, taps=weights.shape[2:])
+    return convolve(b, _centred(x, x_zero), weights, window, group, dtype=_sum_type(x))
+
+
+def _with_a_zero_tap(b: Builder, w: Tensor) -> Tensor:
+    """Terms are multiplied in pairs. With an odd count of channels, the pairs are of taps."""
+
+    def element(*at: Size) -> Scalar:  # no view, so that the zeros are stored
+        return b.where(b.equal(at[-1], w.shape[-1]), 0, w.read(at, 0))
+
+    return b.map([*w.shape[:-1], w.shape[-1] + 1], w.dtype, element)
 
 
 @op("", "QLinearConv")

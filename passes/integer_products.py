@@ -183,8 +183,10 @@ def _selection(node: NodeOp) -> SSAValue | None:
     """For an op that only picks among its inputs' elements, by their order if at all."""
     found = [_Quantized.behind(operand) for operand in node.operands]
     inputs = [x for x in found if x and x.is_factor() and x.constants()]
-    constants = {x.constants() for x in inputs}
-    if len(inputs) < len(found) or len(constants) != 1 or not (constants.pop() or ())[1] > 0:
+    constants = {known for x in inputs if (known := x.constants())}
+    if len(inputs) < len(found) or len(constants) != 1:
+        return None
+    if not all(scale > 0 for _, scale, _ in constants):
         return None
     codes = _add(node, node.op_type, *(x.codes for x in inputs), **node.attribute_values())
     type = TensorType.of(tensor_type(node.results[0]).shape, tensor_type(inputs[0].codes).dtype)

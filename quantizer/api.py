@@ -124,13 +124,12 @@ class _Judge:
     def errors(self, model: Model, extra: Sample, limit: int = ERROR_SAMPLES) -> dict[str, float]:
         """Over all samples together."""
         results = [model.run(sample | extra) for sample in self._samples[:limit]]
-        sides = results, list(map(self._wanted, range(len(results))))
-        return {
-            name: relative_error(
-                *(np.concatenate([r[name].ravel() for r in side]) for side in sides)
-            )
-            for name in self._outputs
-        }
+        wanted = list(map(self._wanted, range(len(results))))
+
+        def joined(runs: Sequence[Sample], name: str) -> np.ndarray:
+            return np.concatenate([outputs[name].ravel() for outputs in runs])
+
+        return {n: relative_error(joined(results, n), joined(wanted, n)) for n in self._outputs}
 
     def cost(self, number: int) -> float:
         self._progress("trying each layer", number, self._count)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from ...target import NAMED_TARGETS, Target, host_target
 from .tables import string
 
-# Where CPUID reports each feature: the leaf, the register (0 is EAX) and the bit.
+# Where CPUID reports each feature: the leaf, with the subleaf in its upper half, the register
+# (0 is EAX) and the bit.
 _CPUID = {
     "sse3": (1, 2, 0),
     "ssse3": (1, 2, 9),
@@ -24,6 +25,8 @@ _CPUID = {
     "avx512cd": (7, 1, 28),
     "avx512bw": (7, 1, 30),
     "avx512vl": (7, 1, 31),
+    "avx512vnni": (7, 2, 11),
+    "avxvnni": (7 | 1 << 32, 0, 4),
     "lzcnt": (0x8000_0001, 2, 5),
 }
 # The registers that the operating system must save for a feature, as bits of XCR0.
@@ -32,9 +35,10 @@ _HAS_XGETBV = (1, 2, 27)
 
 # These are bytes because llvmlite can assemble only for the machine that it runs on.
 _INSTRUCTIONS = r"""
-; push rbx; mov eax, edi; xor ecx, ecx; cpuid; store eax, ebx, ecx and edx at rsi; pop rbx; ret
-define internal void @cpuid(i32 %leaf, ptr %registers) naked noinline #0
-    prologue [20 x i8] c"\53\89\F8\31\C9\0F\A2\89\06\89\5E\04\89\4E\08\89\56\0C\5B\C3" {
+; push rbx; eax = edi; rcx = rdi >> 32; cpuid; store eax, ebx, ecx and edx at rsi; pop rbx; ret
+define internal void @cpuid(i64 %leaf, ptr %registers) naked noinline #0
+    prologue [25 x i8]
+    c"\53\89\F8\48\89\F9\48\C1\E9\20\0F\A2\89\06\89\5E\04\89\4E\08\89\56\0C\5B\C3" {
   unreachable
 }
 ; xor ecx, ecx; xgetbv; ret
@@ -73,7 +77,7 @@ def processor_check(target: Target) -> str:
 
     def require_bit(feature: str, leaf: int, register: int, bit: int) -> None:
         address = f"%register.{len(names)}"
-        lines.append(f"call void @cpuid(i32 {leaf}, ptr %registers)")
+        lines.append(f"call void @cpuid(i64 {leaf}, ptr %registers)")
         lines.append(f"{address} = getelementptr i32, ptr %registers, i64 {register}")
         require(feature, f"load i32, ptr {address}", 1 << bit)
 

@@ -9,6 +9,11 @@
 // RUN: stepwell translate %t --to asm | FileCheck %s --check-prefix=AVX2
 // AVX2: vpbroadcastd
 // AVX2: vpmaddwd
+// AVX2-NOT: (%rsp), %ymm
+// AVX2: j{{ne|l|b}}
+
+// RUN: stepwell compile %s --target cpu:znver4 --emit asm | FileCheck %s --check-prefix=VNNI
+// VNNI: vpdpwssd
 
 // Arm has no such instruction, and widens each product as it adds it.
 // RUN: stepwell compile %s --target cpu:aarch64 --emit asm | FileCheck %s --check-prefix=NEON
