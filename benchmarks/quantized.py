@@ -7,6 +7,7 @@ It needs `pip install onnxruntime openvino onnx-ir pillow`.
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from functools import partial
@@ -75,6 +76,7 @@ def speed(folder: Path) -> None:
 
 def accuracy(folder: Path) -> None:
     """Both results run in Stepwell, whose sums are exact."""
+    os.environ["ZOO_DOWNLOADS"] = str(folder)
     sys.path.append(str(Path(__file__).parent / "zoo"))
     from onnxruntime import quantization
     from zookit.samples import imagenet
