@@ -50,6 +50,7 @@ def test_convolutions_are_coalesced_and_free_of_bank_conflicts(dtype, tmp_path, 
             assert cost <= 1.3 * ideal, (launch["kernel"], kind)
 
 
+@pytest.mark.slow
 def test_the_simulator_catches_planted_faults():
     require_ptxas()
     folder = Path(build.__file__).with_name("tests")

@@ -14,6 +14,7 @@ from graphs import Graph, noise
 from stepwell.driver import cache, compiler
 from stepwell.lowering.llvm import writer
 from stepwell.lowering.schedule import ScheduleKernels
+from stepwell.ops.registry import DEFINITIONS, users_file
 from stepwell.passes.fuse import Fuse
 from stepwell.tools.main import execute
 
@@ -24,6 +25,8 @@ X = {"x": noise(3, 40)}
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STEPWELL_CACHE", str(tmp_path / "cache"))
+    for key in list(filter(users_file, DEFINITIONS)):  # other tests' ops turn the cache off
+        monkeypatch.delitem(DEFINITIONS, key)
     save("m.onnx")
 
 

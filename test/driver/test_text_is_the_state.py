@@ -25,7 +25,14 @@ def network(name):
     return g.model(y), g.feeds(h=8, w=12, batch=2, length=9)
 
 
-@pytest.mark.parametrize("name", ["digits", "resnet50", "detector", "encoder"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "digits",
+        "encoder",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("resnet50", "detector")),
+    ],
+)
 def test_through_text_after_every_pass(name, tmp_path):
     source, feeds = network(name)
     direct, piped = open_module(source), open_module(source)

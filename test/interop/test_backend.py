@@ -40,9 +40,9 @@ def test_run_node():
 
 def test_devices():
     assert stepwell.backend.supports_device("CPU")
-    assert not stepwell.backend.supports_device("CUDA:1")
+    assert not stepwell.backend.supports_device("CUDA:99")
     with pytest.raises(stepwell.Error, match="use 'CPU'"):
-        stepwell.backend.prepare(Graph().model(), "CUDA")
+        stepwell.backend.prepare(Graph().model(), "CUDA:99")
 
 
 def test_it_loads_on_first_use():

@@ -94,9 +94,11 @@ def test_wrong_usage_is_status_2(arguments):
         execute(arguments)
 
 
-def test_progress_is_shown_on_a_terminal_only():
+def test_progress_is_shown_on_a_terminal_only(monkeypatch):
+    monkeypatch.setenv("STEPWELL_CACHE", "first")
     assert subprocess.run([STEPWELL, "compile", DIGITS], capture_output=True).stderr == b""
     assert Path("digits.stepwell").exists()
+    monkeypatch.setenv("STEPWELL_CACHE", "second")
     reader, terminal = pty.openpty()
     process, shown = subprocess.Popen([STEPWELL, "compile", DIGITS], stderr=terminal), b""
     os.close(terminal)

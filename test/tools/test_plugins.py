@@ -40,7 +40,7 @@ def test_failures_name_their_place(source, message, capsys):
     assert execute(["compile", MODEL, "--plugin", "p.py"]) == 1
     error = capsys.readouterr().err
     assert message in error
-    assert error.count("\n") == 1
+    assert all(line.startswith("  inputs: ") for line in error.splitlines()[1:])
 
 
 def test_a_pass_that_fails(capsys):
