@@ -21,15 +21,16 @@ SENTENCES = [
 ]
 
 tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-tokenizer.enable_padding()
 model = stepwell.compile(hf_hub_download(REPOSITORY, "onnx/model.onnx"))  # for any batch and length
 
 
 def embed(texts: list[str]) -> np.ndarray:
     """A unit vector for each text: the mean of its tokens' states."""
-    tokens = tokenizer.encode_batch(texts)
-    ids = np.array([item.ids for item in tokens], np.int64)
-    mask = np.array([item.attention_mask for item in tokens], np.int64)
+    rows = [np.trim_zeros(tokenizer.encode(text).ids, "b") for text in texts]  # 0 is the padding
+    ids = np.zeros((len(rows), max(map(len, rows))), np.int64)
+    for number, row in enumerate(rows):
+        ids[number, : len(row)] = row
+    mask = (ids != 0).astype(np.int64)
     inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
     sums = (model.run(inputs)["last_hidden_state"] * mask[..., None]).sum(axis=1)
     return sums / np.linalg.norm(sums, axis=1, keepdims=True)

@@ -7,6 +7,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from exports import tool
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,6 +26,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
 def test_listings_are_true(page, folder):
+    if "\n$ cc " in page.read_text(encoding="utf-8"):
+        tool("cc")
     for block in blocks(page, "console"):
         for command, listing in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.M):
             output = subprocess.run(

@@ -41,10 +41,11 @@ LIBM = (
     *("exp", "expm1", "log", "log1p", "erf", "powf"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "tanh", "asinh", "acosh", "atanh"),
 )
+# By the lanes of the result: a feature that implies the instruction, and its name.
 PAIRWISE_PRODUCTS = {
-    4: "llvm.x86.sse2.pmadd.wd",
-    8: "llvm.x86.avx2.pmadd.wd",
-    16: "llvm.x86.avx512.pmaddw.d.512",
+    4: ("sse3", "llvm.x86.sse2.pmadd.wd"),
+    8: ("avx2", "llvm.x86.avx2.pmadd.wd"),
+    16: ("avx512bw", "llvm.x86.avx512.pmaddw.d.512"),
 }
 REDUCTIONS = {
     **{f"{name}{sign}i": f"{sign}{name}" for name in ("min", "max") for sign in "su"},
@@ -198,8 +199,9 @@ def shuffle(w: Writer, op: vector.ShuffleOp) -> str:
 def dot(w: Writer, op: Operation) -> str:
     """Where the processor has VNNI, LLVM joins the instruction with the addition after it."""
     type, lanes = result_type(op), lanes_of(op.results[0].type) or 0
-    if w.target.multiplies_pairs and lanes in PAIRWISE_PRODUCTS and lanes <= w.target.lanes:
-        return w.call(type, PAIRWISE_PRODUCTS[lanes], *map(w.argument, op.operands))
+    feature, instruction = PAIRWISE_PRODUCTS.get(lanes, ("", ""))
+    if f"+{feature}," in f"{w.target.features},":
+        return w.call(type, instruction, *map(w.argument, op.operands))
     wide = f"<{2 * lanes} x i32>"
     left, right = (w.let(f"sext {w.typed(operand)} to {wide}") for operand in op.operands)
     products = w.let(f"mul {wide} {left}, {right}")
