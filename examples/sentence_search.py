@@ -1,6 +1,6 @@
 """Finds the sentence that is closest in meaning to a question, with the pretrained MiniLM.
 
-pip install huggingface-hub tokenizers
+pip install huggingface-hub 'tokenizers>=1'
 python examples/sentence_search.py "How do I get to the water?"
 """
 
@@ -20,7 +20,7 @@ SENTENCES = [
     "Owls hunt by ear as much as by eye.",
 ]
 
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 model = stepwell.compile(hf_hub_download(REPOSITORY, "onnx/model.onnx"))  # for any batch and length
 
 
