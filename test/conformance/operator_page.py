@@ -24,7 +24,7 @@ TEMPLATE = """\
 
 Stepwell compiles {supported} of the {total} ops of the default domain, in opsets {oldest} to
 {newest}. Of the {cases:,} node tests of onnx {version}, {passed:,} pass at its tolerances.
-`pytest test/conformance` runs them, and runs a sample again with constant inputs and another with
+`pytest test/conformance -m ''` runs them, and a sample again with constant inputs and another with
 symbolic sizes. [known_failures.txt](../test/conformance/known_failures.txt) gives the reason for
 each that fails.
 

@@ -8,7 +8,11 @@ from node_cases import KNOWN_FAILURES, cases, failure, known_failures, run, vari
 NAMES = [*cases(), *variation_names(known_failures())]
 
 
-@pytest.mark.parametrize("name", NAMES)
+# The quick tests take every eighth.
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * (n % 8 > 0)) for n, name in enumerate(NAMES)],
+)
 def test_node(name):
     if name in known_failures():
         assert failure(name), f"{name} passes now; take it out of {KNOWN_FAILURES.name}"
