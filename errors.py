@@ -1,6 +1,6 @@
 """The exceptions that Stepwell raises on purpose."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from traceback import walk_tb
 
@@ -43,6 +43,14 @@ def blaming(stage: str) -> Iterator[None]:
     except Exception as error:
         reason = f"{type(error).__name__}: {error}"[:2000]
         raise InternalError(f"pass '{stage}' failed: {reason}", stage) from error
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """Asks whether one of the closest known names was meant. Empty if none is close."""
+    from difflib import get_close_matches
+
+    near = " or ".join(map(repr, get_close_matches(str(name), known, 3)))
+    return near and f"did you mean {near}?"
 
 
 def describe_failure(error: BaseException, path: str) -> str:

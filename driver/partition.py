@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from onnx import NodeProto
 
-from ..errors import InputError
+from ..errors import InputError, suggestion
 from ..frontend.model_file import ModelFile
 from ..frontend.ordering import names_used, node_name, walk_nodes
 from ..frontend.surgery import needs_of, ordered_nodes, weight_names
@@ -75,7 +74,6 @@ def _denied(model: ModelFile, nodes: Sequence[NodeProto], deny: Collection[str])
     known = {name for node in model.proto.graph.node for name in names(node)}
     for name in deny:
         if name not in known:
-            near = " or ".join(map(repr, difflib.get_close_matches(str(name), known, 3)))
-            advice = f"did you mean {near}?" if near else "`stepwell check` lists its ops"
+            advice = suggestion(name, known) or "`stepwell check` lists its ops"
             raise InputError(f"{model.label} has no op or node named {name!r} to deny; {advice}")
     return [node for node in nodes if not names(node).isdisjoint(deny)]

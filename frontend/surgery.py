@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Mapping, Sequence
 
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
 
-from ..errors import InputError
+from ..errors import InputError, suggestion
 from .model_file import ModelFile
 from .ordering import names_used, needed_nodes, node_name
 
@@ -41,11 +40,8 @@ def with_outputs(model: ModelFile, names: Sequence[str]) -> ModelFile:
     known = {node_name(node): list(filter(None, node.output)) for node in graph.node} | values
     for name in [names] if isinstance(names, str) else names:
         if isinstance(names, str) or name not in known:
-            near = " or ".join(map(repr, difflib.get_close_matches(str(name), known, 3)))
-            advice = "give a list of names" if name in known else f"did you mean {near}?"
-            advice = (
-                advice if near else "values inside an If, a Loop or a function are out of reach"
-            )
+            advice = "give a list of names" if name in known else suggestion(name, known)
+            advice = advice or "values inside an If, a Loop or a function are out of reach"
             raise InputError(f"{model.label} has no tensor or node named {name!r}; {advice}")
     proto = ModelProto()
     proto.CopyFrom(model.proto)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from ..driver.api import compile_with
 from ..driver.compiler import ModelSource
 from ..driver.peers import first_line
 from ..driver.settings import Progress, Settings, no_progress
-from ..errors import InputError, ModelError
+from ..errors import InputError, ModelError, suggestion
 from ..files import StrPath, write_atomically
 from ..frontend.model_file import ModelFile
 from ..frontend.ordering import node_name
@@ -153,8 +152,7 @@ def _require_nodes(model: ModelFile, names: Collection[str]) -> None:
     known = set(map(node_name, model.proto.graph.node))
     for name in names:
         if name not in known:
-            near = " or ".join(map(repr, difflib.get_close_matches(str(name), known, 3)))
-            advice = f"did you mean {near}?" if near else "the report of a first try lists them"
+            advice = suggestion(name, known) or "the report of a first try lists them"
             raise InputError(f"{model.label} has no node named {name!r}; {advice}")
 
 

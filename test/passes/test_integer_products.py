@@ -55,7 +55,8 @@ def test_a_network_of_groups_agrees_with_float(tiling):
     text = print_ir(lowered(g.model(x), "infer-shapes,integer-products"))
     assert (text.count("onnx.ConvInteger("), text.count("onnx.Conv(")) == (4, 0)
     loops = print_ir(lowered(g.model(x), "onnx-to-linalg,linalg-to-kernels,kernels-to-loops"))
-    assert sum("loop.dot" in kernel for kernel in loops.split("kern.kernel")) >= 3
+    # The grouped convolution's factors are not paired.
+    assert sum("loop.dot" in kernel for kernel in loops.split("kern.kernel")) == 3
     g.check(x, sizes=[{"n": 1}, {"n": 2}], tiling=tiling, tolerance=0)
 
 
