@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from .dtypes import DType, i8, u8
 from .errors import Error
 
 KIB = 1024
@@ -61,6 +63,16 @@ class Target:
         """How many float32 a vector register holds."""
         return self.vector_bytes // 4
 
+    def has(self, feature: str) -> bool:
+        return f"+{feature}," in f"{self.features},"
+
+    @property
+    def byte_factor(self) -> DType | None:
+        """The type of which one instruction sums four products with int8, if there is one."""
+        if self.has("avx512vnni") or (self.has("avxvnni") and self.vector_bytes <= 32):
+            return u8
+        return i8 if self.has("dotprod") else None
+
     @property
     def multiplies_pairs(self) -> bool:
         """Whether one instruction sums the products of two pairs of 16-bit integers."""
@@ -104,14 +116,19 @@ _PROCESSORS = {
     "neoverse-n1": ("aarch64", 1024),
     "neoverse-v2": ("aarch64", 1024),
 }
-_VNNI = {"alderlake": ",+avxvnni"} | dict.fromkeys(
-    ["icelake-server", "sapphirerapids", "znver4", "znver5"], ",+avx512vnni"
-)
+_DOT_PRODUCTS = {
+    "avxvnni": ["alderlake"],
+    "avx512vnni": ["icelake-server", "sapphirerapids", "znver4", "znver5"],
+    "dotprod": ["cortex-a55", "cortex-a76", "cortex-a78", "neoverse-n1", "neoverse-v2"],
+}
+# Where Linux reports Arm's dot product: the key for `getauxval`, and the bit.
+AT_HWCAP, HWCAP_ASIMDDP = 16, 1 << 20
 
 
 def _processor(name: str, level: str, l2: int) -> Target:
     like = NAMED_TARGETS[f"cpu:{level}"]
-    return replace(like, features=like.features + _VNNI.get(name, ""), l2_bytes=l2 * KIB, tune=name)
+    more = "".join(f",+{feature}" for feature, names in _DOT_PRODUCTS.items() if name in names)
+    return replace(like, features=like.features + more, l2_bytes=l2 * KIB, tune=name)
 
 
 NAMED_TARGETS |= {f"cpu:{name}": _processor(name, *facts) for name, facts in _PROCESSORS.items()}
@@ -162,6 +179,7 @@ def host_target() -> Target:
         like = NAMED_TARGETS[f"cpu:x86-64-{level}"]
     elif triple.startswith(("aarch64", "arm64")):
         like = NAMED_TARGETS["cpu:aarch64"]
+        features["dotprod"] = features.get("dotprod") or _host_has_dot_product()
     else:
         raise Error(f"this machine is {triple}; Stepwell runs on x86-64 and AArch64")
     return replace(
@@ -171,6 +189,12 @@ def host_target() -> Target:
         features=features.flatten(),
         l2_bytes=_host_l2_bytes() or like.l2_bytes,
     )
+
+
+def _host_has_dot_product() -> bool:
+    """LLVM does not look for it on Linux."""
+    getauxval = getattr(ctypes.CDLL(None), "getauxval", None)
+    return bool(getauxval and getauxval(ctypes.c_ulong(AT_HWCAP)) & HWCAP_ASIMDDP)
 
 
 def _host_l2_bytes() -> int | None:

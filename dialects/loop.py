@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     VectorType,
     i1,
+    i8,
     i16,
     i32,
     i64,
@@ -150,6 +151,33 @@ class DotOp(PlainOp):
             raise VerifyException("the operands must have twice the lanes of the result")
 
 
+class ByteDotOp(PlainOp):
+    """Multiplies bytes, and adds each four neighbouring products to one lane of `total`."""
+
+    total = operand_def(VectorType.constr(i32))
+    left = operand_def(VectorType.constr(i8))
+    right = operand_def(VectorType.constr(i8))
+    result = result_def(VectorType.constr(i32))
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        lanes = lanes_of(self.result.type) or 0
+        if [*map(lanes_of, self.operand_types)] != [lanes, 4 * lanes, 4 * lanes]:
+            raise VerifyException("the factors must have four times the lanes of the sums")
+
+
+@irdl_op_definition
+class SignedDotOp(ByteDotOp):
+    name = "loop.sdot"
+
+
+@irdl_op_definition
+class MixedDotOp(ByteDotOp):
+    """The left factor is unsigned."""
+
+    name = "loop.usdot"
+
+
 @irdl_op_definition
 class GatherOp(PlainOp):
     """Loads each lane that the mask enables from its own index; the others come from `padding`."""
@@ -212,6 +240,10 @@ class ReturnOp(PlainOp):
 
 Loop = Dialect(
     "loop",
-    [*LANEWISE.values(), StepOp, DotOp, GatherOp, ScatterOp, PrefetchOp, ScratchOp, ReturnOp],
+    [
+        *LANEWISE.values(),
+        *(StepOp, DotOp, SignedDotOp, MixedDotOp),
+        *(GatherOp, ScatterOp, PrefetchOp, ScratchOp, ReturnOp),
+    ],
     [],
 )

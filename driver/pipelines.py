@@ -21,13 +21,16 @@ PIPELINES: dict[str, dict[str, str]] = {
     "onnx-to-linalg": {
         "infer-shapes": "passes.infer_shapes",
         "integer-products": "passes.integer_products",
+        "fold-scales": "passes.fold_scales",
         "convert-onnx-to-linalg": "lowering.onnx_to_linalg",
         "hoist-checks": "passes.hoist_checks",
+        "byte-products": "passes.byte_products",
         "fuse": "passes.fuse",
         "fuse-attention": "passes.fuse_attention",
         "widen-storage": "passes.widen_storage",
         "block-channels": "passes.block_channels",
         "winograd": "passes.winograd",
+        "group-terms": "passes.group_terms",
         "add-halos": "passes.add_halos",
         "pack-operands": "passes.pack_operands",
         "align-operands": "passes.gpu.align_operands",
@@ -55,7 +58,7 @@ PASS_MODULES["generate-code"] = "driver.generate_code"
 _OPTIONAL_PASSES = [
     *("fuse", "fuse-attention", "widen-storage", "block-channels", "winograd", "add-halos"),
     *("pack-operands", "align-operands", "split-reductions", "hoist-constants", "merge-kernels"),
-    *("plan-memory", "integer-products"),
+    *("plan-memory", "integer-products", "fold-scales", "byte-products", "group-terms"),
 ]
 # What is left of a pass that is disabled.
 _REMAINDERS = {"plan-memory": "plan-memory{arena=false}"}

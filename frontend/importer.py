@@ -32,6 +32,12 @@ from .tensors import TensorSource, describe, external_path, read_array
 from .upgrades import OLDEST_OPSET, LikeFirstInput, Node, upgrade
 
 MAX_CALL_DEPTH = 64
+# The inputs that may hold a zero point for each channel.
+_ZERO_POINTS = {
+    **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], (2,)),
+    **dict.fromkeys(["ConvInteger", "MatMulInteger"], (2, 3)),
+    **dict.fromkeys(["QLinearConv", "QLinearMatMul"], (2, 5)),
+}
 
 
 @dataclass(frozen=True)
@@ -165,7 +171,11 @@ class _Importer:
                 raise ModelError("a Constant needs one attribute and one output")
             [self._scope[proto.output[0]]] = attributes.values()
             return
-        inputs = [self._value(name) if name else None for name in _trimmed(proto.input)]
+        zero_points = () if domain else _ZERO_POINTS.get(proto.op_type, ())
+        inputs = [
+            (self._zero_point if position in zero_points else self._value)(name) if name else None
+            for position, name in enumerate(_trimmed(proto.input))
+        ]
         if self._model and (function := self._model.function_called_by(proto)):
             for name, result in zip(
                 proto.output, self.inline(function, proto, inputs), strict=False
@@ -220,6 +230,15 @@ class _Importer:
             return found
         tensor = self._tensor(found, name)
         return self._define(name, self._add(ConstantOp.of(tensor.value, tensor.type)))
+
+    def _zero_point(self, name: str) -> SSAValue | None:
+        """Passes cannot see the values of weights, so a vector of equal zero points becomes one."""
+        source = self._scope[name]
+        if isinstance(source, TensorSource) and len(describe(source, name)[0]) == 1:
+            points = read_array(source, name, self._model.path if self._model else None)
+            if points.size > 1 and points.dtype.kind in "iu" and (points == points[0]).all():
+                return self._operand(np.asarray(points[0]), None)
+        return self._value(name)
 
     def _operand(self, value: Any, first: Any) -> SSAValue:
         if isinstance(value, LikeFirstInput):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import i1, i8, i16
 from xdsl.ir import SSAValue
 
 from ..dialects import loop
@@ -86,7 +86,8 @@ def load(
     def contiguous(start: Size) -> Values:
         if mask is None:
             return [b.load(memory, start, lanes.count, constant=True)]
-        if valid and not (b.masks_are_cheap or lanes.mask or lanes_of(valid.type)):
+        is_cheap = b.masks_are_cheap and element not in (i8, i16)  # few processors mask those
+        if valid and not (is_cheap or lanes.mask or lanes_of(valid.type)):
             return b.choose(valid, lambda: [b.load(memory, start, lanes.count)], lambda: [fill()])
         return [b.pure(vector.MaskedLoadOp, [memory, b.size(start), mask, fill()], type)]
 

@@ -17,7 +17,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol
 
-from xdsl.dialects.builtin import i64
+from xdsl.dialects.builtin import i8, i64
 from xdsl.ir import Block, SSAValue
 
 from ..dialects import loop
@@ -76,8 +76,8 @@ class ScheduleKernels(KernelPass):
             status = b.stack(i64, 1)
             b.store(b.zero(i64), status, 0)
 
-        lanes = target.lanes if self.vectorize and not target.gpu else 1
-        infos = [GenericInfo(generic, lanes) for generic in nests]
+        in_vectors = self.vectorize and not target.gpu
+        infos = [GenericInfo(nest, _lanes(nest, target) if in_vectors else 1) for nest in nests]
         schedules = [self._choose(info, target) for info in infos]
         tasks = maximum(_worthwhile(schedules[0], infos[0]), int(len(nests) > 1)) if nests else 0
         memory: dict[SSAValue, SSAValue] = dict(zip(kernel.body.args, block.args, strict=False))
@@ -109,6 +109,12 @@ class ScheduleKernels(KernelPass):
             )
         reduce = marked_contraction(info) if self.tile else None
         return TileSchedule(info, reduce, target) if reduce else VectorSchedule(info)
+
+
+def _lanes(nest: GenericOp | RoutineOp, target: Target) -> int:
+    """A body that has only bytes fills a vector with them."""
+    types = {type for op in nest.walk() for type in op.result_types}
+    return target.vector_bytes if types == {i8} else target.lanes
 
 
 def _worthwhile(schedule: Schedule, info: GenericInfo) -> Size:

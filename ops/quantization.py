@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from ..dialects.lin.scalars import Scalar
 from ..dialects.sym.size import Size, ceil_div, maximum, minimum
-from ..dtypes import DType, f32, i16, i32, u8
+from ..dtypes import DType, f32, i8, i16, i32, u8
 from ..errors import ModelError
 from .builder import Builder, replaced
 from .casts import convert
@@ -51,18 +50,24 @@ def _parameter(b: Builder, values: Tensor, x: Tensor, axis: int, block_size: int
     return b.map(x.shape, values.dtype, element)
 
 
+def _steps(b: Builder, x: Scalar, zero: Scalar | None, dtype: DType) -> Scalar:
+    """The nearest count of steps from the zero point that has a code. NaN gets the least."""
+    origin = b.scalar(0, x.dtype) if zero is None else zero.cast(x.dtype)
+    least, greatest = (limit - origin for limit in dtype.limits)
+    x = b.where(x > least, x, least)
+    return b.round(b.where(x < greatest, x, greatest))
+
+
 def _quantized(
     b: Builder, x: Tensor, zero: Tensor | None, dtype: DType, saturate: int = 1
 ) -> Tensor:
     """Round what is already scaled, add the zero point, and saturate."""
 
     def element(x: Scalar, zero: Scalar | None) -> Scalar:
-        x = b.round(x) if dtype.is_integer else x
-        x = x if zero is None else x + zero.cast(x.dtype)
         if dtype.is_float:
-            return convert(b, x, dtype, saturate)
-        least, greatest = dtype.limits
-        return b.minimum(b.where(x > least, x, least), greatest).cast(dtype.compute)
+            return convert(b, x if zero is None else x + zero.cast(x.dtype), dtype, saturate)
+        code = _steps(b, x, zero, dtype).cast(i32).cast(dtype.compute)
+        return code if zero is None else code + zero
 
     return b.elementwise(element, x, zero, dtype=dtype)
 
@@ -98,6 +103,13 @@ def quantize_linear(
     return _quantized(b, scaled, zero, dtype, saturate)
 
 
+@op("stepwell", "QuantizedSteps")
+def quantized_steps(b: Builder, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    """The codes that QuantizeLinear gives, less their one zero point, in float32."""
+    scaled = x.cast(f32) / b.reshape(scale, [])
+    return b.elementwise(lambda x, z: _steps(b, x, z, zero.dtype), scaled, b.reshape(zero, []))
+
+
 @op("", "DequantizeLinear")
 def dequantize_linear(
     b: Builder,
@@ -118,7 +130,10 @@ def dequantize_linear(
         return (x.cast(real) if zero is None else x.cast(real) - zero.cast(real)) * scale.cast(real)
 
     zero = None if zero is None else _parameter(b, zero, x, axis, block_size)
-    return b.elementwise(element, x, _parameter(b, scale, x, axis, block_size), zero, dtype=dtype)
+    scale = _parameter(b, scale, x, axis, block_size)
+    if x.dtype in (i8, u8) and (zero is None or zero.dtype is x.dtype):
+        x, zero = _centred(x, zero), None  # so that it is shared with any product of these codes
+    return b.elementwise(element, x, scale, zero, dtype=dtype)
 
 
 @op("", "DynamicQuantizeLinear")
@@ -133,7 +148,11 @@ def dynamic_quantize_linear(b: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tens
 def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
     """A factor without its zero point. 16 bits hold every difference, so the sums are exact."""
     wide = f32 if x.dtype.is_float else i16 if x.dtype.bits <= 8 else i32
-    return x.cast(wide) if zero is None else x.cast(wide) - zero.cast(wide)
+    if zero is None:
+        return x.cast(wide)
+    return x.builder.elementwise(
+        lambda x, zero: x.cast(wide) - zero.cast(wide), x, zero, dtype=wide
+    )
 
 
 def _sum_type(factor: Tensor) -> DType:
@@ -206,20 +225,7 @@ def conv_integer(
     x_zero = None if x_zero is None else b.reshape(x_zero, [])
     w_zero = None if w_zero is None else _along(b, w_zero, w, 0)
     window = slide(b, spatial_shape(x), w.shape[2:], **geometry)
-    weights = _centred(w, w_zero)
-    if w.shape[1] % 2 == w.shape[-1] % 2 == 1 and w.shape[-1] != 1 and group == 1:
-        weights = _with_a_zero_tap(b, weights)
-        window = replace(window, taps=weights.shape[2:])
-    return convolve(b, _centred(x, x_zero), weights, window, group, dtype=_sum_type(x))
-
-
-def _with_a_zero_tap(b: Builder, w: Tensor) -> Tensor:
-    """Terms are multiplied in pairs. With an odd count of channels, the pairs are of taps."""
-
-    def element(*at: Size) -> Scalar:  # no view, so that the zeros are stored
-        return b.where(b.equal(at[-1], w.shape[-1]), 0, w.read(at, 0))
-
-    return b.map([*w.shape[:-1], w.shape[-1] + 1], w.dtype, element)
+    return convolve(b, _centred(x, x_zero), _centred(w, w_zero), window, group, dtype=_sum_type(x))
 
 
 @op("", "QLinearConv")

@@ -59,9 +59,12 @@ class AddHalos(FunctionPass):
 
 
 def _halo_for(read: ReadOp, ranges: Ranges) -> Halo | None:
-    """The least halo that provably holds every index of a read that pads with zero."""
-    if read.padding is None or constant_number(read.padding) != 0:
-        return None
+    pads_with_zero = read.padding is not None and constant_number(read.padding) == 0
+    return margins_of(read, ranges) if pads_with_zero else None
+
+
+def margins_of(read: ReadOp, ranges: Ranges) -> Halo | None:
+    """The least margins that provably hold every index of a read."""
     halo: list[tuple[int, int]] = []
     for index, size in zip(read.indices, tensor_type(read.source).shape, strict=True):
         before, after = (ranges.least_margin(gap, MAX_MARGIN) for gap in (index, size - 1 - index))

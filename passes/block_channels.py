@@ -10,7 +10,7 @@ stay row-major, through a copy if need be.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -60,7 +60,7 @@ def _spread(op: Operation, axis: int, target: Target) -> None:
                 _spread(part.owner, axis, target)
 
 
-def _block(value: SSAValue, axis: int, offsets: Iterable[Size], target: Target) -> SSAValue:
+def _block(value: SSAValue, axis: int, offsets: Sequence[Size], target: Target) -> SSAValue:
     """Blocks of one vector where they fit exactly. Else, and on a GPU, channels last."""
     type = tensor_type(value)
     size = type.shape[axis]
@@ -70,8 +70,10 @@ def _block(value: SSAValue, axis: int, offsets: Iterable[Size], target: Target) 
         or all(later == 1 for later in type.shape[axis + 1 :])
     ):
         return value
-    fits = not target.gpu and all(offset % target.lanes == 0 for offset in (size, *offsets))
-    return retype(value, type.with_layout(Layout((axis, target.lanes if fits else size))))
+    runs = [target.vector_bytes // min(type.dtype.compute.bytes, 4), target.lanes]
+    fitting = (run for run in runs if all(offset % run == 0 for offset in (size, *offsets)))
+    run = size if target.gpu else next(fitting, size)
+    return retype(value, type.with_layout(Layout((axis, run))))
 
 
 def _inherited_axis(op: GenericOp | ConcatOp) -> int | None:

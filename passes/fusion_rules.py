@@ -5,6 +5,7 @@
   element twice, or if doing so is cheaper than storing it.
 - A contraction takes the elementwise ops after it as its epilogue, in preference to a reduction
   that follows them, and nothing but views as its factors.
+- Where the epilogues of two contractions meet, the earlier one is stored as bytes if it has any.
 - A reduction with very few results stays apart from a large map, which it would make serial.
 - What depends only on weights stays apart, for `hoist-constants`.
 """
@@ -81,12 +82,14 @@ class Roles:
         # One task does all that follows from one result of a reduction.
         self.least_tasks = target.gpu.processors if target.gpu else 2
         self.constants = constant_tensors(host_ops(block))
-        self.epilogues: set[GenericOp] = set()
-        for generic in generics(block):
+        # For each generic that may be part of an epilogue, the last contraction that leads to it.
+        self.epilogues: dict[GenericOp, int] = {}
+        for number, generic in enumerate(generics(block), 1):
             if generic in self.epilogues or contraction_in(generic):
-                readers = _readers(generic.results[0])
-                if all(not reductions(r) and not is_view(r) for r in readers):
-                    self.epilogues.update(r for r in readers if r.type.shape == generic.type.shape)
+                readers, own = _readers(generic.results[0]), self.epilogues.get(generic, number)
+                if all(not reductions(r) and not _rearranges(r) for r in readers):
+                    for reader in (r for r in readers if r.type.shape == generic.type.shape):
+                        self.epilogues[reader] = max(own, self.epilogues.get(reader, own))
 
 
 def sites_to_fuse(producer: GenericOp, roles: Roles) -> list[Site]:
@@ -120,6 +123,10 @@ def _readers(tensor: SSAValue) -> set[GenericOp]:
     return set(filter(None, (enclosing_generic(op) for op in users if isinstance(op, ReadOp))))
 
 
+def _rearranges(generic: GenericOp) -> bool:
+    return is_view(generic) and any(read.indices != generic.indices for read in generic.reads())
+
+
 def _is_tiled(generic: GenericOp) -> bool:
     return any(reduce.panel for reduce in reductions(generic))
 
@@ -131,6 +138,9 @@ def _accepts(site: Site, producer: GenericOp, roles: Roles) -> bool:
     if producer.results[0] in constants and consumer.results[0] not in constants:
         return False
     if sum(1 for generic in (producer, consumer) for _ in generic.walk()) > MAX_BODY_OPS:
+        return False
+    own = roles.epilogues.get(producer)
+    if producer.type.dtype.bytes == 1 and own and own != roles.epilogues.get(consumer, own):
         return False
     contraction = contraction_in(consumer)
     if contraction is None:

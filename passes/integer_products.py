@@ -16,14 +16,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from xdsl.dialects.builtin import NoneType, StringAttr
+from xdsl.dialects.builtin import NoneType
 from xdsl.ir import Block, SSAValue
 
-from ..dialects.module import strings
-from ..dialects.onnx.attributes import to_attribute
-from ..dialects.onnx.ops import STANDARD_OPS, UNKNOWN, CustomOp, NodeOp, NoneOp
-from ..dialects.rewriting import erase, insert_before, remove_dead_ops, retype
-from ..dialects.sym.constants import Elements, ElementsAttr
+from ..dialects.onnx.editing import (
+    add_constant,
+    add_node,
+    known_numbers,
+    optional_input,
+    remove_unused_nodes,
+    replace_node,
+)
+from ..dialects.onnx.ops import NodeOp
+from ..dialects.rewriting import retype
 from ..dialects.sym.ops import ConstantOp
 from ..dialects.sym.size import Size, product
 from ..dialects.sym.types import TensorType, tensor_type
@@ -50,13 +55,8 @@ class IntegerProducts(FunctionPass):
                 types = (*node.operand_types, *node.result_types)
                 if all(isinstance(type, TensorType | NoneType) for type in types):
                     if result := rule(node):
-                        result.name_hint = node.results[0].name_hint
-                        node.results[0].replace_all_uses_with(retype(result, types[-1]))
-                        erase(node)
-        for op in list(block.walk()):
-            if op.name == "onnx.DequantizeLinear" and op.results[0].first_use is None:
-                erase(op)
-        remove_dead_ops(block)
+                        replace_node(node, result)
+        remove_unused_nodes(block, ["DequantizeLinear"])
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class _Quantized:
         node = value.owner
         if not isinstance(node, NodeOp) or node.op_type != "DequantizeLinear":
             return None
-        codes, scale, zero = node.operands[0], node.operands[1], _optional(node, 2)
+        codes, scale, zero = node.operands[0], node.operands[1], optional_input(node, 2)
         if not all(isinstance(v.type, TensorType) for v in (codes, scale, zero or scale)):
             return None
         type, scales, given = tensor_type(codes), tensor_type(scale), node.attribute_values()
@@ -101,37 +101,10 @@ class _Quantized:
         """The type, the scale and the zero point, if there is one of each and they are known."""
         found: list[Any] = [tensor_type(self.codes).dtype]
         for value in filter(None, (self.scale, self.zero)):
-            op = value.owner
-            if not isinstance(op, ConstantOp) or not isinstance(op.value, ElementsAttr):
+            if self.axis is not None or not (numbers := known_numbers(value)):
                 return None
-            found.append(op.value.data.values[0] if self.axis is None else None)
-        return (*found, 0)[:3] if self.axis is None else None
-
-
-def _optional(node: NodeOp, position: int) -> SSAValue | None:
-    given = node.operands[position : position + 1]
-    return given[0] if given and not isinstance(given[0].type, NoneType) else None
-
-
-def _add(before: NodeOp, op_type: str, *inputs: SSAValue | None, **attributes: Any) -> SSAValue:
-    """A standard node, or one of Stepwell's own domain."""
-    given = list(inputs)
-    while given[-1] is None:
-        given.pop()
-
-    def none() -> SSAValue:
-        return insert_before(before, NoneOp.create(result_types=[NoneType()])).results[0]
-
-    op = STANDARD_OPS.get(op_type, CustomOp).create(
-        operands=[value or none() for value in given],
-        result_types=[UNKNOWN],
-        attributes={name: to_attribute(value) for name, value in attributes.items()},
-        location=before.location,
-    )
-    if isinstance(op, CustomOp):
-        names = {"domain": StringAttr("stepwell"), "type": StringAttr(op_type)}
-        op.properties.update(names, subgraphs=strings([]))
-    return insert_before(before, op).results[0]
+            found.append(numbers[0])
+        return (*found, 0)[:3]
 
 
 def _fits(depth: Size) -> bool:
@@ -139,7 +112,9 @@ def _fits(depth: Size) -> bool:
 
 
 def _scaled(node: NodeOp, sums: SSAValue, x: _Quantized, w: _Quantized, axis: int) -> SSAValue:
-    return _add(node, "DequantizeLinear", sums, _add(node, "Mul", x.scale, w.scale), axis=axis)
+    return add_node(
+        node, "DequantizeLinear", sums, add_node(node, "Mul", x.scale, w.scale), axis=axis
+    )
 
 
 def _conv(node: NodeOp) -> SSAValue | None:
@@ -150,14 +125,13 @@ def _conv(node: NodeOp) -> SSAValue | None:
         return None
     if w.shape[1] == 1 and attributes.get("group", 1) > 1:
         return None
-    sums = _add(node, "ConvInteger", x.codes, w.codes, x.zero, w.zero, **attributes)
+    sums = add_node(node, "ConvInteger", x.codes, w.codes, x.zero, w.zero, **attributes)
     y = _scaled(node, sums, x, w, 1)
-    if (bias := _optional(node, 2)) is None:
+    if (bias := optional_input(node, 2)) is None:
         return y
     shape = (-1, *[1] * (len(w.shape) - 2))
-    constant = ConstantOp.of(ElementsAttr(Elements(shape, i64)), TensorType.of([len(shape)], i64))
-    column = _add(node, "Reshape", bias, insert_before(node, constant).results[0])
-    return _add(node, "Add", y, column)
+    column = add_node(node, "Reshape", bias, add_constant(node, shape, [len(shape)], i64))
+    return add_node(node, "Add", y, column)
 
 
 def _matrix_product(node: NodeOp) -> SSAValue | None:
@@ -170,13 +144,13 @@ def _matrix_product(node: NodeOp) -> SSAValue | None:
         if not isinstance(w.codes.owner, ConstantOp):
             return None
         inputs = node.operands[0], w.codes, w.scale, w.zero
-        y = _add(node, "BlockwiseMatMul", *inputs, block_size=w.block_size)
+        y = add_node(node, "BlockwiseMatMul", *inputs, block_size=w.block_size)
     elif x and x.is_factor() and w.is_factor(columns) and _fits(w.shape[summed]):
-        codes = _add(node, "Transpose", w.codes) if given["transB"] else w.codes
-        y = _scaled(node, _add(node, "MatMulInteger", x.codes, codes, x.zero, w.zero), x, w, -1)
+        codes = add_node(node, "Transpose", w.codes) if given["transB"] else w.codes
+        y = _scaled(node, add_node(node, "MatMulInteger", x.codes, codes, x.zero, w.zero), x, w, -1)
     else:
         return None
-    return _add(node, "Add", y, bias) if (bias := _optional(node, 2)) else y
+    return add_node(node, "Add", y, bias) if (bias := optional_input(node, 2)) else y
 
 
 def _selection(node: NodeOp) -> SSAValue | None:
@@ -188,9 +162,9 @@ def _selection(node: NodeOp) -> SSAValue | None:
         return None
     if not all(scale > 0 for _, scale, _ in constants):
         return None
-    codes = _add(node, node.op_type, *(x.codes for x in inputs), **node.attribute_values())
+    codes = add_node(node, node.op_type, *(x.codes for x in inputs), **node.attribute_values())
     type = TensorType.of(tensor_type(node.results[0]).shape, tensor_type(inputs[0].codes).dtype)
-    return _add(node, "DequantizeLinear", retype(codes, type), inputs[0].scale, inputs[0].zero)
+    return add_node(node, "DequantizeLinear", retype(codes, type), inputs[0].scale, inputs[0].zero)
 
 
 _RULES: dict[str, Callable[[NodeOp], SSAValue | None]] = {

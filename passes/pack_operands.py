@@ -5,8 +5,8 @@ the reduction marked with its panel. Other weights that a blocked generic reads 
 axis, such as a depthwise filter, are copied into that layout. `hoist-constants` then moves the
 copies of weights to compile time.
 
-A factor may also be computed from several weights, which are then all packed. Where the processor
-multiplies pairs of 16-bit integers, two steps of the sum lie side by side in a panel.
+A factor may also be computed from several weights, which are then all packed. Where one instruction
+sums two or four products of integers, so many steps of the sum lie side by side in a panel.
 
     lin.reduce add [k0 < 384] { ... lin.read %w[k0, i1] ... }
 
@@ -19,7 +19,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import count
 
-from xdsl.dialects.builtin import i16, i32
 from xdsl.ir import Block, SSAValue
 
 from ..dialects.flow import host_ops
@@ -34,7 +33,7 @@ from ..dialects.sym.size import Size, ceil_div, stride, substitute, symbol, symb
 from ..dialects.sym.types import Layout, SizesAttr, TensorType, tensor_type
 from ..target import Target
 from .base import FunctionPass
-from .tiling import Tiling, choose_tiling
+from .tiling import Tiling, choose_tiling, terms_per_step
 
 
 @dataclass(frozen=True)
@@ -78,10 +77,10 @@ def order_reduction(generic: GenericOp, reduce: ReduceOp, factor: SSAValue) -> N
 
 def _pack(generic: GenericOp, tiling: Tiling, target: Target) -> None:
     reduce, name = tiling.reduce, generic.loops[tiling.axis][0]
-    in_pairs = target.multiplies_pairs and _has_pairs(generic, tiling)
+    terms = _terms_side_by_side(generic, tiling, target)
     for read in reads_behind(tiling.packed, generic):
         if name in symbols_of(*read.indices):
-            fresh = insert_before(read, _read_from_panels(generic, tiling, read, in_pairs))
+            fresh = insert_before(read, _read_from_panels(generic, tiling, read, terms))
             read.result.replace_all_uses_with(fresh.results[0])
     product = reduce.yielded.owner
     assert not isinstance(product, Block)
@@ -90,30 +89,26 @@ def _pack(generic: GenericOp, tiling: Tiling, target: Target) -> None:
     reduce.properties["panel"] = SizesAttr((symbol(name), tiling.width))
 
 
-def _has_pairs(generic: GenericOp, tiling: Tiling) -> bool:
-    """Whether both factors have 16 bits, and the streamed one has its steps side by side."""
+def _terms_side_by_side(generic: GenericOp, tiling: Tiling, target: Target) -> int:
+    """As many as one instruction takes, if they lie so in the streamed factor. Else 1."""
     streamed, packed = read_of(tiling.streamed), read_of(tiling.packed)
-    if not (streamed and packed and tiling.reduce.loops) or tiling.reduce.result.type != i32:
-        return False
-    name, extent = tiling.reduce.loops[-1]
-    return (
-        streamed.result.type == packed.result.type == i16
-        and name in symbols_of(*packed.indices)
-        and extent % 2 == 0
-        and stride(ranges_in(generic).simplify(streamed.address), name) == 1
-    )
+    if not (streamed and packed and tiling.reduce.loops):
+        return 1
+    (name, extent), terms = tiling.reduce.loops[-1], terms_per_step(tiling, target)
+    adjacent = stride(ranges_in(generic).simplify(streamed.address), name) == 1
+    return terms if adjacent and name in symbols_of(*packed.indices) and extent % terms == 0 else 1
 
 
-def _read_from_panels(generic: GenericOp, tiling: Tiling, read: ReadOp, in_pairs: bool) -> ReadOp:
+def _read_from_panels(generic: GenericOp, tiling: Tiling, read: ReadOp, terms: int) -> ReadOp:
     (name, extent), width = generic.loops[tiling.axis], tiling.width
     used, dtype = symbols_of(*read.indices), tensor_type(read.source).dtype.compute
     batch = tuple(loop for loop in generic.loops if loop[0] in used and loop[0] != name)
     steps = tuple(loop for loop in tiling.reduce.loops if loop[0] in used)
 
     def element(*at: Size) -> Scalar:
-        *outer, lane = at[: len(at) - in_pairs]
-        if in_pairs:
-            outer[-1] = 2 * outer[-1] + at[-1]
+        *outer, lane = at[:-1] if terms > 1 else at
+        if terms > 1:
+            outer[-1] = terms * outer[-1] + at[-1]
         panel = outer.pop(len(batch))
         values = dict(zip((n for n, _ in batch + steps), outer, strict=True))
         indices = [substitute(i, values | {name: panel * width + lane}) for i in read.indices]
@@ -122,9 +117,9 @@ def _read_from_panels(generic: GenericOp, tiling: Tiling, read: ReadOp, in_pairs
     index, simplify = symbol(name), ranges_in(generic).simplify
     shape = [*(e for _, e in batch), ceil_div(extent, width), *(e for _, e in steps), width]
     at = [*indices_of(batch), index // width, *indices_of(steps), index % width]
-    if in_pairs:
-        shape[-2:] = shape[-2] // 2, width, 2
-        at[-2:] = at[-2] // 2, at[-1], at[-2] % 2
+    if terms > 1:
+        shape[-2:] = shape[-2] // terms, width, terms
+        at[-2:] = at[-2] // terms, at[-1], at[-2] % terms
     packed = insert_before(generic, build_generic(TensorType.of(shape, dtype), element))
     packed.location = generic.location
     return ReadOp.create(

@@ -15,12 +15,14 @@ from ..dialects.lin.analysis import (
     Dependencies,
     contraction_in,
     factors,
+    integer_factors,
     ranges_in,
     read_of,
     reads_behind,
 )
 from ..dialects.lin.ops import AssertOp, GenericOp, IndexOp, ReduceOp
 from ..dialects.sym.size import Size, estimate, substitute, symbol, symbols_of
+from ..dtypes import i8, i16
 from ..target import Target
 
 # Each row needs an address register.
@@ -50,6 +52,14 @@ def vector_lanes(target: Target, reduce: ReduceOp) -> int:
     type = reduce.result.type
     assert isinstance(type, FixedBitwidthType)
     return target.vector_bytes // type.size
+
+
+def terms_per_step(tiling: Tiling, target: Target) -> int:
+    """How many products of these factors one instruction sums into each lane."""
+    types = integer_factors(tiling.reduce)
+    if types == (i16, i16) and target.multiplies_pairs:
+        return 2
+    return 4 if types and target.byte_factor and {*types} == {target.byte_factor, i8} else 1
 
 
 def choose_tiling(generic: GenericOp, constants: set[SSAValue], target: Target) -> Tiling | None:

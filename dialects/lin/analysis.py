@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, i8, i16, i32
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...dtypes import BY_NAME, DType
 from ..flow import ControlOp, host_ops
 from ..sym.constants import ElementsAttr
 from ..sym.ops import ConstantOp, mentioned_symbols
@@ -111,8 +112,18 @@ def factors(reduce: ReduceOp) -> tuple[SSAValue, SSAValue] | None:
 def read_of(factor: SSAValue) -> ReadOp | None:
     """The read that a factor is, or that it widens."""
     op = factor.owner
-    op = op.operands[0].owner if isinstance(op, arith.ExtSIOp) else op
+    op = op.operands[0].owner if isinstance(op, arith.ExtSIOp | arith.ExtUIOp) else op
     return op if isinstance(op, ReadOp) else None
+
+
+def integer_factors(reduce: ReduceOp) -> tuple[DType, ...] | None:
+    """The types of the factors of a sum in 32 bits, if both are widened reads."""
+    types: list[DType] = []
+    for factor in (reduce.result.type == i32 and factors(reduce)) or ():
+        read, sign = read_of(factor), "i" if isinstance(factor.owner, arith.ExtSIOp) else "u"
+        if read and read is not factor.owner and read.result.type in (i8, i16):
+            types.append(BY_NAME[f"{sign}{8 if read.result.type == i8 else 16}"])
+    return tuple(types) if len(types) == 2 else None
 
 
 def reads_behind(factor: SSAValue, generic: LoopNestOp) -> list[ReadOp]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...target import NAMED_TARGETS, Target, host_target
+from ...target import AT_HWCAP, HWCAP_ASIMDDP, NAMED_TARGETS, Target, host_target
 from .tables import string
 
 # Where CPUID reports each feature: the leaf, with the subleaf in its upper half, the register
@@ -63,8 +63,6 @@ def name_processor(target: str) -> str:
 def processor_check(target: Target) -> str:
     """`@missing_feature` returns a feature's name, or null. Functions with `#0` use no feature."""
     header = "define internal ptr @missing_feature() #0 {"
-    if not target.triple.startswith("x86_64"):  # every AArch64 processor has NEON
-        return f"{header} ret ptr null }}\nattributes #0 = {{ nounwind }}"
     lines, names = ["%registers = alloca [4 x i32]"], list[str]()
 
     def require(feature: str, word: str, mask: int) -> None:
@@ -81,10 +79,17 @@ def processor_check(target: Target) -> str:
         lines.append(f"{address} = getelementptr i32, ptr %registers, i64 {register}")
         require(feature, f"load i32, ptr {address}", 1 << bit)
 
-    for feature in sorted(target.required_features, key=_CPUID.__getitem__):
-        require_bit(feature, *_CPUID[feature])
-        if feature in _SAVED_STATE:
-            require_bit(feature, *_HAS_XGETBV)
-            require(feature, "call i32 @xgetbv()", _SAVED_STATE[feature])
-    baseline = 'attributes #0 = { nounwind "target-cpu"="x86-64" "target-features"="+sse2" }'
-    return "\n".join([_INSTRUCTIONS, *names, header, *lines, "ret ptr null", "}", baseline])
+    if target.triple.startswith("x86_64"):
+        preamble, baseline = _INSTRUCTIONS, '"target-cpu"="x86-64" "target-features"="+sse2"'
+        for feature in sorted(target.required_features, key=_CPUID.__getitem__):
+            require_bit(feature, *_CPUID[feature])
+            if feature in _SAVED_STATE:
+                require_bit(feature, *_HAS_XGETBV)
+                require(feature, "call i32 @xgetbv()", _SAVED_STATE[feature])
+    else:  # every AArch64 processor has NEON
+        preamble, baseline = "declare i64 @getauxval(i64)", ""
+        if target.has("dotprod"):
+            lines.append(f"%capabilities = call i64 @getauxval(i64 {AT_HWCAP})")
+            require("dotprod", "trunc i64 %capabilities to i32", HWCAP_ASIMDDP)
+    ending = ["ret ptr null", "}", f"attributes #0 = {{ nounwind {baseline} }}"]
+    return "\n".join([preamble, *names, header, *lines, *ending])

@@ -10,7 +10,7 @@ of a convolution, or the tokens of a batch. A task is one block of rows and one 
             acc[row][vector] += broadcast(streamed[row, k]) * panel[k, vector]
         for row, vector: the rest of the body, on acc
 
-Where 16-bit factors are packed in pairs, a step takes two terms at once, with `loop.dot`.
+Where integer factors are packed in groups, a step takes two or four terms, as a dot product.
 """
 
 from __future__ import annotations
@@ -19,26 +19,36 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import i16, i32
 from xdsl.ir import SSAValue
 
 from ...dialects import loop
-from ...dialects.lin.analysis import factors, ops_behind, read_of, reads_behind, reductions
+from ...dialects.lin.analysis import (
+    factors,
+    integer_factors,
+    ops_behind,
+    read_of,
+    reads_behind,
+    reductions,
+)
 from ...dialects.lin.ops import IndexOp, ReadOp, ReduceOp
 from ...dialects.sym.indexing import delinearize
 from ...dialects.sym.size import Size, ceil_div, estimate, minimum, product, stride, symbols_of
 from ...dialects.sym.types import shaped_type
+from ...dtypes import DType, i8, i16, u8
 from ...passes.tiling import tile_rows, vector_lanes
 from ...target import Target
 from ..body import Body, multiply_add
 from ..generic_info import GenericInfo
 from ..lanes import Lanes, vector_fold
-from ..loop_builder import LoopBuilder, Values, vector_of
+from ..loop_builder import LoopBuilder, Values
 from .register_tiles import RowTiles, bands_for, prefetch_share
 
 MIN_BLOCK_TILES, MAX_BLOCK_TILES = 4, 40
 MAX_UNROLLED_STEPS = 8
 MAX_UNROLLED_EPILOGUE_OPS = 64
+
+# By the types of the factors, the terms of a dot product.
+DOT_TERMS: dict[object, int] = {(i16, i16): 2, (i8, i8): 4, (u8, i8): 4, (i8, u8): 4}
 
 Rows = Sequence[Mapping[str, Size]]
 
@@ -160,13 +170,13 @@ class TileSchedule:
         used: Size,
     ) -> None:
         b, nest = body.b, self._info.nest(self._reduce)
-        column, pair = panel * self._width, self._pair_loop()
+        column, group = panel * self._width, self._group_loop()
         rows = [self._row(start + (minimum(row, used - 1))) for row in range(height)]
-        *outer, (inner, extent) = [item for item in nest.loops if item[0] != pair] or [("", 1)]
+        *outer, (inner, extent) = [item for item in nest.loops if item[0] != group] or [("", 1)]
         unroll = _unroll_factor(extent)
         step = partial(self._step, column, rows)
-        if pair:
-            step, body = partial(self._step_in_pairs, column, rows), body.at({pair: 0})
+        if group:
+            step, body = partial(self._step_in_groups, column, rows), body.at({group: 0})
 
         def run(body: Body, depth: int, totals: Values) -> Values:
             if depth < len(outer):
@@ -198,36 +208,35 @@ class TileSchedule:
         scalars = (value(self._streamed, body.at({**row, self._name: column})) for row in rows)
         return [multiply_add(body.b, x, v, next(remaining)) for x in scalars for v in vectors]
 
-    def _pair_loop(self) -> str | None:
-        """The innermost loop, if `pack-operands` has laid it out for `loop.dot`."""
+    def _group_loop(self) -> str | None:
+        """The innermost loop, if `pack-operands` has laid it out for a dot product."""
         nest, streamed = self._info.nest(self._reduce), read_of(self._streamed)
-        if not (streamed and read_of(self._factor) and nest.loops) or streamed.padding:
+        terms = DOT_TERMS.get(integer_factors(self._reduce))
+        if not (terms and streamed and nest.loops) or streamed.padding:
             return None
         if any(isinstance(op, IndexOp) for op in self._ops_behind[self._streamed]):
             return None
         (name, extent), reads = nest.loops[-1], (streamed, self._packed)
-        is_pair = extent == 2 and shaped_type(self._packed.source).shape[-2:] == (self._width, 2)
-        types = self._reduce.result.type, *(read.result.type for read in reads)
+        is_packed = shaped_type(self._packed.source).shape[-2:] == (self._width, terms)
         strides = {stride(self._info.address_in(nest, read), name) for read in reads}
-        return name if is_pair and types == (i32, i16, i16) and strides == {1} else None
+        return name if is_packed and extent == terms and strides == {1} else None
 
-    def _step_in_pairs(self, column: Size, rows: Rows, body: Body, totals: Values) -> Values:
-        b, streamed, type = body.b, read_of(self._streamed), vector_of(i32, self._lanes)
-        assert streamed
+    def _step_in_groups(self, column: Size, rows: Rows, body: Body, totals: Values) -> Values:
+        b, streamed, types = body.b, read_of(self._streamed), integer_factors(self._reduce)
+        assert streamed and types
+        terms = DOT_TERMS[types]
 
-        def load(read: ReadOp, indices: Mapping[str, Size], pairs: int) -> SSAValue:
+        def load(read: ReadOp, indices: Mapping[str, Size], groups: int) -> SSAValue:
             at = body.at(indices)
             address = at.resolve(self._info.address(read))
-            return b.load(at.values[read.source], address, 2 * pairs, constant=True)
+            return b.load(at.values[read.source], address, terms * groups, constant=True)
 
-        firsts, updated = range(0, self._width, self._lanes), Values()
+        firsts, remaining, updated = range(0, self._width, self._lanes), iter(totals), Values()
         vectors = [load(self._packed, {self._name: column + n}, self._lanes) for n in firsts]
         for row in rows:
-            pair = load(streamed, {**row, self._name: column}, 1)
-            pairs = b.shuffle(pair, pair, [0, 1] * self._lanes)
-            for vector in vectors:
-                sums = b.pure(loop.DotOp, [pairs, vector], type)
-                updated.append(b.apply(arith.AddiOp, totals[len(updated)], sums))
+            group = load(streamed, {**row, self._name: column}, 1)
+            groups = b.shuffle(group, group, [*range(terms)] * self._lanes)
+            updated += [_add_dot(b, next(remaining), [groups, vector], types) for vector in vectors]
         return updated
 
     def _prefetch(
@@ -262,6 +271,13 @@ class TileSchedule:
             extent = b.let(minimum(self._columns - column, self._width))
         unroll, whole = len(ops) <= MAX_UNROLLED_EPILOGUE_OPS, self._columns % self._lanes == 0
         vector_fold(b, extent, self._lanes, (), vector, unroll=unroll, whole=whole)
+
+
+def _add_dot(b: LoopBuilder, total: SSAValue, pair: Values, types: Sequence[DType]) -> SSAValue:
+    if i16 in types:
+        return b.apply(arith.AddiOp, total, b.pure(loop.DotOp, pair, total.type))
+    op_type = loop.MixedDotOp if u8 in types else loop.SignedDotOp
+    return b.pure(op_type, [total, *(pair[::-1] if types[1] is u8 else pair)], total.type)
 
 
 def _unroll_factor(extent: Size) -> int:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from xdsl.dialects import arith, vector
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, i32
+from xdsl.dialects.math import RoundEvenOp
 from xdsl.ir import Operation
 
 from ...dialects.locations import OpError
@@ -41,12 +42,6 @@ LIBM = (
     *("exp", "expm1", "log", "log1p", "erf", "powf"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "tanh", "asinh", "acosh", "atanh"),
 )
-# By the lanes of the result: a feature that implies the instruction, and its name.
-PAIRWISE_PRODUCTS = {
-    4: ("sse3", "llvm.x86.sse2.pmadd.wd"),
-    8: ("avx2", "llvm.x86.avx2.pmadd.wd"),
-    16: ("avx512bw", "llvm.x86.avx512.pmaddw.d.512"),
-}
 REDUCTIONS = {
     **{f"{name}{sign}i": f"{sign}{name}" for name in ("min", "max") for sign in "su"},
     "maximumf": "fmaximum",
@@ -111,9 +106,18 @@ def select(w: Writer, op: Operation) -> str:
 @emits(*_in_both_dialects(*CASTS))
 def cast(w: Writer, op: Operation) -> str:
     """A float that is out of range gives some integer, where LLVM would make it poison."""
-    name, type = CASTS[_short_name(op)], result_type(op)
+    name, type, source = CASTS[_short_name(op)], result_type(op), op.operands[0].owner
+    if name == "fptosi" and isinstance(source, RoundEvenOp) and _rounds_as_it_converts(w, op):
+        intrinsic = f"llvm.lrint.{suffix(op.results[0].type)}.{suffix(source.operand.type)}"
+        return w.call(type, intrinsic, w.argument(source.operand))
     value = w.let(f"{name} {w.typed(*op.operands)} to {type}")
     return w.let(f"freeze {type} {value}") if name in ("fptosi", "fptoui") else value
+
+
+def _rounds_as_it_converts(w: Writer, op: Operation) -> bool:
+    """LLVM finds the one instruction by itself on other processors."""
+    types = tuple(element_of(value.type) for value in (*op.operands, *op.results))
+    return w.target.has("sse3") and types == (f32, i32)
 
 
 @emits(*_in_both_dialects("index_cast"))
@@ -193,24 +197,6 @@ def shuffle(w: Writer, op: vector.ShuffleOp) -> str:
     lanes = [f"i32 {lane}" for lane in op.mask.get_values()]
     pattern = f"<{len(lanes)} x i32> <{', '.join(lanes)}>"
     return w.let(f"shufflevector {w.typed(*op.operands)}, {pattern}")
-
-
-@emits("loop.dot")
-def dot(w: Writer, op: Operation) -> str:
-    """Where the processor has VNNI, LLVM joins the instruction with the addition after it."""
-    type, lanes = result_type(op), lanes_of(op.results[0].type) or 0
-    feature, instruction = PAIRWISE_PRODUCTS.get(lanes, ("", ""))
-    if f"+{feature}," in f"{w.target.features},":
-        return w.call(type, instruction, *map(w.argument, op.operands))
-    wide = f"<{2 * lanes} x i32>"
-    left, right = (w.let(f"sext {w.typed(operand)} to {wide}") for operand in op.operands)
-    products = w.let(f"mul {wide} {left}, {right}")
-    patterns = (", ".join(f"i32 {2 * lane + odd}" for lane in range(lanes)) for odd in (0, 1))
-    halves = [
-        w.let(f"shufflevector {wide} {products}, {wide} poison, {type} <{pattern}>")
-        for pattern in patterns
-    ]
-    return w.let(f"add {type} {', '.join(halves)}")
 
 
 @emits("loop.step")

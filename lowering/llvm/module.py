@@ -19,12 +19,12 @@ from ...dialects.loop import ReturnOp
 from ...dialects.module import SIGNATURE_KEY
 from ...runtime.abi import entry_point
 from ...target import Target
-from . import arithmetic, control, memory
+from . import arithmetic, control, dots, memory
 from .host import HostWriter
 from .nvptx import gpu_kernel
 from .writer import Writer, global_name, llvm_type
 
-__all__ = ["arithmetic", "control", "emit_llvm", "memory"]
+__all__ = ["arithmetic", "control", "dots", "emit_llvm", "memory"]
 
 
 def emit_llvm(
