@@ -4,6 +4,9 @@ Needs the layouts of `block-channels`, and weights that are constant. A 3x3 filt
 quarter of the products, and one with a stride of 2 a little over half. The weights grow to match,
 rounding errors about double, and a NaN or an infinity makes NaN of its whole tile.
 
+Integers that are multiplied in 16 bits take only those tiles in which nothing can overflow, so
+their sums stay exact.
+
     lin.reduce add [k0 < 64, k1 < 3, k2 < 3] { %x[0, k0, i2 + k1, i3 + k2] * %w[i1, k0, k1, k2] }
 
     %u = lin.generic ... the weights, transformed and in panels ...
@@ -13,28 +16,36 @@ rounding errors about double, and a NaN or an infinity makes NaN of its whole ti
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product as each_of
 
-from xdsl.dialects import arith, builtin
+from xdsl.dialects import builtin
 from xdsl.ir import Block, SSAValue
 
 from ..dialects.flow import host_ops
-from ..dialects.lin.analysis import constant_number, constant_tensors, generics, ranges_in
+from ..dialects.lin.analysis import (
+    constant_number,
+    constant_tensors,
+    generics,
+    integer_range,
+    ranges_in,
+    read_of,
+)
 from ..dialects.lin.body import BodyBuilder, body, build_generic
 from ..dialects.lin.layouts import insert_copy
 from ..dialects.lin.ops import GenericOp, Loop, ReadOp, YieldOp
 from ..dialects.lin.scalars import Scalar, building, scalar
-from ..dialects.lin.winograd import WinogradOp, can_filter, filtering
+from ..dialects.lin.winograd import Filtering, WinogradOp, can_filter, filtering
 from ..dialects.rewriting import erase, insert_before, remove_dead_ops
 from ..dialects.sym.constants import Elements, ElementsAttr
 from ..dialects.sym.ops import ConstantOp
 from ..dialects.sym.size import Size, stride, substitute, symbol, symbols_of
 from ..dialects.sym.types import Layout, TensorType, tensor_type
-from ..dtypes import f32, f64
+from ..dtypes import DType, f32, f64, i16, i32
 from ..target import SCRATCH_BYTES, Target
 from .base import FunctionPass
-from .tiling import Tiling, choose_tiling, tile_rows
+from .tiling import Tiling, choose_tiling, terms_per_step, tile_rows
 
 # Cycles to transform one vector of a tile's samples or sums, for each of its products.
 TRANSFORM_CYCLES = 4.5
@@ -69,10 +80,18 @@ class _Axis:
 class _Convolution:
     tiling: Tiling
     samples: ReadOp
+    weights: ReadOp
     channel: tuple[str, int]
     column: tuple[str, int]
     axes: tuple[_Axis, ...]
     images: int
+
+    @property
+    def dtype(self) -> DType:
+        return f32 if self.samples.result.type == builtin.f32 else i16
+
+    def filterings(self) -> list[Filtering]:
+        return [filtering(a.tile, a.taps, a.stride, self.dtype is i16) for a in self.axes]
 
 
 @dataclass(frozen=True)
@@ -87,9 +106,8 @@ class Winograd(FunctionPass):
         constants = constant_tensors(host_ops(block))
         for generic in [] if target.gpu else generics(block):
             if found := _match(generic, constants, target):
-                tiled = [
-                    _with_tile(found, tile) for tile in ([self.tile] if self.tile else (2, 3, 4))
-                ]
+                sizes = [self.tile] if self.tile else (2, 3, 4)
+                tiled = [_with_tiles(found, t) for t in each_of(sizes, repeat=len(found.axes))]
                 tiled = [option for option in tiled if _is_possible(option, target)]
                 best = min(tiled, key=lambda option: _cycles(option, target), default=None)
                 if best and (
@@ -101,14 +119,11 @@ class Winograd(FunctionPass):
 
 def _match(generic: GenericOp, constants: set[SSAValue], target: Target) -> _Convolution | None:
     tiling = choose_tiling(generic, constants, target)
-    if not tiling or tiling.reduce.panel or tiling.reduce.result.type != builtin.f32:
+    if not tiling or tiling.reduce.panel:
         return None
-    read, weights, (column, filters) = (
-        tiling.streamed.owner,
-        tiling.packed.owner,
-        generic.loops[tiling.axis],
-    )
-    if not isinstance(read, ReadOp) or not isinstance(weights, ReadOp):
+    read, weights = read_of(tiling.streamed), read_of(tiling.packed)
+    (column, filters), terms = generic.loops[tiling.axis], terms_per_step(tiling, target)
+    if not read or not weights or not (tiling.reduce.result.type == builtin.f32 or terms == 2):
         return None
     if read.padding and constant_number(read.padding) != 0:
         return None
@@ -139,26 +154,41 @@ def _match(generic: GenericOp, constants: set[SSAValue], target: Target) -> _Con
             channels.append((tap, extent))
     if (
         len(channels) != 1
-        or channels[0][1] % target.lanes
+        or channels[0][1] % (target.lanes * terms)
         or not 1 <= len(axes) == len(loops) - 1 <= 2
     ):
         return None
     sliding = {column, *(axis.position[0] for axis in axes)}
     others = (extent for name, extent in generic.loops if name not in sliding)
     images = math.prod(extent if isinstance(extent, int) else 1 for extent in others)
-    return _Convolution(tiling, read, channels[0], (column, filters), tuple(axes), images)
+    return _Convolution(tiling, read, weights, channels[0], (column, filters), tuple(axes), images)
 
 
-def _with_tile(found: _Convolution, tile: int) -> _Convolution:
-    return replace(found, axes=tuple(replace(axis, tile=tile) for axis in found.axes))
+def _with_tiles(found: _Convolution, tiles: Sequence[int]) -> _Convolution:
+    axes = (replace(axis, tile=tile) for axis, tile in zip(found.axes, tiles, strict=True))
+    return replace(found, axes=tuple(axes))
 
 
 def _is_possible(found: _Convolution, target: Target) -> bool:
     """The transformed samples of one register tile must leave room in a thread's scratch memory."""
     rows = tile_rows(target, found.tiling.width // target.lanes)
     size = math.prod(axis.samples for axis in found.axes) * (found.channel[1] + found.tiling.width)
-    fits = 4 * rows * size <= SCRATCH_BYTES // 2
-    return fits and all(can_filter(axis.tile, axis.taps, axis.stride) for axis in found.axes)
+    if not all(can_filter(axis.tile, axis.taps, axis.stride) for axis in found.axes):
+        return False
+    return 4 * rows * size <= SCRATCH_BYTES // 2 and (found.dtype is f32 or _is_exact(found))
+
+
+def _is_exact(found: _Convolution) -> bool:
+    """Sums may wrap around on the way, but dividing by a power of two loses their top bits."""
+    sample, weight = (
+        max(map(abs, integer_range(r.result))) for r in (found.samples, found.weights)
+    )
+    result = sample * weight * found.channel[1]
+    for axis, own in zip(found.axes, found.filterings(), strict=True):
+        sample *= abs(own.inputs).sum(axis=1).max()
+        weight *= abs(own.weights).sum(axis=1).max()
+        result *= axis.taps * (own.divisor & -own.divisor)
+    return max(sample, weight) < 2**15 and result < 2**31
 
 
 def _cycles(found: _Convolution, target: Target) -> float:
@@ -167,8 +197,10 @@ def _cycles(found: _Convolution, target: Target) -> float:
     tiles = found.images * math.prod(axis.tiles for axis in found.axes)
     channels, filters = found.channel[1], found.column[1]
     weights = products * channels * filters
-    arithmetic, memory = tiles * weights / (2 * target.lanes), 4 * weights / BYTES_PER_CYCLE
-    transforms = tiles * products * (channels + filters) / target.lanes * TRANSFORM_CYCLES
+    terms = 4 // found.dtype.bytes
+    arithmetic = tiles * weights / (2 * target.lanes * terms)
+    memory = found.dtype.bytes * weights / BYTES_PER_CYCLE
+    transforms = tiles * products * (channels / terms + filters) / target.lanes * TRANSFORM_CYCLES
     is_direct = all(axis.tile == 1 for axis in found.axes)
     return max(arithmetic, memory) + min(arithmetic, memory) / 4 + (0 if is_direct else transforms)
 
@@ -178,16 +210,19 @@ def _rewrite(generic: GenericOp, found: _Convolution, target: Target) -> None:
     (channel, _), (column, _) = found.channel, found.column
     loops = (found.channel, *((axis.tap, axis.samples) for axis in found.axes))
     corners = {a.position[0]: symbol(a.position[0]) // a.tile * a.tile for a in found.axes}
-    source = _along_channels(read, channel, generic, target)
+    source = _along_channels(found, generic, target)
     weights = _transform_weights(generic, found)
     block = Block()
     with building(BodyBuilder(block, generic.loops + loops)):
         at = [substitute(index, corners) for index in read.indices]
-        samples = body().read(source, at, scalar(0, f32))
+        samples = body().read(source, at, scalar(0, found.dtype))
         points = (symbol(axis.tap) for axis in found.axes)
         at = [symbol(column) // width, *points, symbol(channel), symbol(column) % width]
-        term = arith.MulfOp(samples.value, body().read(weights, at, None).value)
-        block.add_ops([term, YieldOp.create(operands=term.results)])
+        if found.dtype is i16:
+            at[-2:] = at[-2] // 2, at[-1], at[-2] % 2
+        wide = f32 if found.dtype is f32 else i32
+        term = samples.cast(wide) * body().read(weights, at, None).cast(wide)
+        block.add_op(YieldOp.create(operands=[term.value]))
     op = WinogradOp.of(
         loops,
         block,
@@ -200,39 +235,42 @@ def _rewrite(generic: GenericOp, found: _Convolution, target: Target) -> None:
     erase(reduce)
 
 
-def _along_channels(read: ReadOp, channel: str, user: GenericOp, target: Target) -> SSAValue:
+def _along_channels(found: _Convolution, user: GenericOp, target: Target) -> SSAValue:
     """The samples in a layout whose vectors run along the channels."""
+    read, (channel, _), dtype = found.samples, found.channel, found.dtype
     type = tensor_type(read.source)
     axis = next(n for n, index in enumerate(read.indices) if channel in symbols_of(index))
-    if axis == (type.layout.block[0] if type.layout.block else len(type.shape) - 1):
+    block, run = type.layout.block or (len(type.shape) - 1, 0)
+    if axis == block and (dtype is f32 or run % (2 * target.lanes) == 0):
         return read.source
-    blocked = TensorType.of(type.shape, f32).with_layout(Layout((axis, target.lanes)))
-    return insert_copy(read.source, blocked, user)
+    layout = Layout((axis, target.vector_bytes // dtype.bytes))
+    return insert_copy(read.source, TensorType.of(type.shape, dtype).with_layout(layout), user)
 
 
 def _transform_weights(generic: GenericOp, found: _Convolution) -> SSAValue:
-    """Into panels first, so that the transform runs on whole vectors. It sums in float64."""
-    read, width, (column, filters) = found.tiling.packed.owner, found.tiling.width, found.column
-    assert isinstance(read, ReadOp)
-    names = [*(axis.tap for axis in found.axes), found.channel[0]]
+    """Into panels first, so that the transform runs on whole vectors. Floats sum in float64."""
+    read, width, (column, filters) = found.weights, found.tiling.width, found.column
+    dtype, (channel, channels), axes = found.dtype, found.channel, len(found.axes)
+    wide, inner = (f64, [channels, width]) if dtype is f32 else (i32, [channels // 2, width, 2])
 
     def add(op: GenericOp | ConstantOp) -> SSAValue:
         insert_before(generic, op).location = generic.location
         return op.results[0]
 
     def pack(panel: Size, *at: Size) -> Scalar:
-        values = dict(zip(names, at, strict=False)) | {column: panel * width + at[-1]}
+        step, lane, *odd = at[axes:]
+        values = {axis.tap: index for axis, index in zip(found.axes, at, strict=False)}
+        values |= {channel: 2 * step + odd[0] if odd else step, column: panel * width + lane}
         indices = [substitute(index, values) for index in read.indices]
-        return body().read(read.source, indices, scalar(0, f32))
+        return body().read(read.source, indices, scalar(0, dtype))
 
     def shape(*points: int) -> TensorType:
-        return TensorType.of([-(-filters // width), *points, found.channel[1], width], f32)
+        return TensorType.of([-(-filters // width), *points, *inner], dtype)
 
     packed = add(build_generic(shape(*(axis.taps for axis in found.axes)), pack))
-    tables = (filtering(axis.tile, axis.taps, axis.stride).weights for axis in found.axes)
     matrices = [
-        add(ConstantOp.of(ElementsAttr(Elements.of(table, f64)), TensorType.of(table.shape, f64)))
-        for table in tables
+        add(ConstantOp.of(ElementsAttr(Elements.of(table, wide)), TensorType.of(table.shape, wide)))
+        for table in (own.weights.astype(wide.numpy) for own in found.filterings())
     ]
 
     def transform(panel: Size, *at: Size) -> Scalar:
@@ -240,10 +278,10 @@ def _transform_weights(generic: GenericOp, found: _Convolution) -> SSAValue:
             factors = (
                 body().read(m, [p, t], None) for m, p, t in zip(matrices, at, taps, strict=False)
             )
-            weight = body().read(packed, [panel, *taps, *at[-2:]], None).cast(f64)
+            weight = body().read(packed, [panel, *taps, *at[axes:]], None).cast(wide)
             return weight * math.prod(factors)
 
         first, *rest = map(term, each_of(*(range(axis.taps) for axis in found.axes)))
-        return sum(rest, first).cast(f32)
+        return sum(rest, first).cast(dtype)
 
     return add(build_generic(shape(*(axis.samples for axis in found.axes)), transform))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, i8, i16, i32
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, i8, i16, i32
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dtypes import BY_NAME, DType
@@ -147,6 +147,29 @@ def constant_number(value: SSAValue) -> float | None:
     if isinstance(owner, arith.ConstantOp) and isinstance(owner.value, FloatAttr | IntegerAttr):
         return owner.value.value.data
     return None
+
+
+def integer_range(value: SSAValue) -> tuple[int, int]:
+    """Bounds on a signed integer, from the types that it was widened from."""
+    op = value.owner
+    assert isinstance(value.type, IntegerType)
+    half = 2 ** (value.type.bitwidth - 1)
+    low, high = -half, half - 1
+    if (number := constant_number(value)) is not None:
+        return int(number), int(number)
+    if isinstance(op, arith.ExtSIOp):
+        return integer_range(op.input)
+    if isinstance(op, arith.ExtUIOp) and isinstance(op.input.type, IntegerType):
+        return 0, 2**op.input.type.bitwidth - 1
+    if isinstance(op, arith.SubiOp):
+        (a, b), (c, d) = map(integer_range, op.operands)
+        low, high = a - d, b - c
+    elif isinstance(op, ReadOp) and isinstance(op.source.owner, GenericOp):
+        if shaped_type(op.source).dtype.kind == "signed" and shaped_type(op.source).dtype.bits > 8:
+            sources = [op.source.owner.yielded, *op.operands[1:]]
+            ends = [0, *(end for source in sources for end in integer_range(source))]
+            low, high = min(ends), max(ends)
+    return (low, high) if -half <= low and high < half else (-half, half - 1)
 
 
 def tensors_used(op: Operation) -> list[SSAValue]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 from typing import Self
 
 import numpy as np
-from xdsl.dialects.builtin import f32
+from xdsl.dialects.builtin import f32, i16, i32
 from xdsl.ir import Attribute, Block, Region
 from xdsl.irdl import irdl_op_definition, prop_def, result_def
 from xdsl.parser import Parser
@@ -18,21 +19,24 @@ from xdsl.utils.exceptions import VerifyException
 from ..sym.size import Size, estimate, symbol, symbol_name
 from ..sym.types import SizesAttr
 from ..syntax import format_list, parse_body, parse_list, parse_sizes, print_parts
+from .analysis import read_of
 from .ops import LoopNestOp, Loops, LoopsAttr, ReadOp, format_loops, parse_loop
 
 # Where the polynomials are evaluated, besides at infinity, by the number of products. The last set
 # has 0.4 times the error of the usual 0, 1, -1, 2, -2. Its coefficients are exact in float32 too.
 _POINTS = {2: "0", 3: "0 1", 4: "0 1 -1", 5: "0 3/4 -3/4 3/2", 6: "0 5/8 -5/8 3/2 -3/2"}
+_INTEGER_POINTS = (0, 1, -1, 2, -2)
 MAX_POINTS = max(_POINTS)
 
 
 @dataclass(frozen=True)
 class Filtering:
-    """Along one axis, `outputs = results @ ((weights @ taps) * (inputs @ samples))`."""
+    """Along one axis, `outputs = results @ ((weights @ taps) * (inputs @ samples)) / divisor`."""
 
     inputs: np.ndarray
     weights: np.ndarray
     results: np.ndarray
+    divisor: int = 1
 
 
 def can_filter(outputs: int, taps: int, stride: int) -> bool:
@@ -40,24 +44,27 @@ def can_filter(outputs: int, taps: int, stride: int) -> bool:
 
 
 @cache
-def filtering(outputs: int, taps: int, stride: int) -> Filtering:
+def filtering(outputs: int, taps: int, stride: int, integers: bool = False) -> Filtering:
     """With a stride, each phase of the samples is filtered by itself. There is one product for each
-    sample."""
+    sample. Only with `integers` is there a divisor, and then the matrices hold whole numbers."""
     count = stride * (outputs - 1) + taps
     inputs, weights = np.zeros((count, count)), np.zeros((count, taps))
     results = np.zeros((outputs, count))
     for phase in range(stride):
         own = np.s_[phase::stride]
-        part = _dense(outputs, len(range(taps)[own]))
+        part = _dense(outputs, len(range(taps)[own]), integers)
         inputs[own, own], weights[own, own], results[:, own] = (
             part.inputs,
             part.weights,
             part.results,
         )
-    return Filtering(inputs, weights, results)
+    if not integers:
+        return Filtering(inputs, weights, results)
+    divisor = math.lcm(*(Fraction(x).limit_denominator(1000).denominator for x in results.flat))
+    return Filtering(inputs, weights, np.rint(results * divisor), divisor)
 
 
-def _dense(outputs: int, taps: int) -> Filtering:
+def _dense(outputs: int, taps: int, integers: bool) -> Filtering:
     """Toom-Cook. A row of `inputs` is the polynomial that vanishes at all other points."""
     if taps == 1 or outputs == 1:
         same = np.eye(outputs * taps)
@@ -65,6 +72,7 @@ def _dense(outputs: int, taps: int) -> Filtering:
             same, np.tile(np.eye(taps), (outputs, 1)), np.repeat(np.eye(outputs), taps, 1)
         )
     points = [float(Fraction(text)) for text in _POINTS[outputs + taps - 1].split()]
+    points = list(map(float, _INTEGER_POINTS[: len(points)])) if integers else points
     others = [[other for other in points if other != point] for point in points]
     inputs = [[*np.poly(roots)[::-1], 0] for roots in others] + [np.poly(points)[::-1]]
     scales = [np.prod(point - np.array(roots)) for point, roots in zip(points, others, strict=True)]
@@ -74,6 +82,8 @@ def _dense(outputs: int, taps: int) -> Filtering:
             [[point**n for n in range(count)] for point in points] + [np.eye(count)[-1]]
         )
 
+    if integers:
+        return Filtering(np.array(inputs), powers(taps), powers(outputs).T / [*scales, 1])
     weights = powers(taps) / np.array([*scales, 1])[:, None]
     return Filtering(np.array(inputs), weights, powers(outputs).T)
 
@@ -93,6 +103,10 @@ class WinogradOp(LoopNestOp):
     The first loop is over channels. Along the others, `%d` is a tile's samples and `%u` is weights
     that are transformed already. The samples are transformed before they are multiplied, and the
     sums over channels are transformed back, as `filtering` gives.
+
+    The factors may also be 16-bit integers, widened to 32, with the weights of two channels side by
+    side. That is exact if the transformed samples fit their type, and the result fits its own when
+    it is multiplied by the powers of two in the divisors.
     """
 
     name = "lin.winograd"
@@ -100,19 +114,20 @@ class WinogradOp(LoopNestOp):
     tile = prop_def(SizesAttr)
     stride = prop_def(SizesAttr)
     panel = prop_def(SizesAttr)
-    result = result_def(f32)
+    result = result_def()
 
     @classmethod
     def of(cls, loops: Loops, body: Block, **sizes: tuple[Size, ...]) -> Self:
         properties: dict[str, Attribute] = {key: SizesAttr(value) for key, value in sizes.items()}
         properties["nest"] = LoopsAttr(loops)
-        return cls.create(properties=properties, result_types=[f32], regions=[Region(body)])
+        types = body.last_op.operand_types[:1] if body.last_op else ()
+        return cls.create(properties=properties, result_types=types, regions=[Region(body)])
 
     def reads(self) -> list[ReadOp]:
         """Of the samples and of the weights."""
         product = self.yielded.owner
         factors = () if isinstance(product, Block) else product.operands
-        return [factor.owner for factor in factors if isinstance(factor.owner, ReadOp)]
+        return list(filter(None, map(read_of, factors)))
 
     def geometry(self) -> list[tuple[int, int, int]]:
         """The outputs, the taps and the stride along each axis."""
@@ -136,7 +151,7 @@ class WinogradOp(LoopNestOp):
         return cls.of(loops, parse_body(parser).detach_block(0), panel=panel, **sizes)
 
     def verify_(self) -> None:
-        self.verify_yields(f32)
+        self.verify_yields(self.result.type)
         axes = len(self.loops) - 1
         if axes not in (1, 2) or any(len(getattr(self, key).data) != axes for key in _LISTS):
             raise VerifyException(
@@ -149,8 +164,9 @@ class WinogradOp(LoopNestOp):
             raise VerifyException("it runs along indices, and all its sizes are numbers")
         if not all(can_filter(*axis) for axis in self.geometry()):
             raise VerifyException(f"a tile takes at most {MAX_POINTS} products for each phase")
-        if len(self.reads()) != 2:
-            raise VerifyException("the body must yield the product of two reads")
+        types = (*(read.result.type for read in self.reads()), self.result.type)
+        if types not in ((f32, f32, f32), (i16, i16, i32)):
+            raise VerifyException("the body must yield the product of two reads, of f32 or i16")
 
 
 _LISTS = ("along", "tile", "stride")

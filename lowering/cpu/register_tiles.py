@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
+from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from ...dialects import loop
 from ...dialects.lin.ops import AccessOp, IndexOp
+from ...dialects.loop import lanes_of
 from ...dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, symbols_of
 from ...dialects.sym.types import shaped_type
+from ...dtypes import DType, i16, u8
 from ..body import Body
 from ..generic_info import GenericInfo
-from ..loop_builder import LoopBuilder
+from ..loop_builder import LoopBuilder, Values
 
 # The first tiles of a block share the prefetching of the next panel.
 PREFETCHING_TILES = 8
@@ -65,6 +68,24 @@ class RowTiles:
             exact = most - fewer == 1 or isinstance(self.rows, int)
             with b.when(b.compare("ult", height - fewer - 1, most - fewer)):
                 run(most, most if exact else height)
+
+
+def add_dots(
+    b: LoopBuilder, group: SSAValue, vectors: Values, totals: Values, types: Sequence[DType]
+) -> Values:
+    """Adds to each lane the dot product of a few integers with as many of a vector's."""
+    terms = lanes_of(group.type) or 1
+    groups = b.shuffle(group, group, [*range(terms)] * (lanes_of(totals[0].type) or 1))
+
+    def add(vector: SSAValue, total: SSAValue) -> SSAValue:
+        if i16 in types:
+            return b.apply(arith.AddiOp, total, b.pure(loop.DotOp, [groups, vector], total.type))
+        pair = [vector, groups] if types[1] is u8 else [groups, vector]
+        return b.pure(
+            loop.MixedDotOp if u8 in types else loop.SignedDotOp, [total, *pair], total.type
+        )
+
+    return list(map(add, vectors, totals))
 
 
 def prefetch(at: Body, access: AccessOp) -> None:

@@ -21,7 +21,6 @@ from functools import partial
 from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
-from ...dialects import loop
 from ...dialects.lin.analysis import (
     factors,
     integer_factors,
@@ -34,14 +33,14 @@ from ...dialects.lin.ops import IndexOp, ReadOp, ReduceOp
 from ...dialects.sym.indexing import delinearize
 from ...dialects.sym.size import Size, ceil_div, estimate, minimum, product, stride, symbols_of
 from ...dialects.sym.types import shaped_type
-from ...dtypes import DType, i8, i16, u8
+from ...dtypes import i8, i16, u8
 from ...passes.tiling import tile_rows, vector_lanes
 from ...target import Target
 from ..body import Body, multiply_add
 from ..generic_info import GenericInfo
 from ..lanes import Lanes, vector_fold
 from ..loop_builder import LoopBuilder, Values
-from .register_tiles import RowTiles, bands_for, prefetch_share
+from .register_tiles import RowTiles, add_dots, bands_for, prefetch_share
 
 MIN_BLOCK_TILES, MAX_BLOCK_TILES = 4, 40
 MAX_UNROLLED_STEPS = 8
@@ -231,12 +230,11 @@ class TileSchedule:
             address = at.resolve(self._info.address(read))
             return b.load(at.values[read.source], address, terms * groups, constant=True)
 
-        firsts, remaining, updated = range(0, self._width, self._lanes), iter(totals), Values()
+        firsts, updated = range(0, self._width, self._lanes), Values()
         vectors = [load(self._packed, {self._name: column + n}, self._lanes) for n in firsts]
         for row in rows:
             group = load(streamed, {**row, self._name: column}, 1)
-            groups = b.shuffle(group, group, [*range(terms)] * self._lanes)
-            updated += [_add_dot(b, next(remaining), [groups, vector], types) for vector in vectors]
+            updated += add_dots(b, group, vectors, totals[len(updated) :], types)
         return updated
 
     def _prefetch(
@@ -271,13 +269,6 @@ class TileSchedule:
             extent = b.let(minimum(self._columns - column, self._width))
         unroll, whole = len(ops) <= MAX_UNROLLED_EPILOGUE_OPS, self._columns % self._lanes == 0
         vector_fold(b, extent, self._lanes, (), vector, unroll=unroll, whole=whole)
-
-
-def _add_dot(b: LoopBuilder, total: SSAValue, pair: Values, types: Sequence[DType]) -> SSAValue:
-    if i16 in types:
-        return b.apply(arith.AddiOp, total, b.pure(loop.DotOp, pair, total.type))
-    op_type = loop.MixedDotOp if u8 in types else loop.SignedDotOp
-    return b.pure(op_type, [total, *(pair[::-1] if types[1] is u8 else pair)], total.type)
 
 
 def _unroll_factor(extent: Size) -> int:

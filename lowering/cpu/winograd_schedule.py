@@ -17,21 +17,23 @@ from functools import partial, reduce
 
 import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, i64
+from xdsl.dialects.builtin import f32, i32, i64
 from xdsl.dialects.math import FmaOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from ...dialects.lin.winograd import WinogradOp, filtering
+from ...dialects.loop import element_of
 from ...dialects.sym.indexing import delinearize, linearize
 from ...dialects.sym.size import Size, ceil_div, estimate, maximum, minimum, product
 from ...dialects.sym.types import shaped_type
+from ...dtypes import i16
 from ...passes.tiling import tile_rows
 from ...target import SCRATCH_BYTES, Target
 from ..body import Body
 from ..generic_info import GenericInfo
 from ..lanes import Lanes, load, vector_fold
 from ..loop_builder import LoopBuilder, Values
-from .register_tiles import RowTiles, prefetch, prefetch_share, streaming_accesses
+from .register_tiles import RowTiles, add_dots, prefetch, prefetch_share, streaming_accesses
 
 # The columns of a task. With more, the samples are read less often, but the sums outgrow the cache.
 COLUMNS = 32
@@ -45,12 +47,14 @@ SKEW = 16
 class WinogradSchedule:
     def __init__(self, info: GenericInfo, op: WinogradOp, target: Target) -> None:
         self._info, self._op, self._lanes = info, op, target.lanes
-        self._line = target.cache_line // 4
         self._input, self._weights = op.reads()
+        # Integer factors are half as wide as their sums, and a step takes two channels.
+        self._terms = 1 if op.result.type == f32 else 2
+        self._run, self._line = self._lanes * self._terms, target.cache_line // 4 * self._terms
         self._column, self._width = str(op.panel.data[0]), estimate(op.panel.data[1])
         (self._channel, channels), *self._taps = op.loops
         self._channels, self._columns = estimate(channels), dict(info.generic.loops)[self._column]
-        self._filters = [filtering(*axis) for axis in op.geometry()]
+        self._filters = [filtering(*axis, self._terms > 1) for axis in op.geometry()]
         self._points = [estimate(extent) for _, extent in self._taps]
         self._tile = dict(zip(map(str, op.along.data), map(estimate, op.tile.data), strict=True))
         self._loops = {n: extent for n, extent in info.generic.loops if n != self._column}
@@ -59,7 +63,8 @@ class WinogradSchedule:
         self._all_panels = ceil_div(self._columns, self._width)
         self._panels = min(max(COLUMNS // self._width, 1), estimate(self._all_panels))
         self._height = tile_rows(target, self._width // self._lanes)
-        row_bytes = 4 * math.prod(self._points) * (self._channels + self._panels * self._width)
+        row_words = self._channels // self._terms + self._panels * self._width
+        row_bytes = 4 * math.prod(self._points) * row_words
         fitting = [
             size // (row_bytes * self._height)
             for size in (target.l2_bytes // 2, SCRATCH_BYTES * 7 // 8)
@@ -77,12 +82,15 @@ class WinogradSchedule:
         block, group = (
             b.let(*pair) for pair in zip(delinearize(task, self._grid), self._grid, strict=True)
         )
-        self._sample_plane = rows * self._channels + SKEW
+        self._sample_plane = rows * self._channels + SKEW * self._terms
         self._sum_plane = rows * self._panels * self._width + SKEW
         tag = b.scratch(i64, 1)
-        self._samples = b.scratch(f32, points * self._sample_plane)
-        self._sums = b.scratch(f32, points * self._sum_plane)
-        self._between = b.stack(f32, points * self._lanes)
+        factor, total = self._input.result.type, self._op.result.type
+        self._samples = b.scratch(factor, points * self._sample_plane)
+        self._sums = b.scratch(total, points * self._sum_plane)
+        self._between = {
+            type: b.stack(type, points * self._run) for type in dict.fromkeys([factor, total])
+        }
 
         held = b.bind(b.apply(arith.IndexCastOp, b.load(tag, 0), element=b.size(0).type))
         with b.when(b.compare("ne", held, block + 1)):
@@ -124,11 +132,9 @@ class WinogradSchedule:
 
     def _sample_at(self, point: Size, tile: Size, row: Size, vector: Size) -> Size:
         """A register tile reads its samples in order."""
-        vectors = self._channels // self._lanes
-        return (
-            point * self._sample_plane
-            + ((tile * vectors + vector) * self._height + row) * self._lanes
-        )
+        vectors = self._channels // self._run
+        place = (tile * vectors + vector) * self._height + row
+        return point * self._sample_plane + place * self._run
 
     def _sum_at(self, point: Size, tile: Size, row: Size, column: Size) -> Size:
         return (
@@ -141,6 +147,7 @@ class WinogradSchedule:
         self,
         b: LoopBuilder,
         matrices: Sequence[np.ndarray],
+        type: Attribute,
         read: Callable[..., SSAValue],
         write: Callable[..., None],
     ) -> None:
@@ -149,19 +156,18 @@ class WinogradSchedule:
             for n, value in enumerate(_apply(b, matrices[0], read)):
                 write(value, n)
             return
-        down, across = matrices
+        (down, across), memory = matrices, self._between[type]
+        lanes = self._lanes if type == self._op.result.type else self._run
 
         def between(row: Size, column: Size) -> Size:
-            return (row * across.shape[1] + column) * self._lanes
+            return (row * across.shape[1] + column) * lanes
 
         def along_a_column(column: Size) -> None:
             for row, value in enumerate(_apply(b, down, lambda row: read(row, column))):
-                b.store(value, self._between, between(row, column))
+                b.store(value, memory, between(row, column))
 
         def along_a_row(row: Size) -> None:
-            values = _apply(
-                b, across, lambda n: b.load(self._between, between(row, n), self._lanes)
-            )
+            values = _apply(b, across, lambda n: b.load(memory, between(row, n), lanes))
             for column, value in enumerate(values):
                 write(value, row, column)
 
@@ -169,18 +175,18 @@ class WinogradSchedule:
         b.repeat(down.shape[0], along_a_row)
 
     def _transform_inputs(self, body: Body, corner: dict[str, Size], tile: Size, row: Size) -> None:
-        b, lanes = body.b, Lanes.first(body.b, self._lanes, self._lanes)
+        b, lanes = body.b, Lanes.first(body.b, self._run, self._run)
         names, matrices = [name for name, _ in self._taps], [f.inputs for f in self._filters]
         tested = self._info.bounds_to_test(self._input)
         memory, address = body.values[self._input.source], self._info.address(self._input)
 
         def vector(is_inside: bool, number: Size) -> None:
             def read(*taps: Size) -> SSAValue:
-                channel = {self._channel: number * self._lanes + lanes.index}
+                channel = {self._channel: number * self._run + lanes.index}
                 at = body.at(corner | channel | dict(zip(names, taps, strict=True)), lanes)
                 if is_inside:
                     prefetch(
-                        at.at(self._ahead(corner) | {self._channel: number * self._lanes}),
+                        at.at(self._ahead(corner) | {self._channel: number * self._run}),
                         self._input,
                     )
                     return load(b, memory, at.resolve(address), lanes)
@@ -190,12 +196,12 @@ class WinogradSchedule:
 
             def write(value: SSAValue, *point: Size) -> None:
                 at = self._sample_at(linearize(point, self._points), tile, row, number)
-                b.store(b.splat(value, self._lanes), self._samples, at)
+                b.store(b.splat(value, self._run), self._samples, at)
 
-            self._transform(b, matrices, read, write)
+            self._transform(b, matrices, self._input.result.type, read, write)
 
         def run(is_inside: bool) -> Values:
-            b.repeat(self._channels // self._lanes, partial(vector, is_inside))
+            b.repeat(self._channels // self._run, partial(vector, is_inside))
             return []
 
         ends = (
@@ -224,36 +230,37 @@ class WinogradSchedule:
         ahead = b.let(ahead - (is_last - wraps) * (points - 1) * plane)
 
         def steps(vector: Size, totals: Values) -> Values:
-            start = vector * self._lanes * self._width
-            lines = self._lanes * self._width // self._line
+            start = vector * self._run * self._width
+            lines = self._run * self._width // self._line
             prefetch_share(
                 b, memory, ahead + start, lines, self._line, tile, self._rows.prefetchers
             )
-            for lane in range(self._lanes):
+            for lane in range(0, self._run, self._terms):
                 at = here + start + lane * self._width
-                weights = [
-                    b.load(memory, at + n * self._lanes, self._lanes) for n in range(vectors)
-                ]
+                weights = [b.load(memory, at + n * self._run, self._run) for n in range(vectors)]
                 updated: Values = []
                 for row in range(rows):
-                    sample = b.load(self._samples, self._sample_at(point, tile, row, vector) + lane)
-                    updated += [
-                        b.apply(FmaOp, sample, w, totals[len(updated) + n])
-                        for n, w in enumerate(weights)
-                    ]
+                    at = self._sample_at(point, tile, row, vector) + lane
+                    updated += self._add_products(b, at, weights, totals[len(updated) :])
                 totals = updated
             return totals
 
-        zeros = [b.zero(f32, self._lanes)] * (rows * vectors)
-        for number, total in enumerate(b.fold(self._channels // self._lanes, zeros, steps)):
+        zeros = [b.zero(self._op.result.type, self._lanes)] * (rows * vectors)
+        for number, total in enumerate(b.fold(self._channels // self._run, zeros, steps)):
             column = panel * self._width + number % vectors * self._lanes
             b.store(total, self._sums, self._sum_at(point, tile, number // vectors, column))
+
+    def _add_products(self, b: LoopBuilder, at: Size, weights: Values, totals: Values) -> Values:
+        if self._terms == 1:
+            sample = b.load(self._samples, at)
+            return [b.apply(FmaOp, sample, *pair) for pair in zip(weights, totals, strict=False)]
+        return add_dots(b, b.load(self._samples, at, 2), weights, totals, (i16, i16))
 
     def _finish(
         self, body: Body, first: Size, corner: dict[str, Size], tile: Size, row: Size
     ) -> None:
         b, width, shape = body.b, self._panels * self._width, list(self._tile.values())
-        outputs = b.stack(f32, math.prod(shape) * width)
+        outputs = b.stack(self._op.result.type, math.prod(shape) * width)
         columns = (
             width if self._columns % width == 0 else b.let(minimum(self._columns - first, width))
         )
@@ -264,9 +271,12 @@ class WinogradSchedule:
                 return b.load(self._sums, at, self._lanes)
 
             def write(value: SSAValue, *at: Size) -> None:
+                value = _divided(b, value, math.prod(f.divisor for f in self._filters))
                 b.store(value, outputs, linearize(at, shape) * width + vector * self._lanes)
 
-            self._transform(b, [f.results for f in self._filters], read, write)
+            self._transform(
+                b, [f.results for f in self._filters], self._op.result.type, read, write
+            )
 
         def finish(offsets: list[Size], index: Size, lanes: Lanes, _: Values) -> Values:
             moved = {n: corner[n] + offset for n, offset in zip(self._tile, offsets, strict=True)}
@@ -302,11 +312,32 @@ def _apply(b: LoopBuilder, matrix: np.ndarray, read: Callable[[int], SSAValue]) 
             (term for term in zip(row, values, strict=True) if term[0]),
             key=lambda term: term[0] != 1,
         )
-        total = total if factor == 1 else b.apply(arith.MulfOp, b.constant(factor, f32), total)
+        total = total if factor == 1 else _scaled(b, factor, total)
         for factor, value in rest:
-            if abs(factor) == 1:
-                total = b.apply(arith.AddfOp if factor > 0 else arith.SubfOp, total, value)
-            else:
-                total = b.apply(FmaOp, b.constant(factor, f32), value, total)
+            total = _add_multiple(b, total, factor, value)
         results.append(total)
     return results
+
+
+def _scaled(b: LoopBuilder, factor: float, value: SSAValue) -> SSAValue:
+    type = element_of(value.type)
+    if type == f32:
+        return b.apply(arith.MulfOp, b.constant(factor, f32), value)
+    return b.apply(arith.MuliOp, b.constant(int(factor), type), value)
+
+
+def _add_multiple(b: LoopBuilder, total: SSAValue, factor: float, value: SSAValue) -> SSAValue:
+    if element_of(total.type) != f32:
+        term = value if abs(factor) == 1 else _scaled(b, abs(factor), value)
+        return b.apply(arith.AddiOp if factor > 0 else arith.SubiOp, total, term)
+    if abs(factor) == 1:
+        return b.apply(arith.AddfOp if factor > 0 else arith.SubfOp, total, value)
+    return b.apply(FmaOp, b.constant(factor, f32), value, total)
+
+
+def _divided(b: LoopBuilder, value: SSAValue, divisor: int) -> SSAValue:
+    """An exact quotient. Even of a sum that has wrapped around, an odd divisor has an inverse."""
+    shift = (divisor & -divisor).bit_length() - 1
+    if divisor >> shift > 1:
+        value = _scaled(b, pow(divisor >> shift, -1, 2**32), value)
+    return b.apply(arith.ShRSIOp, value, b.constant(shift, i32)) if shift else value
