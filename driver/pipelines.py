@@ -25,6 +25,7 @@ PIPELINES: dict[str, dict[str, str]] = {
         "convert-onnx-to-linalg": "lowering.onnx_to_linalg",
         "hoist-checks": "passes.hoist_checks",
         "byte-products": "passes.byte_products",
+        "narrow-concats": "passes.narrow_concats",
         "fuse": "passes.fuse",
         "fuse-attention": "passes.fuse_attention",
         "widen-storage": "passes.widen_storage",
@@ -46,6 +47,7 @@ PIPELINES: dict[str, dict[str, str]] = {
         "plan-memory": "passes.plan_memory",
     },
     "kernels-to-loops": {
+        "fuse-multiply-add": "passes.fuse_multiply_add",
         "approximate-math": "passes.approximate_math",
         "expand-narrow-types": "passes.expand_narrow_types",
         "schedule-kernels": "lowering.schedule",
@@ -58,7 +60,8 @@ PASS_MODULES["generate-code"] = "driver.generate_code"
 _OPTIONAL_PASSES = [
     *("fuse", "fuse-attention", "widen-storage", "block-channels", "winograd", "add-halos"),
     *("pack-operands", "align-operands", "split-reductions", "hoist-constants", "merge-kernels"),
-    *("plan-memory", "integer-products", "fold-scales", "byte-products", "group-terms"),
+    *("plan-memory", "integer-products", "fold-scales", "byte-products", "narrow-concats"),
+    *("group-terms", "fuse-multiply-add"),
 ]
 # What is left of a pass that is disabled.
 _REMAINDERS = {"plan-memory": "plan-memory{arena=false}"}

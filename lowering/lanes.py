@@ -117,6 +117,24 @@ def store(b: LoopBuilder, value: SSAValue, memory: SSAValue, at: Size, lanes: La
     _access(b, at, lanes, lanes.mask, contiguous, scattered)
 
 
+def store_interleaved(
+    b: LoopBuilder, values: Sequence[SSAValue], memory: SSAValue, at: Size, lanes: Lanes
+) -> None:
+    """Up to four values for each lane, side by side. `at` is the place of a lane's first."""
+    count, vectors = lanes.count, [b.splat(value, lanes.count) for value in values]
+    halves = [
+        b.shuffle(vectors[n], vectors[(n + 1) % len(vectors)], range(2 * count))
+        for n in range(0, len(vectors), 2)
+    ]
+    order = [n * count + lane for lane in range(count) for n in range(len(values))]
+    joined, start = b.shuffle(halves[0], halves[-1], order), substitute(at, {str(lanes.index): 0})
+    if lanes.mask is None:
+        b.store(joined, memory, start)
+        return
+    mask = b.shuffle(lanes.mask, lanes.mask, [place % count for place in order])
+    b.add(vector.MaskedStoreOp.create(operands=[memory, b.size(start), mask, joined]))
+
+
 def _access(
     b: LoopBuilder,
     at: Size,

@@ -33,6 +33,14 @@ def check_arguments(
             raise ModelError(f"'{name}' must be {wanted.removesuffix(' | None')}, not {value!r}")
 
 
+def call_checked(
+    definition: Definition, builder: object, inputs: Sequence[Any], attributes: Mapping[str, Any]
+) -> Any:
+    """For the definition of a custom op that hands its attributes on to another."""
+    check_arguments(definition, inputs, attributes, types=True)
+    return definition(builder, *inputs, **attributes)
+
+
 def _fits(value: Any, wanted: str) -> bool:
     if wanted.endswith(" | None"):
         return value is None or _fits(value, wanted.removesuffix(" | None"))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
+from typing import Any
 
 from ..dialects.lin.scalars import Scalar
 from ..dialects.sym.size import Size
 from ..dtypes import boolean, i64
 from ..errors import ModelError
+from .arguments import call_checked
 from .builder import Builder
 from .contrib import MICROSOFT
 from .registry import op
@@ -77,6 +79,24 @@ def attention(
     past: Tensor | None = None,
     score_bias: Tensor | None = None,
     past_length: Tensor | None = None,
+    **attributes: Any,
+) -> list[Tensor]:
+    def project(start: Size, width: Size) -> Tensor:
+        return b.standard("MatMul", x, b.slice(weights, 1, start, width))
+
+    inputs = x, weights, project, bias, mask, past, score_bias
+    return call_checked(attend_to_projections, b, inputs, attributes)
+
+
+def attend_to_projections(
+    b: Builder,
+    x: Tensor,
+    weights: Tensor,
+    project: Callable[[Size, Size], Tensor],
+    bias: Tensor | None,
+    mask: Tensor | None,
+    past: Tensor | None,
+    score_bias: Tensor | None,
     *,
     qkv_hidden_sizes: Sequence[int] = (),
     past_present_share_buffer: int = 0,
@@ -87,6 +107,7 @@ def attention(
     unidirectional: int = 0,
     mask_filter_value: float = -10000.0,
 ) -> list[Tensor]:
+    """`project(start, width)` is the product of `x` with some columns of the weights."""
     if past_present_share_buffer or do_rotary:
         raise ModelError("do_rotary is not supported" if do_rotary else _SHARED_BUFFER)
     if (x.rank, weights.rank) != (3, 2) or (past is not None and past.rank != 5):
@@ -95,9 +116,7 @@ def attention(
         raise ModelError(f"qkv_hidden_sizes must be three sizes, not {qkv_hidden_sizes}")
     widths = qkv_hidden_sizes or [weights.shape[1] // 3] * 3
     b.require_equal(weights.shape[1], sum(widths), "the weights have {} columns, not {}")
-    q, k, v = (
-        b.standard("MatMul", x, b.slice(weights, 1, sum(widths[:n]), widths[n])) for n in range(3)
-    )
+    q, k, v = (project(sum(widths[:n]), widths[n]) for n in range(3))
     pasts = [] if past is None else _unstack(b, past, 0, 2)
     y, k, v, _ = multi_head_attention(
         b,

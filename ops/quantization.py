@@ -58,7 +58,7 @@ def _steps(b: Builder, x: Scalar, zero: Scalar | None, dtype: DType) -> Scalar:
     return b.round(b.where(x < greatest, x, greatest))
 
 
-def _quantized(
+def rounded_to_codes(
     b: Builder, x: Tensor, zero: Tensor | None, dtype: DType, saturate: int = 1
 ) -> Tensor:
     """Round what is already scaled, add the zero point, and saturate."""
@@ -100,7 +100,7 @@ def quantize_linear(
     scaled = b.elementwise(
         lambda x, scale: (x / scale).cast(real), x.cast(real), scale.cast(real), dtype=real.compute
     )
-    return _quantized(b, scaled, zero, dtype, saturate)
+    return rounded_to_codes(b, scaled, zero, dtype, saturate)
 
 
 @op("stepwell", "QuantizedSteps")
@@ -141,8 +141,8 @@ def dynamic_quantize_linear(b: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tens
     low = b.minimum(b.reduce("min", x, keepdims=False), 0)
     high = b.maximum(b.reduce("max", x, keepdims=False), 0)
     scale = b.elementwise(lambda low, high: b.where(high > low, (high - low) / 255, 1), low, high)
-    zero = _quantized(b, -low / scale, None, u8)
-    return _quantized(b, x / scale, zero, u8), scale, zero
+    zero = rounded_to_codes(b, -low / scale, None, u8)
+    return rounded_to_codes(b, x / scale, zero, u8), scale, zero
 
 
 def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
@@ -170,7 +170,7 @@ def _per_column(b: Builder, values: Tensor, right: Tensor) -> Tensor:
 def _requantized(b: Builder, sums: Tensor, scales: Sequence[Tensor], zero: Tensor) -> Tensor:
     """Sums of products in the units of the result. `scales` are the factors' and the result's."""
     first, second, own = (scale.cast(f32) for scale in scales)
-    return _quantized(b, sums.cast(f32) * (first * second / own), zero, zero.dtype)
+    return rounded_to_codes(b, sums.cast(f32) * (first * second / own), zero, zero.dtype)
 
 
 @op("", "MatMulInteger")

@@ -52,7 +52,7 @@ class FoldScales(FunctionPass):
         if target.gpu or not nodes:
             return
         for node in nodes:
-            x, [scale] = node.operands[0], known_numbers(node.operands[1]) or ()
+            x, scale = node.operands[0], (known_numbers(node.operands[1]) or [1])[0]
             is_float = isinstance(x.type, TensorType) and x.type.dtype is f32
             if is_float and (source := _node(x, "DequantizeLinear")) and _are_inverse(node, source):
                 replace_node(node, source.operands[0])

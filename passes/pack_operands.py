@@ -28,6 +28,7 @@ from ..dialects.lin.layouts import insert_copy
 from ..dialects.lin.nests import Nest
 from ..dialects.lin.ops import GenericOp, LoopsAttr, ReadOp, ReduceOp
 from ..dialects.lin.scalars import Scalar, scalar
+from ..dialects.lin.winograd import WinogradOp
 from ..dialects.rewriting import insert_before, map_sizes, remove_dead_ops, substitution
 from ..dialects.sym.size import Size, ceil_div, stride, substitute, symbol, symbols_of
 from ..dialects.sym.types import Layout, SizesAttr, TensorType, tensor_type
@@ -135,8 +136,8 @@ def block_weights(generic: GenericOp, constants: set[SSAValue]) -> None:
         return
     name = generic.loops[block[0]][0]
     for read in generic.reads():
-        type = tensor_type(read.source)
-        if read.source in constants and stride(read.address, name) not in (0, 1):
+        type, is_packed = tensor_type(read.source), isinstance(read.parent_op(), WinogradOp)
+        if read.source in constants and not is_packed and stride(read.address, name) not in (0, 1):
             if symbol(name) in read.indices and type.layout == Layout():
                 layout = Layout((read.indices.index(symbol(name)), block[1]))
                 wide = TensorType.of(type.shape, type.dtype.compute).with_layout(layout)

@@ -13,6 +13,13 @@ import onnxruntime
 TARGET = "cpu"  # see conftest.py
 # Their vectors are 16, 8 and 4 lanes wide.
 TILINGS = ["cpu:x86-64-v4", "cpu:x86-64-v3", "cpu:aarch64"]
+# The others multiply bytes: unsigned by signed in 16 and 8 lanes, and signed by signed in 4.
+INTEGER_TILINGS = [*TILINGS, "cpu:znver4", "cpu:alderlake", "cpu:neoverse-n1"]
+
+
+def codes(*shape, dtype=np.int8, seed=0):
+    info = np.iinfo(dtype)
+    return np.random.default_rng(seed).integers(info.min, info.max + 1, shape).astype(dtype)
 
 
 def noise(*shape, seed=0, dtype=np.float32):

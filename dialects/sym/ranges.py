@@ -162,10 +162,12 @@ class Ranges:
             yield factor * (atom.args[1] - 1) + rest
         elif atom.kind == "div":
             value, divisor = atom.args
+            last = {n: self.extents[n] - 1 for n in symbols_of(value) if n in self.extents}
             if isinstance(divisor, int):
                 yield factor * value + divisor * rest + divisor - 1
+                if isinstance(top := substitute(value, last), int) and self._prove(top - value):
+                    yield factor * (top // divisor) + rest
             elif self._is_positive_where_used(atom):
-                last = {n: self.extents[n] - 1 for n in symbols_of(value) if n in self.extents}
                 count = exact_quotient(substitute(value, last) + 1, divisor)
                 if count is not None and self._prove(count * divisor - 1 - value):
                     yield factor * (count - 1) + rest

@@ -12,7 +12,7 @@ stays with the same part of the image from layer to layer, and finds it in its o
 from __future__ import annotations
 
 from ...dialects.lin.analysis import reductions
-from ...dialects.lin.ops import Loops, WriteOp
+from ...dialects.lin.ops import IndexOp, Loop, Loops, ReadOp, WriteOp
 from ...dialects.sym.indexing import delinearize
 from ...dialects.sym.size import (
     Size,
@@ -21,13 +21,14 @@ from ...dialects.sym.size import (
     maximum,
     minimum,
     product,
+    stride,
     substitute,
     symbols_of,
 )
 from ...dialects.sym.types import shaped_type
 from ..body import Body
 from ..generic_info import GenericInfo
-from ..lanes import Lanes, vector_fold
+from ..lanes import Lanes, store_interleaved, vector_fold
 from ..loop_builder import Values
 from .register_tiles import bands_for
 
@@ -35,12 +36,31 @@ from .register_tiles import bands_for
 TASK_WORK = 16384
 
 
+def _interleaving(info: GenericInfo) -> tuple[Loop, str] | None:
+    """A loop over a few neighbours in the result that come from different rows, such as the colours
+    of a pixel, and the loop along those rows. Vectors of the rows are shuffled into one store."""
+    nest, (*ops, write) = info.nest(info.generic), info.generic.body.ops
+    if info.lanes == 1 or not isinstance(write, WriteOp):
+        return None
+    if any(op.regions or isinstance(op, IndexOp) for op in ops):
+        return None
+    reads = [info.address_in(nest, op) for op in ops if isinstance(op, ReadOp)]
+    by_stride = {stride(info.address_in(nest, write), loop[0]): loop for loop in nest.loops}
+    short = by_stride.get(1)
+    if not short or short[1] not in (2, 3, 4) or not (long := by_stride.get(short[1])):
+        return None
+    is_apart = any(stride(address, short[0]) not in (0, 1) for address in reads)
+    in_rows = all(stride(address, long[0]) in (0, 1) for address in reads)
+    return (short, long[0]) if is_apart and in_rows and estimate(long[1]) >= 8 else None
+
+
 class VectorSchedule:
     def __init__(self, info: GenericInfo) -> None:
         self._info, generic = info, info.generic
         self._nest, self._along = info.nest(generic), info.vector_loop(generic)
         self._shared = [info.varies_with(self._nest, op) for op in reductions(generic)]
-        loops = self._order_loops()
+        self._woven, self._along = _interleaving(info) or (None, self._along)
+        loops = tuple(loop for loop in self._order_loops() if loop != self._woven)
         self._banded, self._bands = self._band_loop(loops), 1
         if self._banded:
             self._bands = bands_for(extent := dict(loops)[self._banded])
@@ -91,7 +111,7 @@ class VectorSchedule:
 
     def _emit_loops(self, body: Body, loops: Loops, piece: Size) -> None:
         if not loops:
-            body.emit(self._info.generic.body.ops)
+            self._emit_element(body)
             return
         body.emit_ready()
         b, (name, extent), rest = body.b, loops[0], loops[1:]
@@ -111,6 +131,19 @@ class VectorSchedule:
             return []
 
         vector_fold(b, extent, self._lanes, (), vector, whole=whole)
+
+    def _emit_element(self, body: Body) -> None:
+        *ops, write = self._info.generic.body.ops
+        if not self._woven or not body.lanes or not isinstance(write, WriteOp):
+            body.emit([*ops, write])
+            return
+        places = [body.at({self._woven[0]: n}) for n in range(estimate(self._woven[1]))]
+        for at in places:
+            at.emit(ops)
+        values, address = [at.values[write.value] for at in places], self._info.address(write)
+        store_interleaved(
+            body.b, values, body.values[write.source], places[0].resolve(address), body.lanes
+        )
 
     def _order_loops(self) -> Loops:
         """Loops that reductions vary along come first, so that no reduction is repeated."""

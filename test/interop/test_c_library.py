@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from exports import Program, export, tool
-from graphs import Graph, assert_close, noise, reference
+from graphs import Graph, assert_close, codes, noise, reference
 from stepwell.tools.main import execute
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -114,6 +114,19 @@ def test_aarch64_code_runs_and_uses_neon(tmp_path):
         [tool("aarch64-linux-gnu-objdump"), "-d", tmp_path / "model.o"]
     )
     assert listing.count(b"fmla\tv") >= 24
+
+
+@pytest.mark.skipif(not IS_X86, reason="only an emulator can lack the dot product")
+def test_arm_dot_product_is_exact_and_is_asked_for(tmp_path):
+    g, w, x = Graph(), codes(6, 40), codes(9, 6, dtype=np.uint8)
+    y = g.MatMulInteger(g.input("n", 6, dtype=np.uint8), w, np.uint8(7), np.int8(-2))
+    program = Program(g.model(y), tmp_path, "cpu:cortex-a76")
+    assert_close(program.call([[x]])[0], [(x.astype(np.int32) - 7) @ (w.astype(np.int32) + 2)])
+    objdump = [tool("aarch64-linux-gnu-objdump"), "-d", tmp_path / "model.o"]
+    assert subprocess.check_output(objdump).count(b"sdot\tv") >= 16
+    program.runner += ["-cpu", "cortex-a53"]
+    done = program.start()
+    assert (done.returncode, b"this processor lacks dotprod" in done.stderr) == (2, True)
 
 
 def test_two_models_link_into_one_cpp_program_through_cmake(tmp_path):

@@ -1,16 +1,14 @@
 """Quantized products give exact sums, in integers."""
 
+import re
+
 import numpy as np
 import pytest
 import stepwell
-from graphs import TILINGS, Graph, assert_close, compile_with_tiling, lowered, noise, reference
+from graphs import INTEGER_TILINGS as TILINGS
+from graphs import Graph, assert_close, codes, compile_with_tiling, lowered, noise, reference
 from onnx import TensorProto, helper
 from stepwell.dialects.text import print_ir
-
-
-def codes(*shape, dtype=np.int8, seed=0):
-    info = np.iinfo(dtype)
-    return np.random.default_rng(seed).integers(info.min, info.max + 1, shape).astype(dtype)
 
 
 def snapped(g, x, scale=0.02, zero=-3):
@@ -55,8 +53,7 @@ def test_a_network_of_groups_agrees_with_float(tiling):
     text = print_ir(lowered(g.model(x), "infer-shapes,integer-products"))
     assert (text.count("onnx.ConvInteger("), text.count("onnx.Conv(")) == (4, 0)
     loops = print_ir(lowered(g.model(x), "onnx-to-linalg,linalg-to-kernels,kernels-to-loops"))
-    # The grouped convolution's factors are not paired.
-    assert sum("loop.dot" in kernel for kernel in loops.split("kern.kernel")) == 3
+    assert sum("loop.dot" in kernel for kernel in loops.split("kern.kernel")) == 4
     g.check(x, sizes=[{"n": 1}, {"n": 2}], tiling=tiling, tolerance=0)
 
 
@@ -103,3 +100,41 @@ def test_blocked_weights_stay_small(depth, block):
     wanted = g.feeds()["x0"] @ (values * scales.repeat(block, axis=0)[:depth])
     assert_close(model.run(g.feeds()).values(), [wanted])
     assert len(model.artifact.weights) < 0.4 * 4 * values.size
+
+
+def launches(proto, target):
+    """The buffers that each launch of `@main` writes."""
+    text = print_ir(lowered(proto, "onnx-to-linalg", target)).partition("@main")[2]
+    return re.findall(r"lin.generic .* : !sym.tensor<\[.*?\], (\w+)", text)
+
+
+@pytest.mark.parametrize("target", ["cpu:znver4", "cpu:neoverse-n1"])
+def test_activations_stay_in_bytes_through_sums_pooling_and_concat(target):
+    g = Graph()
+
+    def conv(x, size, scale):
+        w = g.DequantizeLinear(codes(16, 16, size, size), 2.0**-12, np.int8(0))
+        return snapped(g, g.Conv(x, w, pads=[size // 2] * 4), scale, zero=-128 if size > 1 else 5)
+
+    x = conv(snapped(g, g.input(1, 16, 12, 12), 2.0**-6), 1, 2.0**-8)
+    x = snapped(g, g.Relu(g.Add(conv(x, 1, 2.0**-10), conv(x, 3, 2.0**-9))), 2.0**-8, -128)
+    x = snapped(g, g.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2]), 2.0**-8, -128)
+    y = g.Concat(conv(x, 1, 2.0**-10), conv(x, 3, 2.0**-11), axis=1)
+    y = g.QuantizeLinear(y, 2.0**-9, np.int8(1))
+    assert set(launches(g.model(y), target)) <= {"i8", "u8"}
+    g.check(y, tiling=target)
+
+
+@pytest.mark.parametrize("tiling", ["cpu:x86-64-v3", "cpu:znver4"])
+def test_folded_scales_move_a_code_by_one_at_most(tiling):
+    g = Graph()
+    x = snapped(g, g.input(2, 32, 7, 7), 0.0081)
+    y = g.Conv(x, weights(g, 32, 32, 1, 1), g.weight(32))
+    y = g.Clip(g.Add(snapped(g, y, 0.0137, 11), x), -1.0, 1.7)
+    proto = g.model(g.QuantizeLinear(y, 0.0171, np.uint8(60)))
+    body = print_ir(lowered(proto, "onnx-to-linalg", tiling)).partition("@main")[2]
+    assert body.count("arith.divf") == 1  # that of the input
+    [got] = compile_with_tiling(proto, tiling).run(g.feeds()).values()
+    [wanted] = reference(proto, g.feeds())
+    assert np.abs(got.astype(int) - wanted).max() <= 1
+    assert np.mean(got != wanted) < 0.002

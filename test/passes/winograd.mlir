@@ -37,3 +37,13 @@ func.func @not_dilated_nor_weights_that_are_inputs(%x: !sym.tensor<[1, 64, 56, 5
   %y = onnx.Conv(%a, %v)
   func.return %y : !onnx.unknown
 }
+
+// With tiles of 4 by 4, the sums of 128 channels could overflow.
+// CHECK-LABEL: @integers_stay_exact(
+// CHECK: lin.winograd [k0 < 128, k1 < 5, k2 < 6] along [i2, i3] tile [3, 4]
+// CHECK: lin.read %{{.*}}[i1/16, k1, k2, k0/2, i1 mod 16, k0 mod 2] : i16
+func.func @integers_stay_exact(%x: !sym.tensor<[1, 128, 48, 48], u8>) -> !onnx.unknown {
+  %w = sym.constant stored "w" : !sym.tensor<[64, 128, 3, 3], i8>
+  %y = onnx.ConvInteger(%x, %w) {pads = [1, 1, 1, 1]}
+  func.return %y : !onnx.unknown
+}

@@ -13,9 +13,13 @@
 // AVX2: j{{ne|l|b}}
 
 // RUN: stepwell compile %s --target cpu:znver4 --emit asm | FileCheck %s --check-prefix=VNNI
-// VNNI: vpdpwssd
+// RUN: stepwell compile %s --target cpu:alderlake --emit asm | FileCheck %s --check-prefix=VNNI
+// VNNI-COUNT-12: vpdpbusd
 
-// Arm has no such instruction, and widens each product as it adds it.
+// RUN: stepwell compile %s --target cpu:cortex-a76 --emit asm | FileCheck %s --check-prefix=DOT
+// DOT-COUNT-24: sdot
+
+// An older Arm has no such instruction, and widens each product as it adds it.
 // RUN: stepwell compile %s --target cpu:aarch64 --emit asm | FileCheck %s --check-prefix=NEON
 // NEON: smlal
 
