@@ -12,6 +12,8 @@ from .dtypes import DType, i8, u8
 from .errors import Error
 
 KIB = 1024
+# The data cache nearest to a core is at least this large.
+L1_BYTES = 32 * KIB
 # What each thread of a CPU has for a kernel's own use. `runtime/native.ll` has the same number.
 SCRATCH_BYTES = 4096 * KIB
 _ARITHMETIC_FEATURES = re.compile(

@@ -21,15 +21,18 @@ from ..dialects.lin.analysis import (
     reads_behind,
 )
 from ..dialects.lin.ops import AssertOp, GenericOp, IndexOp, ReduceOp
-from ..dialects.sym.size import Size, estimate, substitute, symbol, symbols_of
+from ..dialects.sym.size import Size, estimate, product, substitute, symbol, symbols_of
+from ..dialects.sym.types import shaped_type
 from ..dtypes import i8, i16
-from ..target import Target
+from ..target import L1_BYTES, Target
 
 # Each row needs an address register.
 MAX_ROWS = 8
 # Two FMAs start per cycle and take four cycles each, so fewer accumulators leave the units idle.
 BUSY_ACCUMULATORS = 8
 MIN_WIDTH = 4
+# With no more rows than this, waiting for weights from memory takes a good part of the time.
+FEW_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,11 @@ def choose_tiling(generic: GenericOp, constants: set[SSAValue], target: Target) 
                 widths += [lanes >> shift for shift in (1, 2) if lanes >> shift >= MIN_WIDTH]
                 widths = [w for w in widths if _is_shared(generic, streamed, axis, w)]
             if widths:
-                width = min(widths, key=lambda w: _cost(target, lanes, extent, w))
+                rows = estimate(product(e for n, e in generic.loops if n in reused))
+                depth = estimate(product(e for _, e in reduce.loops))
+                column_bytes = depth * shaped_type(reads[0].source).dtype.bytes
+                streams = MAX_ROWS < rows <= FEW_ROWS and column_bytes * max(widths) >= L1_BYTES
+                width = min(widths, key=lambda w: _cost(target, lanes, extent, w, streams))
                 rank = estimate(extent) >= MIN_WIDTH, is_constant, estimate(extent) >= lanes, axis
                 candidates.append((rank, Tiling(reduce, streamed, packed, axis, width)))
     return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
@@ -113,15 +120,15 @@ def _is_shared(generic: GenericOp, streamed: SSAValue, axis: int, width: int) ->
     return "l0" not in symbols_of(*(ranges.simplify(substitute(i, in_panel)) for i in read.indices))
 
 
-def _cost(target: Target, lanes: int, extent: Size, width: int) -> float:
+def _cost(target: Target, lanes: int, extent: Size, width: int, streams: bool) -> float:
     """Time for one row and one step, in FMA slots. Loads mostly overlap with arithmetic, though
-    those of the panel come from further away."""
+    those of the panel come from further away. If it `streams`, they also hold up its prefetch."""
     vectors = -(-width // lanes)
     rows = tile_rows(target, vectors)
     fmas, loads = rows * vectors, rows + vectors
     panels, rest = divmod(estimate(extent), width)
     return (
         (panels + 1.03 if rest else panels)
-        * (max(fmas, loads, BUSY_ACCUMULATORS) + 0.1 * (loads + 3 * vectors))
+        * (max(fmas, loads, BUSY_ACCUMULATORS) + 0.1 * (loads + (8 if streams else 3) * vectors))
         / rows
     )

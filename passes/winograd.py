@@ -43,7 +43,7 @@ from ..dialects.sym.ops import ConstantOp
 from ..dialects.sym.size import Size, stride, substitute, symbol, symbols_of
 from ..dialects.sym.types import Layout, TensorType, tensor_type
 from ..dtypes import DType, f32, f64, i16, i32
-from ..target import SCRATCH_BYTES, Target
+from ..target import L1_BYTES, SCRATCH_BYTES, Target
 from .base import FunctionPass
 from .tiling import Tiling, choose_tiling, terms_per_step, tile_rows
 
@@ -161,6 +161,9 @@ def _match(generic: GenericOp, constants: set[SSAValue], target: Target) -> _Con
     sliding = {column, *(axis.position[0] for axis in axes)}
     others = (extent for name, extent in generic.loops if name not in sliding)
     images = math.prod(extent if isinstance(extent, int) else 1 for extent in others)
+    narrow = 2 * target.lanes
+    if channels[0][1] * tiling.width * 4 // terms >= L1_BYTES and filters % narrow == 0:
+        tiling = replace(tiling, width=narrow)  # the tiles then find one point's weights in L1
     return _Convolution(tiling, read, weights, channels[0], (column, filters), tuple(axes), images)
 
 

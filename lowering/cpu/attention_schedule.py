@@ -42,7 +42,7 @@ from ..loop_builder import LoopBuilder, Values
 
 VECTORS = 2
 # A block's keys and values are copied once for this many groups.
-MAX_GROUPS = 8
+MIN_GROUPS, MAX_GROUPS = 8, 16
 TILES_OF_KEYS = 16
 UNROLL = 4
 
@@ -83,8 +83,13 @@ class AttentionSchedule:
         self._depth, self._features = (
             estimate(count_of(x)) for x in (self._head.loops, found.features)
         )
+        group_bytes = 4 * self._width * (self._depth + self._features)
+        self._capacity = min(max(target.l2_bytes // 4 // group_bytes, MIN_GROUPS), MAX_GROUPS)
         self._groups = ceil_div(self._queries, self._width)
-        self._grid = (*(extent for _, extent in self._outer), ceil_div(self._groups, MAX_GROUPS))
+        self._grid = (
+            *(extent for _, extent in self._outer),
+            ceil_div(self._groups, self._capacity),
+        )
         self.tasks = product(self._grid)
 
     def emit(self, body: Body, task: Size) -> None:
@@ -99,9 +104,9 @@ class AttentionSchedule:
         def rows(count: int) -> _Matrix:
             return _Matrix(b, b.scratch(f32, count * self._width), (self._width, 1))
 
-        self._packed, self._weights = rows(MAX_GROUPS * self._depth), rows(self._block + 1)
-        self._sums = rows(MAX_GROUPS * self._features)
-        self._peaks, self._totals = rows(MAX_GROUPS), rows(MAX_GROUPS)
+        self._packed, self._weights = rows(self._capacity * self._depth), rows(self._block + 1)
+        self._sums = rows(self._capacity * self._features)
+        self._peaks, self._totals = rows(self._capacity), rows(self._capacity)
         b.repeat(groups, partial(self._start, body.entering(self._head)))
 
         def block(number: Size) -> None:

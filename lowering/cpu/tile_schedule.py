@@ -40,10 +40,11 @@ from ..body import Body, multiply_add
 from ..generic_info import GenericInfo
 from ..lanes import Lanes, vector_fold
 from ..loop_builder import LoopBuilder, Values
-from .register_tiles import RowTiles, add_dots, bands_for, prefetch_share
+from .register_tiles import RowTiles, add_dots, bands_for, prefetch, prefetch_share
 
 MIN_BLOCK_TILES, MAX_BLOCK_TILES = 4, 40
 MAX_UNROLLED_STEPS = 8
+PREFETCH_TILES_AHEAD = 3
 MAX_UNROLLED_EPILOGUE_OPS = 64
 
 # By the types of the factors, the terms of a dot product.
@@ -182,6 +183,9 @@ class TileSchedule:
                 name, count = outer[depth]
                 return b.fold(count, totals, lambda i, t: run(body.at({name: i}), depth + 1, t))
 
+            if outer:
+                self._prefetch_rows(body.at({self._name: column, inner: 0}), rows)
+
             def steps(index: Size, totals: Values) -> Values:
                 self._prefetch(body, inner, index * unroll, column, tile, unroll)
                 for offset in range(unroll):
@@ -236,6 +240,21 @@ class TileSchedule:
             group = load(streamed, {**row, self._name: column}, 1)
             updated += add_dots(b, group, vectors, totals[len(updated) :], types)
         return updated
+
+    def _prefetch_rows(self, body: Body, rows: Rows) -> None:
+        """An image that is in no near cache is a stream for each block of channels, which is more
+        than processors follow by themselves."""
+        read, moving = read_of(self._streamed), [n for n, e in self._rows.items() if e != 1]
+        if (
+            not read
+            or not moving
+            or any(isinstance(op, IndexOp) for op in self._ops_behind[self._streamed])
+        ):
+            return
+        if estimate(shaped_type(read.source).bytes) > self._target.l2_bytes:
+            for row in rows:
+                ahead = {moving[-1]: row[moving[-1]] + PREFETCH_TILES_AHEAD * len(rows)}
+                prefetch(body.at({**row, **ahead}), read)
 
     def _prefetch(
         self, body: Body, inner: str, index: Size, column: Size, tile: Size, steps: int

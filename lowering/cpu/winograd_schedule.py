@@ -36,7 +36,7 @@ from ..loop_builder import LoopBuilder, Values
 from .register_tiles import RowTiles, add_dots, prefetch, prefetch_share, streaming_accesses
 
 # The columns of a task. With more, the samples are read less often, but the sums outgrow the cache.
-COLUMNS = 32
+COLUMNS = 64
 # The register tiles of a block, which share each load of the weights from beyond the L1 cache.
 # Weights that must stream from memory get the most.
 MIN_TILES, MAX_TILES = 4, 8
