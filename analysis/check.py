@@ -11,7 +11,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.flow import host_ops
 from ..dialects.lin.analysis import constant_tensors
-from ..dialects.lin.ops import ConcatOp, LoopNestOp
+from ..dialects.lin.concat import ConcatOp
+from ..dialects.lin.ops import LoopNestOp
 from ..dialects.lin.work import Work
 from ..dialects.locations import nodes_of
 from ..dialects.module import argument_symbols, main_function, port_names

@@ -9,7 +9,8 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
 from .flow import BinderOp
-from .lin.ops import ConcatOp, IndexOp, LoopNestOp
+from .lin.concat import ConcatOp
+from .lin.ops import IndexOp, LoopNestOp
 from .sym.ops import BindsSymbols, mentioned_symbols
 from .sym.ranges import Ranges
 from .sym.size import Size, substitute

@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, ValueInfoProto
+from onnx import ValueInfoProto
 
 from .. import dtypes
 from ..errors import InputError, ModelError
@@ -49,9 +49,7 @@ class SourceModel(Model):
         raise ModelError("this needs a model that is compiled as a whole, without the fallback")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        proto = ModelProto()
-        proto.CopyFrom(self._source.proto)
-        self._source.inline_external_data(proto)
+        proto = self._source.self_contained()
         return compile_with, (proto, replace(self._settings, outputs=None, dump_dir=None))
 
 

@@ -109,6 +109,13 @@ class ModelFile:
         values = (*outline.graph.output, *outline.graph.value_info, *outline.graph.input)
         return {value.name: value.type for value in values if value.type.WhichOneof("value")}
 
+    def self_contained(self) -> onnx.ModelProto:
+        """A copy that needs no other file."""
+        copy = onnx.ModelProto()
+        copy.CopyFrom(self.proto)
+        self.inline_external_data(copy)
+        return copy
+
     def inline_external_data(self, other: onnx.ModelProto) -> None:
         """Fill in the tensors of a model that was made from this one's nodes."""
         for name, source in _tensors_of(other):

@@ -15,6 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from ..dialects.lin import ops as lin
 from ..dialects.lin import routines
 from ..dialects.lin.analysis import factors
+from ..dialects.lin.float_ops import RemainderOp
 from ..dialects.lin.nests import Nest
 from ..dialects.locations import OpError
 from ..dialects.loop import element_of, lanes_of
@@ -108,7 +109,7 @@ class Body:
     def _arithmetic(self, op: Operation) -> SSAValue | None:
         if isinstance(op, lin.YieldOp):
             return None
-        if op.dialect_name() not in ("arith", "math") and not isinstance(op, lin.RemainderOp):
+        if op.dialect_name() not in ("arith", "math") and not isinstance(op, RemainderOp):
             hint = "run approximate-math and expand-narrow-types first"
             raise OpError(op, f"cannot schedule '{op.name}'; {hint}")
         operands, type = [self.values[operand] for operand in op.operands], op.results[0].type

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects.lin.body import body
+from ..dialects.lin.concat import ConcatOp
 from ..dialects.lin.functions import Functions
-from ..dialects.lin.ops import ConcatOp
 from ..dialects.lin.primitives import reduction_identity
 from ..dialects.lin.scalars import NotConstant, Operand, Scalar, apply, is_folding, scalar
 from ..dialects.sym import size as sizes

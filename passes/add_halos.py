@@ -19,8 +19,9 @@ from xdsl.ir import Block, SSAValue
 
 from ..dialects.flow import host_ops
 from ..dialects.lin.analysis import constant_number, contraction_in, generics, ranges_in
+from ..dialects.lin.concat import ConcatOp
 from ..dialects.lin.layouts import has_fixed_layout, insert_copy
-from ..dialects.lin.ops import ConcatOp, GenericOp, ReadOp
+from ..dialects.lin.ops import GenericOp, ReadOp
 from ..dialects.rewriting import remove_dead_ops, retype
 from ..dialects.sym.ranges import Ranges
 from ..dialects.sym.types import Halo, TensorType, tensor_type

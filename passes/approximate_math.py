@@ -15,7 +15,7 @@ from xdsl.dialects import builtin, math
 from xdsl.ir import Operation
 
 from ..dialects.kern import KernelOp
-from ..dialects.lin.ops import LogisticOp
+from ..dialects.lin.float_ops import LogisticOp
 from ..dialects.lin.scalars import Scalar, building_before, emit
 from ..dialects.rewriting import erase
 from ..dtypes import f32

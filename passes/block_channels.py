@@ -17,8 +17,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects.flow import host_ops
 from ..dialects.lin.analysis import constant_tensors
+from ..dialects.lin.concat import ConcatOp
 from ..dialects.lin.layouts import has_fixed_layout, insert_copy, uses_layout
-from ..dialects.lin.ops import ConcatOp, GenericOp
+from ..dialects.lin.ops import GenericOp
 from ..dialects.rewriting import retype
 from ..dialects.sym.size import Size, estimate, stride
 from ..dialects.sym.types import Layout, TensorType, tensor_type

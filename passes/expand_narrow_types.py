@@ -18,7 +18,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from ..dialects.kern import BufferType, KernelOp, buffer_type
 from ..dialects.lin import encodings
 from ..dialects.lin.encodings import bits_type
-from ..dialects.lin.ops import AccessOp, RoundOp, WriteOp
+from ..dialects.lin.float_ops import RoundOp
+from ..dialects.lin.ops import AccessOp, WriteOp
 from ..dialects.lin.routines import VariableOp
 from ..dialects.lin.scalars import Scalar, building_before, current_body
 from ..dialects.rewriting import erase, retype

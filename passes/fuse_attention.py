@@ -27,8 +27,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from ..dialects.lin.analysis import constant_number, contraction_in, factors, generics
 from ..dialects.lin.attention import AttendOp, WeighOp
 from ..dialects.lin.body import loops_over
+from ..dialects.lin.float_ops import RoundOp
 from ..dialects.lin.functions import Functions as f
-from ..dialects.lin.ops import GenericOp, ReadOp, ReduceOp, RoundOp
+from ..dialects.lin.ops import GenericOp, ReadOp, ReduceOp
 from ..dialects.lin.products import Attention, count_of, split_nest
 from ..dialects.lin.scalars import Scalar, building_before
 from ..dialects.locations import locate, nodes_of

@@ -16,7 +16,8 @@ from xdsl.ir import Block, SSAValue
 
 from ..dialects.flow import host_ops
 from ..dialects.lin.analysis import enclosing_generic
-from ..dialects.lin.ops import ConcatOp, GenericOp, LoopsAttr, ReadOp
+from ..dialects.lin.concat import ConcatOp
+from ..dialects.lin.ops import GenericOp, LoopsAttr, ReadOp
 from ..dialects.rewriting import clone, erase, insert_before, retype
 from ..dialects.sym.ops import mentioned_symbols
 from ..dialects.sym.types import Layout, SizesAttr, TensorType, tensor_type

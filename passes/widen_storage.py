@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from xdsl.ir import Block, SSAValue
 
 from ..dialects.lin.analysis import generics
+from ..dialects.lin.concat import ConcatOp
 from ..dialects.lin.layouts import has_fixed_layout
-from ..dialects.lin.ops import ConcatOp
 from ..dialects.rewriting import retype
 from ..dialects.sym.types import TensorType, tensor_type
 from ..target import Target

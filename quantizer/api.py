@@ -158,9 +158,7 @@ def _require_nodes(model: ModelFile, names: Collection[str]) -> None:
 
 def _prepared(model: ModelFile) -> ModelFile:
     """A copy that needs no other file, with all its weights as initializers and none as inputs."""
-    proto = onnx.ModelProto()
-    proto.CopyFrom(model.proto)
-    model.inline_external_data(proto)
+    proto = model.self_contained()
     graph, stored = proto.graph, weight_names(model)
     inputs = [value for value in graph.input if value.name not in stored]
     del graph.input[:]

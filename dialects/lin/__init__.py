@@ -2,14 +2,15 @@
 
 from xdsl.ir import Dialect
 
-from . import attention, ops, routines, winograd
+from . import attention, concat, float_ops, ops, routines, winograd
 
 Lin = Dialect(
     "lin",
     [
-        *(ops.GenericOp, ops.ConcatOp, ops.ReduceOp, ops.YieldOp, ops.ReadOp, ops.WriteOp),
+        *(ops.GenericOp, concat.ConcatOp, ops.ReduceOp, ops.YieldOp, ops.ReadOp, ops.WriteOp),
         *(attention.AttendOp, attention.WeighOp, winograd.WinogradOp),
-        *(ops.IndexOp, ops.AssertOp, ops.RoundOp, ops.LogisticOp, ops.RemainderOp),
+        *(ops.IndexOp, ops.AssertOp),
+        *(float_ops.RoundOp, float_ops.LogisticOp, float_ops.RemainderOp),
         *(
             routines.RoutineOp,
             routines.ForOp,

@@ -15,7 +15,8 @@ from ..sym.ops import ConstantOp, mentioned_symbols
 from ..sym.ranges import Ranges
 from ..sym.size import estimate
 from ..sym.types import ShapedType, shaped_type
-from .ops import AssertOp, ConcatOp, GenericOp, IndexOp, LoopNestOp, ReadOp, ReduceOp, YieldOp
+from .concat import ConcatOp
+from .ops import AssertOp, GenericOp, IndexOp, LoopNestOp, ReadOp, ReduceOp, YieldOp
 from .routines import RoutineOp
 
 

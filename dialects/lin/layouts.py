@@ -4,7 +4,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ..sym.types import TensorType
 from .body import body, build_generic
-from .ops import ConcatOp, GenericOp, ReadOp
+from .concat import ConcatOp
+from .ops import GenericOp, ReadOp
 
 
 def uses_layout(op: Operation) -> bool:

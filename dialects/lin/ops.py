@@ -18,15 +18,12 @@ the rest of the body, and a softmax is a body with two reductions. Indices are s
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
-from typing import ClassVar, Self, TypeAlias
+from typing import Self, TypeAlias
 
-from xdsl.dialects.arith import floatingPointLike
-from xdsl.dialects.builtin import IntAttr, IntegerType, StringAttr, f32, i1, i64
+from xdsl.dialects.builtin import IntAttr, IntegerType, StringAttr, i1, i64
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    VarConstraint,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -37,28 +34,23 @@ from xdsl.irdl import (
     region_def,
     result_def,
     traits_def,
-    var_operand_def,
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from ... import dtypes
 from ..sym.ops import BindsSymbols, verify_message
 from ..sym.size import Shape, Size, symbol, symbol_name
 from ..sym.types import HoldsSizes, ShapedType, SizesAttr, TensorType, scalar_type, shaped_type
 from ..syntax import (
     format_list,
     parse_body,
-    parse_dtype,
     parse_list,
     parse_size,
     parse_sizes,
     parse_value,
-    parse_values,
     print_parts,
-    print_values,
     quote,
 )
 
@@ -387,111 +379,6 @@ class AssertOp(IRDLOperation):
     def verify_(self) -> None:
         if isinstance(self.message, StringAttr):
             verify_message(self.message.data, 0)
-
-
-@irdl_op_definition
-class RoundOp(IRDLOperation):
-    """The nearest value that a narrow float type can hold: `%r = lin.round %x to f16`."""
-
-    name = "lin.round"
-    value = operand_def(f32)
-    to = prop_def(StringAttr)
-    result = result_def(f32)
-    traits = traits_def(Pure())
-
-    @property
-    def dtype(self) -> dtypes.DType:
-        return dtypes.BY_NAME[self.to.data]
-
-    def verify_(self) -> None:
-        if self.to.data not in dtypes.BY_NAME or not self.dtype.format:
-            raise VerifyException(f"{self.to.data} is no float type that is narrower than f32")
-
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.value, " to ", self.dtype)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parse_value(parser)
-        parser.parse_keyword("to")
-        to = StringAttr(parse_dtype(parser).name)
-        return cls.create(operands=[value], properties={"to": to}, result_types=[f32])
-
-
-@irdl_op_definition
-class LogisticOp(IRDLOperation):
-    """`1 / (1 + exp(-x))`, which has a cheaper polynomial than `exp` alone."""
-
-    name = "lin.logistic"
-    value = operand_def(f32)
-    result = result_def(f32)
-    traits = traits_def(Pure())
-    assembly_format = "$value attr-dict"
-
-
-@irdl_op_definition
-class RemainderOp(IRDLOperation):
-    """The exact remainder of floats, with the sign of the dividend: `lin.remf %a, %b : f32`."""
-
-    name = "lin.remf"
-    T: ClassVar = VarConstraint("T", floatingPointLike)
-    dividend = operand_def(T)
-    divisor = operand_def(T)
-    result = result_def(T)
-    traits = traits_def(Pure())
-    assembly_format = "$dividend `,` $divisor attr-dict `:` type($result)"
-
-
-@irdl_op_definition
-class ConcatOp(IRDLOperation):
-    """Joins tensors along an axis. It is no generic, so that its parts can be written in place."""
-
-    name = "lin.concat"
-    parts = var_operand_def(TensorType)
-    along = prop_def(IntAttr)
-    result = result_def(TensorType)
-
-    @classmethod
-    def of(cls, parts: Sequence[SSAValue], axis: int, type: Attribute) -> Self:
-        return cls.create(operands=parts, properties={"along": IntAttr(axis)}, result_types=[type])
-
-    @property
-    def axis(self) -> int:
-        return self.along.data
-
-    def offsets(self) -> list[Size]:
-        """Where each part starts along the axis, and where the last one ends."""
-        sizes = (shaped_type(part).shape[self.axis] for part in self.parts)
-        return list(accumulate(sizes, initial=0))
-
-    def print(self, printer: Printer) -> None:
-        print_values(printer, self.operands)
-        print_parts(printer, f" axis {self.axis} : {self.result.type}")
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        parts = parse_values(parser)
-        parser.parse_keyword("axis")
-        axis = parser.parse_integer(allow_negative=False)
-        parser.parse_punctuation(":")
-        return cls.of(parts, axis, parser.parse_type())
-
-    def verify_(self) -> None:
-        whole = shaped_type(self.result)
-        for part in map(shaped_type, self.parts):
-            if (len(part.shape), part.dtype) != (len(whole.shape), whole.dtype):
-                raise VerifyException("the parts must have the result's rank and element type")
-        if self.axis >= len(whole.shape):
-            raise VerifyException(f"there is no axis {self.axis}")
-        for part in map(shaped_type, self.parts):
-            for axis, size in enumerate(part.shape):
-                gap = size - whole.shape[axis]
-                if axis != self.axis and isinstance(gap, int) and gap:
-                    raise VerifyException(
-                        f"the parts must have the result's size along axis {axis}"
-                    )
-        if self.offsets()[-1] != whole.shape[self.axis]:
-            raise VerifyException(f"the parts must add up to the result along axis {self.axis}")
 
 
 def enclosing_loops(op: Operation) -> Loops:

@@ -15,7 +15,7 @@ from xdsl.ir import Operation
 from ...dtypes import DType
 from ..sym.ranges import Ranges
 from ..sym.size import Size, maximum, minimum
-from .ops import LogisticOp, RemainderOp
+from .float_ops import LogisticOp, RemainderOp
 
 OpType = type[Operation]
 

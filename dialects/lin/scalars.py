@@ -24,7 +24,7 @@ from ..sym.constants import Element
 from ..sym.ops import SizeOp
 from ..sym.size import Expr
 from ..sym.types import SizesAttr, scalar_type
-from .ops import RoundOp
+from .float_ops import RoundOp
 from .primitives import PRIMITIVES
 from .ratios import Ratio, fold_ratios
 

@@ -8,7 +8,8 @@ from xdsl.ir import Operation, SSAValue
 from ..sym.size import Size, ceil_div, product, substitute
 from .analysis import Dependencies, factors, ranges_in
 from .attention import AttendOp
-from .ops import AccessOp, LogisticOp, LoopNestOp, ReduceOp, enclosing_loops
+from .float_ops import LogisticOp
+from .ops import AccessOp, LoopNestOp, ReduceOp, enclosing_loops
 from .winograd import WinogradOp
 
 

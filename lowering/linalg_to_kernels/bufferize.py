@@ -18,8 +18,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.flow import BindOp, ControlOp, LoopOp, host_blocks, host_ops
 from ...dialects.kern import AllocOp, BufferInfo, BufferType, ExtendOp, ViewOp
+from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.layouts import copy_of
-from ...dialects.lin.ops import ConcatOp, GenericOp, WriteOp
+from ...dialects.lin.ops import GenericOp, WriteOp
 from ...dialects.lin.routines import RoutineOp
 from ...dialects.locations import OpError, locate, nodes_of
 from ...dialects.rewriting import erase, insert_after, insert_before, remove_dead_ops, retype

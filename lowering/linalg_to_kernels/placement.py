@@ -12,7 +12,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...dialects.flow import BinderOp, BindOp, LoopOp, YieldOp, host_blocks, host_ops
 from ...dialects.kern import axis_indices
 from ...dialects.lin.analysis import is_view
-from ...dialects.lin.ops import ConcatOp, GenericOp, ReadOp
+from ...dialects.lin.concat import ConcatOp
+from ...dialects.lin.ops import GenericOp, ReadOp
 from ...dialects.lin.routines import RoutineOp
 from ...dialects.sym.indexing import linearize, reshape_indices
 from ...dialects.sym.ranges import Ranges, count_divisions

@@ -21,7 +21,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...dialects import kern
 from ...dialects.flow import BindOp, ControlOp, host_blocks
 from ...dialects.kern import KernelOp, buffer_type, root_buffer
-from ...dialects.lin.ops import RemainderOp
+from ...dialects.lin.float_ops import RemainderOp
 from ...dialects.lin.routines import RoutineOp
 from ...dialects.locations import OpError
 from ...dialects.module import MAIN, find_function, kernels, target_of

@@ -1,0 +1,81 @@
+"""The ops on floats that `arith` and `math` lack."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Self
+
+from xdsl.dialects.arith import floatingPointLike
+from xdsl.dialects.builtin import StringAttr, f32
+from xdsl.irdl import (
+    IRDLOperation,
+    VarConstraint,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from ... import dtypes
+from ..syntax import (
+    parse_dtype,
+    parse_value,
+    print_parts,
+)
+
+
+@irdl_op_definition
+class RoundOp(IRDLOperation):
+    """The nearest value that a narrow float type can hold: `%r = lin.round %x to f16`."""
+
+    name = "lin.round"
+    value = operand_def(f32)
+    to = prop_def(StringAttr)
+    result = result_def(f32)
+    traits = traits_def(Pure())
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return dtypes.BY_NAME[self.to.data]
+
+    def verify_(self) -> None:
+        if self.to.data not in dtypes.BY_NAME or not self.dtype.format:
+            raise VerifyException(f"{self.to.data} is no float type that is narrower than f32")
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.value, " to ", self.dtype)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parse_value(parser)
+        parser.parse_keyword("to")
+        to = StringAttr(parse_dtype(parser).name)
+        return cls.create(operands=[value], properties={"to": to}, result_types=[f32])
+
+
+@irdl_op_definition
+class LogisticOp(IRDLOperation):
+    """`1 / (1 + exp(-x))`, which has a cheaper polynomial than `exp` alone."""
+
+    name = "lin.logistic"
+    value = operand_def(f32)
+    result = result_def(f32)
+    traits = traits_def(Pure())
+    assembly_format = "$value attr-dict"
+
+
+@irdl_op_definition
+class RemainderOp(IRDLOperation):
+    """The exact remainder of floats, with the sign of the dividend: `lin.remf %a, %b : f32`."""
+
+    name = "lin.remf"
+    T: ClassVar = VarConstraint("T", floatingPointLike)
+    dividend = operand_def(T)
+    divisor = operand_def(T)
+    result = result_def(T)
+    traits = traits_def(Pure())
+    assembly_format = "$dividend `,` $divisor attr-dict `:` type($result)"
