@@ -53,7 +53,7 @@ def four_bits(path: Path, copy: Path) -> Path:
     return copy
 
 
-def speed(folder: Path) -> None:
+def speed(folder: Path, target: str) -> None:
     print(
         "| model | threads | onnxruntime | OpenVINO | Stepwell's float32 |\n" + "| --- " * 5 + "|"
     )
@@ -62,19 +62,23 @@ def speed(folder: Path) -> None:
         path = fetch(name)[0] if name else four_bits(floats, folder / "4.onnx")
         path = with_fixed_sizes(path, feeds, folder / "fixed.onnx")
         shapes = {key: array.shape for key, array in feeds.items()}
-        ours = {"own": stepwell.compile(path), "float": stepwell.compile(floats, shapes=shapes)}
+        ours = {"own": stepwell.compile(path, target)}
+        ours["float"] = stepwell.compile(floats, target, shapes=shapes)
         for threads in 1, 2:
             runs = {key: Model(model.artifact, threads).run for key, model in ours.items()}
-            runs |= {peer: open_with(path, threads) for peer, open_with in PEERS.items()}
+            for peer, open_with in PEERS.items():
+                try:
+                    runs[peer] = open_with(path, threads)
+                except RuntimeError as error:
+                    print(f"{peer} cannot open {name or base}: {error}", file=sys.stderr)
             times = time_in_rounds({key: partial(run, feeds) for key, run in runs.items()}, ROUNDS)
-            ratios = (
-                min(times[key].rounds) / min(times["own"].rounds) for key in [*PEERS, "float"]
-            )
+            best = {key: min(timing.rounds) for key, timing in times.items()}
+            cells = (f"{best[k] / best['own']:.2f}" if k in best else "" for k in [*PEERS, "float"])
             label = f"`{name}`" if name else "`gpt2` at 4 bits, one token"
-            print(f"| {label} | {threads} | {' | '.join(f'{r:.2f}' for r in ratios)} |", flush=True)
+            print(f"| {label} | {threads} | {' | '.join(cells)} |", flush=True)
 
 
-def accuracy(folder: Path) -> None:
+def accuracy(folder: Path, target: str) -> None:
     """Both results run in Stepwell, whose sums are exact."""
     os.environ["ZOO_DOWNLOADS"] = str(folder)
     sys.path.append(str(Path(__file__).parent / "zoo"))
@@ -94,7 +98,7 @@ def accuracy(folder: Path) -> None:
     feeds = {"pixel_values": imagenet(HELD_OUT)}
     [wanted] = onnxruntime_runner(path, 2)(feeds)
     for file in folder / "stepwell.onnx", folder / "onnxruntime.onnx":
-        [logits] = stepwell.compile(file).run(feeds).values()
+        [logits] = stepwell.compile(file, target).run(feeds).values()
         size, error = file.stat().st_size / path.stat().st_size, relative_error(logits, wanted)
         same = np.count_nonzero(logits.argmax(1) == wanted.argmax(1))
         print(f"{file.stem}: {size:.1%} of the size, error {error:.3f}, {same} top classes agree")
@@ -103,5 +107,7 @@ def accuracy(folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["speed", "accuracy"])
+    parser.add_argument("--target", default="cpu")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        {"speed": speed, "accuracy": accuracy}[parser.parse_args().what](Path(scratch))
+        {"speed": speed, "accuracy": accuracy}[arguments.what](Path(scratch), arguments.target)
