@@ -71,9 +71,22 @@ def masked(w: Writer, op: Operation) -> str | None:
     pointer = f"{type} align {_alignment(memory)}", pointer_to(w, op, memory, index)
     name = f"llvm.masked.{_MASKED[op.name]}.{suffix(value.type)}.{spelling}"
     if op.results:
-        return w.call(result_type(op), name, pointer, w.argument(mask), w.argument(value))
+        enabled = _disguised(w, mask) if w.target.has("avx512f") and not lanes else w.argument(mask)
+        return w.call(result_type(op), name, pointer, enabled, w.argument(value))
     w.call("void", name, w.argument(value), pointer, w.argument(mask))
     return None
+
+
+def _disguised(w: Writer, mask: SSAValue) -> tuple[str, str]:
+    """LLVM 22 folds a masked load into an instruction that has the same mask, and may then unfold
+    it without one. It does not know that the top bit of an address is 0."""
+    type, address = llvm_type(mask.type), w.let("ptrtoint ptr %scratch to i64")
+    zero, bits = w.let(f"ashr i64 {address}, 63"), lanes_of(mask.type) or 1
+    zero = (
+        zero if bits == 64 else w.let(f"{'trunc' if bits < 64 else 'sext'} i64 {zero} to i{bits}")
+    )
+    never = w.let(f"bitcast i{bits} {zero} to {type}")
+    return type, w.let(f"xor {w.typed(mask)}, {never}")
 
 
 @emits("loop.prefetch")
