@@ -15,7 +15,9 @@ NAMES = [*cases(), *variation_names(known_failures())]
 )
 def test_node(name):
     if name in known_failures():
-        assert failure(name), f"{name} passes now; take it out of {KNOWN_FAILURES.name}"
+        # Ten random draws sometimes match the expected ones by chance.
+        fails = any(failure(name) for _ in range(5))
+        assert fails, f"{name} passes now; take it out of {KNOWN_FAILURES.name}"
         pytest.xfail(known_failures()[name])
     run(name, graphs.TARGET)
 
