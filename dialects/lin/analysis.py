@@ -158,10 +158,10 @@ def integer_range(value: SSAValue) -> tuple[int, int]:
     low, high = -half, half - 1
     if (number := constant_number(value)) is not None:
         return int(number), int(number)
-    if isinstance(op, arith.ExtSIOp):
-        return integer_range(op.input)
-    if isinstance(op, arith.ExtUIOp) and isinstance(op.input.type, IntegerType):
-        return 0, 2**op.input.type.bitwidth - 1
+    if isinstance(op, arith.ExtSIOp | arith.ExtUIOp) and isinstance(op.input.type, IntegerType):
+        count = 2**op.input.type.bitwidth
+        least = -count // 2 if isinstance(op, arith.ExtSIOp) else 0
+        return least, least + count - 1
     if isinstance(op, arith.SubiOp):
         (a, b), (c, d) = map(integer_range, op.operands)
         low, high = a - d, b - c

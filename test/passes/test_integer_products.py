@@ -102,8 +102,8 @@ def test_blocked_weights_stay_small(depth, block):
     assert len(model.artifact.weights) < 0.4 * 4 * values.size
 
 
-def launches(proto, target):
-    """The buffers that each launch of `@main` writes."""
+def stored_types(proto, target):
+    """The element type of each tensor that `@main` computes."""
     text = print_ir(lowered(proto, "onnx-to-linalg", target)).partition("@main")[2]
     return re.findall(r"lin.generic .* : !sym.tensor<\[.*?\], (\w+)", text)
 
@@ -121,7 +121,9 @@ def test_activations_stay_in_bytes_through_sums_pooling_and_concat(target):
     x = snapped(g, g.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2]), 2.0**-8, -128)
     y = g.Concat(conv(x, 1, 2.0**-10), conv(x, 3, 2.0**-11), axis=1)
     y = g.QuantizeLinear(y, 2.0**-9, np.int8(1))
-    assert set(launches(g.model(y), target)) <= {"i8", "u8"}
+    types = stored_types(g.model(y), target)
+    assert len(types) >= 7  # the input, five convolutions and the pooling
+    assert set(types) <= {"i8", "u8"}
     g.check(y, tiling=target)
 
 
