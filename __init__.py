@@ -13,7 +13,9 @@ if __package__:
 
 if TYPE_CHECKING:
     from . import backend
-    from .driver.api import compile
+    from .api.compile import compile
+    from .builder.registry import op
+    from .driver.plugins import load_plugin
     from .errors import Error
     from .interop.session import (
         ExecutionMode,
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
         get_device,
         set_default_logger_severity,
     )
-    from .ops.registry import op
     from .quantizer.api import Quantization, quantize
     from .runtime.cuda.arrays import DeviceArray
     from .runtime.model import Model, load
@@ -56,6 +57,7 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "load",
+    "load_plugin",
     "op",
     "quantize",
     "set_default_logger_severity",
@@ -68,9 +70,10 @@ _MODULES = {
     "Error": ".errors",
     "Model": ".runtime.model",
     "ValueInfo": ".runtime.signature",
-    "compile": ".driver.api",
+    "compile": ".api.compile",
+    "load_plugin": ".driver.plugins",
     "load": ".runtime.model",
-    "op": ".ops.registry",
+    "op": ".builder.registry",
     "quantize": ".quantizer.api",
     "Quantization": ".quantizer.api",
 }

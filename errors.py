@@ -13,6 +13,10 @@ class ModelError(Error):
     """A model, an IR file or an artifact cannot be read or compiled."""
 
 
+class ScheduleError(ModelError):
+    """A schedule that a user has written does not fit its kernel, or names none."""
+
+
 class InputError(Error):
     """The arguments of a call do not fit the model."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import secrets
 import sys
@@ -78,3 +79,16 @@ def cache_folder() -> Path:
 def _anchored(path: str) -> Path:
     """A relative path keeps the meaning that it had at its first use."""
     return Path(path).absolute()
+
+
+def read_text(path: StrPath) -> str:
+    """The text of an IR file or a schedule file, or of stdin for "-"."""
+    data = sys.stdin.buffer.read() if path == "-" else read_file(path)
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell's > writes
+    try:
+        return data.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        name = "the input" if path == "-" else path
+        raise ModelError(
+            f"{name} is not text; `stepwell import-onnx` makes IR of a model"
+        ) from None

@@ -18,7 +18,7 @@ import numpy as np
 import onnx
 import stepwell
 from models import fetch
-from stepwell.analysis.timing import time_in_rounds
+from stepwell.instruments.timing import time_in_rounds
 from stepwell.runtime.cuda.driver import device
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

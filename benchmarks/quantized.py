@@ -17,9 +17,9 @@ import numpy as np
 import stepwell
 from models import fetch
 from race import with_fixed_sizes
-from stepwell.analysis.comparison import relative_error
-from stepwell.analysis.timing import time_in_rounds
-from stepwell.driver.peers import PEERS, onnxruntime_runner
+from stepwell.api.peers import PEERS, onnxruntime_runner
+from stepwell.instruments.comparison import relative_error
+from stepwell.instruments.timing import time_in_rounds
 from stepwell.runtime.model import Model
 
 ROUNDS = 4

@@ -19,10 +19,10 @@ from pathlib import Path
 import onnx
 import stepwell
 from models import fetch
-from stepwell.analysis.comparison import relative_error
-from stepwell.analysis.machine import processor_name
-from stepwell.analysis.timing import ROUNDS, time_in_rounds
-from stepwell.driver.peers import PEERS, first_line, import_peer
+from stepwell.api.peers import PEERS, first_line, import_peer
+from stepwell.instruments.comparison import relative_error
+from stepwell.instruments.machine import processor_name
+from stepwell.instruments.timing import ROUNDS, time_in_rounds
 
 DOCS = Path(__file__).parents[1] / "docs"
 MODELS = [

@@ -1,6 +1,6 @@
 """Locations hold the names of the ONNX nodes that an op stands for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -36,6 +36,12 @@ def locate(nodes: Iterable[str]) -> LocationAttr:
 
 def nodes_of(*ops: Operation) -> list[str]:
     return [name for op in ops for name in _names(op.location)]
+
+
+def describe_nodes(names: Sequence[str]) -> str:
+    if not names:
+        return "an op without a node"
+    return f"{'node' if len(names) == 1 else 'nodes'} {', '.join(map(repr, names))}"
 
 
 def _names(location: Attribute) -> list[str]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, FunctionType, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ..errors import ModelError
-from ..target import Target, parse_target
-from .kern import KernelOp
+from .kern import KernelOp, LaunchLikeOp
+from .levels import Level, set_level
+from .locations import nodes_of
 from .sym.size import symbol_name
 from .sym.types import HoldsSizes, ShapedType
 
@@ -16,10 +17,20 @@ MAIN = "main"
 # Has no arguments, and runs once, when the artifact is built. Its results are constants of `@main`.
 INIT = "init"
 TARGET_KEY = "stepwell.target"
+# The form of the text. `migration.py` reads the earlier ones.
+VERSION_KEY = "stepwell.version"
+VERSION = 2
 # The types of a function before it was lowered to loops.
 SIGNATURE_KEY = "signature"
 # The types of a function before its sequences and optionals were taken apart into tensors.
 INTERFACE_KEY = "interface"
+
+
+def declare(module: ModuleOp, level: Level) -> None:
+    """Give a new module what each one says of itself."""
+    module.attributes[VERSION_KEY] = IntegerAttr(VERSION, i64)
+    set_level(module, level)
+    module.attributes.setdefault(TARGET_KEY, StringAttr("cpu"))
 
 
 def functions(module: ModuleOp) -> list[FuncOp]:
@@ -28,6 +39,21 @@ def functions(module: ModuleOp) -> list[FuncOp]:
 
 def kernels(module: ModuleOp) -> list[KernelOp]:
     return [op for op in module.ops if isinstance(op, KernelOp)]
+
+
+def launches(function: FuncOp) -> list[LaunchLikeOp]:
+    return [op for op in function.walk() if isinstance(op, LaunchLikeOp)]
+
+
+def nodes_behind(op: Operation) -> list[list[str]]:
+    """The nodes that an op is part of. In a kernel, there are some for each launch by `@main`."""
+    parent = op.parent_op()
+    if nodes_of(op) or parent is None:
+        return [nodes_of(op)]
+    main = find_function(parent, MAIN) if isinstance(parent, ModuleOp) else None
+    if not (isinstance(op, KernelOp) and main):
+        return nodes_behind(parent)
+    return [nodes_of(launch) for launch in launches(main) if launch.kernel == op.sym_name]
 
 
 def rename_kernels(module: ModuleOp, names: Mapping[str, str]) -> None:
@@ -95,10 +121,5 @@ def target_name(module: ModuleOp) -> str:
     return name.data if isinstance(name, StringAttr) else "cpu"
 
 
-def target_of(module: ModuleOp) -> Target:
-    return parse_target(target_name(module))
-
-
-def set_target(module: ModuleOp, name: str) -> None:
-    parse_target(name)
+def set_target_name(module: ModuleOp, name: str) -> None:
     module.attributes[TARGET_KEY] = StringAttr(name)

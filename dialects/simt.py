@@ -15,13 +15,16 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from .lin.ops import MATRIX_TYPES
 from .loop import PlainOp, element_of
 from .syntax import print_parts
 
 WARP = 32
+# A warp's tile is made of squares of this side.
+SQUARE = 16
 # The widest access of one thread, in bytes.
 CHUNK = 16
+# The types that tensor cores multiply. tf32 is float32 of which they use 19 bits.
+MATRIX_TYPES = ("f16", "bf16", "tf32")
 # A thread's share of a factor of 16 rows by 32 bytes, and of a product of 16 by 16.
 FRAGMENT, ACCUMULATOR = VectorType(i32, [4]), VectorType(f32, [8])
 

@@ -2,42 +2,25 @@
 
 from __future__ import annotations
 
-import codecs
-import importlib
-import sys
+from collections.abc import Callable
 from io import StringIO
+from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
-from xdsl.ir import Dialect, Operation
+from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError, VerifyException
 
 from ..errors import ModelError
-from ..files import StrPath, read_file
+from .lin.schedules import ScheduleAttr
 from .locations import OpError
+from .migration import Migration
 from .syntax import quote
 from .verifier import verify_module
 
-# Dialects load when the text first mentions them: importing onnx takes longer than most passes.
-_DIALECTS = {
-    "builtin": "xdsl.dialects.builtin:Builtin",
-    "func": "xdsl.dialects.func:Func",
-    "arith": "xdsl.dialects.arith:Arith",
-    "math": "xdsl.dialects.math:Math",
-    "scf": "xdsl.dialects.scf:Scf",
-    "memref": "xdsl.dialects.memref:MemRef",
-    "vector": "xdsl.dialects.vector:Vector",
-    "sym": ".sym.ops:Sym",
-    "onnx": ".onnx.ops:Onnx",
-    "lin": ".lin:Lin",
-    "flow": ".flow:Flow",
-    "kern": ".kern:Kern",
-    "loop": ".loop:Loop",
-    "simt": ".simt:Simt",
-    "host": ".host:Host",
-}
+T = TypeVar("T")
 
 
 class SourceError(ModelError):
@@ -55,23 +38,39 @@ class Source:
         self.text, self.name, self.first_line = text, name, first_line
         self.positions: dict[Operation, int] = {}
 
-    def parse(self) -> ModuleOp:
-        """Parse and verify."""
+    def parse(self, context: Context) -> ModuleOp:
+        """Parse, migrate and verify. The context knows the dialects."""
+
+        def schedule_named(name: str) -> type[ScheduleAttr]:
+            kind = context.get_attr(name)
+            assert issubclass(kind, ScheduleAttr)
+            return kind
+
+        def read(parser: Parser) -> ModuleOp:
+            module = parser.parse_module()
+            migration.finish(module, self.positions, schedule_named)
+            return module
+
+        migration = Migration(self.text)
+        try:
+            module = self.read(context, read, migration.text)
+            verify_module(module)
+        except OpError as error:
+            raise self.explain(error) from None
+        return module
+
+    def read(self, context: Context, parse: Callable[[Parser], T], text: str | None = None) -> T:
+        """Run a parser on this text, or on one with all things in the same places."""
         parser = None
         try:
-            parser = _Parser(self)
-            module = parser.parse_module()
+            parser = _Parser(context, self.text if text is None else text, self)
+            return parse(parser)
         except ParseError as error:
             raise self.error_at(error.span.start, error.msg) from None
         except (VerifyException, DiagnosticException, ValueError, OverflowError) as error:
             raise self.error_at(parser.pos if parser else 0, str(error)) from None
         except RecursionError:
             raise self.error_at(parser.pos if parser else 0, "nested too deeply") from None
-        try:
-            verify_module(module)
-        except OpError as error:
-            raise self.explain(error) from None
-        return module
 
     def explain(self, error: OpError) -> ModelError:
         """Add the place of the faulty op, if it stems from this text."""
@@ -89,11 +88,8 @@ class Source:
 
 
 class _Parser(Parser):
-    def __init__(self, source: Source) -> None:
-        context = Context()
-        for name, path in _DIALECTS.items():
-            context.register_dialect(name, lambda path=path: _load_dialect(path))
-        super().__init__(context, source.text, source.name)
+    def __init__(self, context: Context, text: str, source: Source) -> None:
+        super().__init__(context, text, source.name)
         self._positions = source.positions
 
     def parse_operation(self) -> Operation:
@@ -121,24 +117,6 @@ class _Printer(Printer):
 
     def print_string_literal(self, string: str) -> None:
         self.print_string(quote(string))
-
-
-def _load_dialect(path: str) -> Dialect:
-    module, name = path.split(":")
-    return getattr(importlib.import_module(module, __package__), name)
-
-
-def read_text(path: StrPath) -> str:
-    """The text of an IR file, or of stdin for "-"."""
-    data = sys.stdin.buffer.read() if path == "-" else read_file(path)
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell's > writes
-    try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        name = "the input" if path == "-" else path
-        raise ModelError(
-            f"{name} is not text; `stepwell import-onnx` makes IR of a model"
-        ) from None
 
 
 def print_ir(op: Operation) -> str:

@@ -7,6 +7,7 @@ from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
 from . import flow, host, kern
+from .levels import level_of
 from .locations import OpError
 from .module import argument_symbols, functions, kernels
 from .sym.ops import BindsSymbols, mentioned_symbols
@@ -16,6 +17,7 @@ from .sym.types import HoldsSizes, TensorType, storage_type
 
 def verify_module(module: ModuleOp) -> None:
     """Raise an `OpError` for the first op that is invalid."""
+    level_of(module)
     _verify_op(module, set(), set())
     _verify_launches(module)
     for function in functions(module):
@@ -66,7 +68,7 @@ def _verify_launches(module: ModuleOp) -> None:
             raise _invalid(op, f"there is no kernel named @{op.kernel.data}")
         expected, given = kernel.body.arg_types, op.operand_types
         if isinstance(op, host.AnyLaunchOp):
-            if isinstance(op, host.EnqueueOp) != bool(kernel.gpu):
+            if isinstance(op, host.EnqueueOp) != bool(kernel.on_device):
                 raise _invalid(op, "host.enqueue is for kernels on the GPU, and only for those")
             expected, given = expected[:-1], given[1:]
         elif isinstance(op, kern.LaunchOp):

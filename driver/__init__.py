@@ -1,1 +1,1 @@
-"""Runs the pipelines, LLVM and the cache, to turn a model into an artifact."""
+"""From IR to an artifact: the registry, the pipelines, LLVM's workers and the cache."""

@@ -23,15 +23,14 @@ from ..dialects.module import (
     kernels,
     main_function,
     port_names,
-    target_of,
 )
 from ..dialects.onnx.types import OptionalType, SequenceType, UnrankedType
 from ..dialects.sym.constants import ElementsAttr, format_constant, store_of
-from ..dialects.sym.size import estimate
 from ..dialects.sym.types import ShapedType
 from ..errors import ModelError
 from ..frontend.model_file import ModelFile
-from ..lowering.llvm.host import constants_of, launches_of
+from ..lowering.loops_to_llvm.host import constants_of, launches_of
+from ..processors import host_cpu
 from ..runtime.abi import entry_point
 from ..runtime.artifact import Artifact, Description, Launch, Program
 from ..runtime.compounds import Interface, part_names
@@ -39,18 +38,20 @@ from ..runtime.executable import Executable, address_of
 from ..runtime.model import thread_count
 from ..runtime.native import aligned_bytes
 from ..runtime.signature import ANY_RANK, ValueInfo
-from ..target import host_target, hosts_of
 from .objects import Objects
+from .registry import target_of
 
 ALIGNMENT = 64
 
 
 def assemble(module: ModuleOp, objects: Objects, described: Mapping[str, Description]) -> Artifact:
-    main, target, constants = main_function(module), target_of(module), _Constants(module)
+    main = main_function(module)
+    target = target_of(module)
+    constants = _Constants(module)
     if init := find_function(module, INIT):
         sources = [constants.take(*constant) for constant in constants_of(init)]
         addresses = list(map(address_of, sources))
-        program = _program(init, objects[INIT, host_target()])
+        program = _program(init, objects[INIT, host_cpu()])
         program = replace(program, launches=_launches(init, module))
         executable = Executable(program, addresses, thread_count(None))
         constants.computed = dict(enumerate(executable.run({})))
@@ -62,7 +63,7 @@ def assemble(module: ModuleOp, objects: Objects, described: Mapping[str, Descrip
     for (value, size), start, end in zip(needed, offsets, offsets[1:], strict=False):
         weights[start : start + size] = constants.take(value, size)
         weights[start + size : end] = 0
-    host, *others = hosts_of(target)
+    host, *others = target.host_processors()
     launches = _launches(main, module)
     used = {
         launch.kernel: described[launch.kernel] for launch in launches if launch.kernel in described
@@ -70,10 +71,7 @@ def assemble(module: ModuleOp, objects: Objects, described: Mapping[str, Descrip
     program = replace(
         _program(main, objects.get((MAIN, host), [])), launches=launches, kernels=used
     )
-    if target.gpu:
-        program = replace(
-            program, chip=target.gpu.chip, ptx=join_ptx(objects.get((MAIN, target), ()))
-        )
+    program = target.with_device_code(program, objects.get((MAIN, target.processor), ()))
     further = {other.triple: objects[MAIN, other] for other in others}
     sizes = [size for _, size in needed]
     return Artifact(
@@ -81,24 +79,17 @@ def assemble(module: ModuleOp, objects: Objects, described: Mapping[str, Descrip
     )
 
 
-def join_ptx(modules: Sequence[bytes]) -> bytes:
-    """One module, which the driver loads faster than many. Only the first keeps its header."""
-    bodies = (module.partition(b".address_size 64\n")[2] for module in modules[1:])
-    return b"".join([*modules[:1], *bodies])
-
-
 def _launches(function: FuncOp, module: ModuleOp) -> list[Launch]:
-    blocks = {k.sym_name.data: k.tasks.data[1:] for k in kernels(module) if k.tasks}
-    return [
-        Launch(
-            op.kernel.data,
-            nodes_of(op),
-            [error.data for error in op.errors],
-            len(op.arguments),
-            *map(estimate, blocks[op.kernel.data]),
-        )
-        for op in launches_of(function)
-    ]
+    grids = {kernel.sym_name.data: kernel.grid for kernel in kernels(module)}
+    launches: list[Launch] = []
+    for op in launches_of(function):
+        name = op.kernel.data
+        grid = grids[name]
+        assert grid is not None
+        errors = [error.data for error in op.errors]
+        count = len(op.arguments)
+        launches.append(Launch(name, nodes_of(op), errors, count, grid.threads, grid.shared_bytes))
+    return launches
 
 
 class _Constants:

@@ -19,11 +19,12 @@ import llvmlite
 from ..errors import Error, InputError
 from ..files import cache_folder, write_atomically
 
-_CODE_FOLDERS = ("dialects", "driver", "frontend", "lowering", "ops", "passes", "runtime")
+# Nothing in these has a say in what a model compiles to. A new folder counts until it is listed.
+_OTHER_FOLDERS = {"tools", "interop", "quantizer", "instruments"}
 # The folder `weights` has the stores that printed IR names, which only `clear` removes.
 _KINDS = ("kernels", "models")
 DEFAULT_LIMIT = "2G"
-# The code of each plugin pass, since it may change what a kernel compiles to.
+# The code of each plugin with a pass or a target, since it may change what a kernel compiles to.
 PLUGIN_SOURCES: list[bytes] = []
 _unchecked_bytes: dict[Path, int] = {}
 
@@ -32,7 +33,9 @@ _unchecked_bytes: dict[Path, int] = {}
 def _compiler_fingerprint() -> bytes:
     """Changes with any code that has a say in what a model compiles to."""
     root = Path(__file__).parents[1]
-    sources = [path for name in _CODE_FOLDERS for path in (root / name).rglob("*.py")]
+    packages = (path.parent for path in root.glob("*/__init__.py"))
+    folders = (folder for folder in packages if folder.name not in _OTHER_FOLDERS)
+    sources = [path for folder in folders for path in folder.rglob("*.py")]
     digest = hashlib.sha256(llvmlite.__version__.encode())
     for path in sorted([*sources, *root.glob("*.py")]):
         digest.update(path.read_bytes())

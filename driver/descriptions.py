@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..analysis.work import Work
 from ..dialects.kern import KernelOp, buffer_type
 from ..dialects.lin.ops import LoopNestOp, WriteOp
-from ..dialects.lin.work import Work
 from ..dialects.module import kernels
 from ..dialects.sym.size import minimum
 from ..runtime.artifact import Description

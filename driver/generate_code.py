@@ -7,14 +7,15 @@ or of LLVM like that of any other pass.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects.module import target_of
-from ..lowering.llvm.module import emit_llvm
+from ..dialects.levels import Level
 from ..passes.base import Pass
-from ..target import hosts_of
+from ..targets.base import Target
 from .llvm import generate
+from .machines import hosts_of, is_on_device
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,11 @@ class GenerateCode(Pass):
     """Check that LLVM accepts the IR."""
 
     name = "generate-code"
+    level = Level.LOOPS
 
-    def run(self, module: ModuleOp) -> None:
-        target = target_of(module)
+    def run(self, module: ModuleOp, target: Target[Any]) -> None:
         for op in module.ops:
-            for machine in [target] if getattr(op, "gpu", None) else hosts_of(target):
-                generate(emit_llvm([op], machine), machine)
+            for machine in [target] if is_on_device(op) else hosts_of(target):
+                generate(
+                    machine.translate(op), machine.processor, as_assembly=machine.emits_assembly
+                )

@@ -20,8 +20,8 @@ from typing import Any, Self
 
 from ..errors import Error, InternalError
 from ..forks import no_fork
+from ..processors import Processor
 from ..runtime.model import thread_count
-from ..target import Target
 
 MAX_WORKERS = 16
 
@@ -108,12 +108,12 @@ def start_worker() -> None:
 
 
 def generate(
-    text: str, target: Target, *, optimize: bool = True, as_assembly: bool = False
+    text: str, processor: Processor, *, optimize: bool = True, as_assembly: bool = False
 ) -> bytes:
-    machine = target.triple, target.cpu, target.features, 2 if optimize else 0
+    machine = processor.triple, processor.cpu, processor.features, 2 if optimize else 0
     worker = _take_worker()
     try:
-        answer = worker.ask((text, machine, as_assembly or target.gpu is not None))
+        answer = worker.ask((text, machine, as_assembly))
     except BaseException:
         worker.close()  # its answer would be taken for that to the next request
         raise
@@ -129,8 +129,9 @@ class CodeGenerator:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(min(thread_count(None), MAX_WORKERS))
 
-    def submit(self, text: str, target: Target, optimize: bool = True) -> Future[bytes]:
-        return self._threads.submit(generate, text, target, optimize=optimize)
+    def submit(self, text: str, processor: Processor, **options: bool) -> Future[bytes]:
+        """The options are those of `generate`."""
+        return self._threads.submit(generate, text, processor, **options)
 
     def __enter__(self) -> Self:
         return self

@@ -7,6 +7,7 @@ import shlex
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
@@ -15,20 +16,25 @@ from xdsl.passes import ModulePass
 from ..dialects.text import print_ir
 from ..errors import Error, InternalError
 from ..files import StrPath, cache_folder, write_atomically
-from .pipelines import parse_passes, run_passes
+from .generate_code import GenerateCode
+from .pass_manager import run_passes
 
 
-def dump_stages(module: ModuleOp, passes: Sequence[ModulePass], folder: StrPath) -> None:
-    """Run the passes, and write `00-import.mlir`, `01-infer-shapes.mlir` and so on."""
+class StageDumps:
+    """Writes `00-import.mlir` at once, and `01-infer-shapes.mlir` and so on when it is called."""
 
-    def dump(number: int, name: str) -> None:
-        path = Path(folder, f"{number:02}-{name.replace('/', '-')}.mlir")
-        write_atomically(path, [print_ir(module).encode(errors="replace")], make_folder=True)
+    def __init__(self, module: ModuleOp, folder: StrPath) -> None:
+        self._module = module
+        self._folder = folder
+        self._numbers = count()
+        self._dump("import")
 
-    dump(0, "import")
-    for number, one in enumerate(passes, 1):
-        run_passes(module, [one])
-        dump(number, one.name)
+    def __call__(self, one: ModulePass) -> None:
+        self._dump(one.name)
+
+    def _dump(self, name: str) -> None:
+        path = Path(self._folder, f"{next(self._numbers):02}-{name.replace('/', '-')}.mlir")
+        write_atomically(path, [print_ir(self._module).encode(errors="replace")], make_folder=True)
 
 
 def with_reproducer(
@@ -38,7 +44,7 @@ def with_reproducer(
     message = f"{error}\nThis is a fault in Stepwell, not in the model."
     with suppress(Error):
         module, passes = reopen()
-        for one in [*passes, *parse_passes("generate-code")]:
+        for one in [*passes, GenerateCode()]:
             if one.name == error.stage:
                 path = _save(print_ir(module).encode(errors="replace"))
                 command = shlex.join(["stepwell", "opt", str(path), "-p", str(one.spec())])

@@ -17,8 +17,9 @@ from xdsl.dialects.builtin import LocationAttr, ModuleOp, NoneType, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from .. import dtypes
+from ..dialects.levels import Level
 from ..dialects.locations import locate
-from ..dialects.module import MAIN, new_function, strings
+from ..dialects.module import MAIN, declare, new_function, strings
 from ..dialects.onnx.attributes import TensorAttr, to_attribute
 from ..dialects.onnx.ops import STANDARD_OPS, UNKNOWN, CustomOp, NoneOp, YieldOp
 from ..dialects.onnx.opsets import NEWEST_OPSET, NEWEST_OPSETS
@@ -64,6 +65,7 @@ def import_model(
     function.attributes["inputs"] = strings(value.name for value in inputs)
     function.attributes["outputs"] = strings(value.name for value in graph.output)
     module = ModuleOp([function])
+    declare(module, Level.ONNX)
     if any(_is_stored(op) for op in module.walk()):
         module.attributes[StoreAttr.KEY] = StoreAttr(model)
     return module

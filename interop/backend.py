@@ -9,8 +9,8 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TypeProto, ValueInfoProto, helper
 from onnx.backend import base
 
+from ..api.compile import compile
 from ..dialects.onnx.opsets import NEWEST_OPSET
-from ..driver.api import compile
 from ..errors import InputError
 from ..runtime.cuda.probe import usable_gpus
 from ..runtime.model import Model

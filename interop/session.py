@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
-from ..driver.api import compile
+from ..api.compile import compile
 from ..errors import Error, InputError
 from ..runtime.artifact import is_artifact
 from ..runtime.compounds import has_open_rank

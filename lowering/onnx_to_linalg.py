@@ -21,18 +21,19 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import FunctionType, NoneType
 from xdsl.ir import Attribute, Block
 
+from ..builder.builder import Builder
+from ..builder.parts import Compound
+from ..dialects.levels import Level
 from ..dialects.locations import OpError, nodes_of
 from ..dialects.module import INTERFACE_KEY
-from ..dialects.onnx.ops import NodeOp, is_at_onnx_level
+from ..dialects.onnx.ops import NodeOp
 from ..dialects.rewriting import erase, insert_before, remove_dead_ops
 from ..dialects.sym.types import TensorType
 from ..dialects.syntax import format_list
-from ..ops.builder import Builder
-from ..ops.graph import Graph, is_defined
-from ..ops.parts import Compound
-from ..ops.ports import Arguments, result_tensors
+from ..evaluator.ports import Arguments, result_tensors
+from ..ops import Graph, is_defined
 from ..passes.base import FunctionPass
-from ..target import Target
+from ..processors import Processor
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,10 @@ class ConvertOnnxToLinalg(FunctionPass):
     """Replace each ONNX node with the generics of its definition."""
 
     name = "convert-onnx-to-linalg"
+    level = Level.ONNX
+    leaves = Level.LINALG
 
-    def rewrite(self, block: Block, target: Target) -> None:
-        if not is_at_onnx_level(block):
-            return
+    def rewrite(self, block: Block, processor: Processor) -> None:
         _refuse_unsupported([op for op in block.walk() if isinstance(op, NodeOp)])
         b, (*old_ops, terminator) = Builder(emits=True), block.ops
         arguments = Arguments(b, block)

@@ -5,7 +5,13 @@ package imports all of its modules, and so registers the built-in families.
 """
 
 from importlib import import_module
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 
-for _module in iter_modules(__path__):
-    import_module(f".{_module.name}", __name__)
+from ..builder.registry import DEFINITIONS
+from ..evaluator.graph import Graph, is_defined
+
+for _module in walk_packages(__path__, f"{__name__}."):
+    import_module(_module.name)
+
+# What needs the definitions takes these from here, so that they are registered.
+__all__ = ["DEFINITIONS", "Graph", "is_defined"]

@@ -1,1 +1,1 @@
-"""Rewrites that stay within a level."""
+"""What a pass is, and the passes that all targets share."""

@@ -11,16 +11,17 @@ import numpy as np
 import onnx
 import onnx.version_converter
 
-from ..analysis.comparison import relative_error
-from ..driver.api import compile_with
-from ..driver.compiler import ModelSource
-from ..driver.peers import first_line
-from ..driver.settings import Progress, Settings, no_progress
+from ..api.compile import compile_with
+from ..api.modules import ModelSource
+from ..api.peers import first_line
+from ..api.settings import Settings
+from ..driver.options import Progress, no_progress
 from ..errors import InputError, ModelError, suggestion
 from ..files import StrPath, write_atomically
 from ..frontend.model_file import ModelFile
 from ..frontend.ordering import node_name
 from ..frontend.surgery import weight_names
+from ..instruments.comparison import relative_error
 from ..runtime.model import Model
 from .calibration import calibrate
 from .layers import QuantizedLayer, find_layers

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..driver.settings import Progress
+from ..driver.options import Progress
 from ..errors import InputError
 from ..runtime.model import Model
 from .layers import Grid, Layer, QuantizedLayer

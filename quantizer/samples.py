@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..analysis.arrays import read_array, read_npz
 from ..errors import InputError
 from ..files import StrPath
+from ..instruments.arrays import read_array, read_npz
 from ..runtime.signature import ValueInfo, fit_inputs, require_names, to_array
 
 Calibration: TypeAlias = "StrPath | Mapping[str, Any] | Iterable[Mapping[str, Any]]"

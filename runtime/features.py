@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from ..target import host_features
+from ..processors import host_features
 
 # These serve only intrinsics, types and operations that no version of Stepwell has given to LLVM.
 _NEVER_USED = {

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import InputError, ModelError, RunError
 from ..files import StrPath
-from ..target import host_target
+from ..processors import host_cpu
 from .artifact import Artifact, read_artifact, write_artifact
 from .control import PLAIN_RUN, RunOptions
 from .declaration import Declaration
@@ -167,7 +167,7 @@ def load(path: StrPath, threads: int | None = None, device: int | None = None) -
 
 
 def for_this_machine(artifact: Artifact, label: str) -> Artifact:
-    host = host_target()
+    host = host_cpu()
     for triple, objects in artifact.other_hosts.items():
         if _platform(triple) == _platform(host.triple):
             return replace(artifact, program=replace(artifact.program, objects=objects))

@@ -13,7 +13,9 @@ from pathlib import Path
 from random import Random
 
 from random_graphs import RandomGraph
-from stepwell.driver.compiler import lower_to, open_module
+from stepwell.api.modules import open_module
+from stepwell.dialects.levels import Level
+from stepwell.driver.compiler import lower_to
 from stepwell.tools.translate import translate
 
 TARGETS = ["cpu:x86-64-v3", "cpu:x86-64-v4", "cpu:aarch64", "cuda:sm_80"]
@@ -27,7 +29,7 @@ MODELS = [
 def code_hash(model, target):
     """Kernels keep their numbers here. Their names in an artifact hash the compiler's source."""
     module = open_module(model, target)
-    lower_to("loops", module)
+    lower_to(Level.LOOPS, module)
     return hashlib.sha256(translate(module, "llvm").encode()).hexdigest()[:16]
 
 

@@ -5,9 +5,8 @@ import graphs
 import pytest
 from devices import require_gpu
 from hypothesis import HealthCheck, settings
-from stepwell.driver.cache import PLUGIN_SOURCES
-from stepwell.driver.pipelines import PLUGIN_PASSES
-from stepwell.ops.registry import DEFINITIONS
+from stepwell.builder.registry import USERS_DEFINITIONS
+from stepwell.driver.registry import PLUGINS
 
 settings.register_profile(
     "seeded",
@@ -19,7 +18,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-# These fault on purpose, so `cuda/test_simulator.py` runs them in a process of their own.
+# These fault on purpose, so `runtime/cuda/test_simulator.py` runs them in a process of their own.
 collect_ignore = ["ptxsim"]
 
 
@@ -43,11 +42,10 @@ def private_cache(tmp_path_factory):
 def plugins(tmp_path, monkeypatch):
     """Works in a scratch folder, and forgets the plugins that the test loads."""
     monkeypatch.chdir(tmp_path)
-    definitions = dict(DEFINITIONS)
+    definitions = dict(USERS_DEFINITIONS)
     yield
-    DEFINITIONS.clear()
-    DEFINITIONS.update(definitions)
-    PLUGIN_PASSES.clear()
-    PLUGIN_SOURCES.clear()
+    USERS_DEFINITIONS.clear()
+    USERS_DEFINITIONS.update(definitions)
+    PLUGINS.clear()
     for name in [name for name in sys.modules if name.startswith("plugin ")]:
         del sys.modules[name]

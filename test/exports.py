@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from stepwell.target import parse_target
+from stepwell.driver.registry import find_target
 from stepwell.tools.main import execute
 
 REPLAY = Path(__file__).parent / "interop" / "Inputs" / "replay.c"
@@ -31,7 +31,8 @@ def export(model, folder, *options):
 class Program:
     def __init__(self, model, folder, target="cpu", options=()):
         is_foreign = (
-            parse_target(target).triple.startswith("aarch64") and platform.machine() != "aarch64"
+            find_target(target).processor.triple.startswith("aarch64")
+            and platform.machine() != "aarch64"
         )
         self.runner = [tool("qemu-aarch64")] if is_foreign else []
         compiler = [tool("aarch64-linux-gnu-gcc"), "-static"] if is_foreign else [tool("cc")]

@@ -7,6 +7,13 @@ import numpy as np
 import onnx
 import stepwell
 from onnx import helper, numpy_helper
+from stepwell.api.modules import open_module
+from stepwell.dialects.text import Source, print_ir
+from stepwell.dialects.verifier import verify_module
+from stepwell.driver.compiler import build
+from stepwell.driver.pass_manager import run_passes, run_pipeline
+from stepwell.driver.pipelines import parse_passes
+from stepwell.driver.registry import ParsingContext, set_target
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
@@ -116,37 +123,36 @@ def assert_close(got, wanted, tolerance=1e-4):
             np.testing.assert_array_equal(actual, expected)
 
 
-def compile_with_tiling(proto, target, passes="onnx-to-linalg,linalg-to-kernels,kernels-to-loops"):
-    """Lay out and tile for any target, then make code for this machine. LLVM fits the vectors."""
-    from stepwell.dialects.module import set_target
-    from stepwell.dialects.verifier import verify_module
-    from stepwell.driver.compiler import build, open_module
-    from stepwell.driver.pipelines import parse_passes, run_passes
+ALL_PIPELINES = "onnx-to-linalg,linalg-to-kernels,kernels-to-loops"
 
+
+def compile_with_tiling(proto, target, passes=ALL_PIPELINES):
+    """Lay out and tile for any target, then make code for this machine. LLVM fits the vectors."""
     module = open_module(proto, target)
-    run_passes(module, parse_passes(passes), lambda _: verify_module(module))
+    run_pipeline(module, passes, lambda _: verify_module(module))
+    return for_this_machine(module)
+
+
+def for_this_machine(module):
     set_target(module, "cpu")
     return stepwell.Model(build(module))
 
 
+def parse(text):
+    return Source(text).parse(ParsingContext())
+
+
 def through_text(proto):
     """Compile with the IR printed, parsed and verified after every pass."""
-    from stepwell.dialects.text import Source, print_ir
-    from stepwell.driver.compiler import build, open_module
-    from stepwell.driver.pipelines import PASS_MODULES, parse_passes, run_passes
-
     module = open_module(proto)
-    for one in parse_passes(",".join(PASS_MODULES)):
+    for one in parse_passes(ALL_PIPELINES, module):
         run_passes(module, [one])
-        module = Source(print_ir(module)).parse()
+        module = parse(print_ir(module))
     return stepwell.Model(build(module))
 
 
 def lowered(proto, passes, target="cpu:x86-64-v3"):
     """The module after some passes, for tests that count kernels or bytes."""
-    from stepwell.driver.compiler import open_module
-    from stepwell.driver.pipelines import parse_passes, run_passes
-
     module = open_module(proto, target)
-    run_passes(module, parse_passes(passes))
+    run_pipeline(module, passes)
     return module

@@ -5,8 +5,8 @@ import pytest
 from chains import CHAINS, NESTS, feeds_for
 from graphs import Graph, assert_close, lowered, noise, through_text
 from stepwell.dialects.text import print_ir
-from stepwell.ops import graph
-from stepwell.passes import fuse
+from stepwell.evaluator import graph
+from stepwell.passes.linalg import fuse
 
 # One of each kind of growth. The others are slow.
 QUICK = {

@@ -11,13 +11,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 import stepwell
-from graphs import TILINGS, Graph, lowered
+from graphs import TILINGS, Graph, for_this_machine, lowered
 from judge import judge
 from onnx import TensorProto, helper
 from random_graphs import EXAMPLES, STEPS, RandomGraph
-from stepwell.dialects.module import set_target
-from stepwell.driver.compiler import build
-from stepwell.driver.pipelines import parse_passes, paused_garbage_collection, run_passes
+from stepwell.driver.garbage import paused_garbage_collection
 
 TYPES = [np.float32] * 6 + [np.float16] * 3 + [ml_dtypes.bfloat16]
 GRAPHS_PER_TEST = 12
@@ -198,10 +196,8 @@ def compile_for_lanes(proto, tiling, tile):
     """Lays out and schedules for any vector width, and makes code for this machine. Verifying
     the IR would take as long again, and is left to `test_random_graphs.py`."""
     with paused_garbage_collection():
-        module = lowered(proto, f"onnx-to-linalg{{tile={tile}}},linalg-to-kernels", tiling)
-        run_passes(module, parse_passes("kernels-to-loops"))
-        set_target(module, "cpu")
-        return stepwell.Model(build(module))
+        passes = f"onnx-to-linalg{{tile={tile}}},linalg-to-kernels,kernels-to-loops"
+        return for_this_machine(lowered(proto, passes, tiling))
 
 
 def check(number):

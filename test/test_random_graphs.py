@@ -8,15 +8,13 @@ from random import Random
 import graphs
 import pytest
 import stepwell
-from graphs import TILINGS, assert_close, lowered, reference
+from graphs import TILINGS, assert_close, for_this_machine, lowered, parse, reference
 from hypothesis import Phase, given, seed, settings
 from hypothesis import strategies as st
 from random_graphs import EXAMPLES, RandomGraph
-from stepwell.dialects.module import set_target
-from stepwell.dialects.text import Source, print_ir
-from stepwell.driver.compiler import build
-from stepwell.driver.pipelines import optional_passes, parse_passes, run_passes
-from stepwell.driver.settings import Settings
+from stepwell.dialects.text import print_ir
+from stepwell.driver.pass_manager import run_pipeline
+from stepwell.driver.pipelines import optional_passes
 from stepwell.runtime.guard import run_guarded
 
 SHARDS = 2 if EXAMPLES < 100 else 50
@@ -37,10 +35,9 @@ def check(graph, tiling):
     passes = f"onnx-to-linalg{{tile={tile}}},linalg-to-kernels{{arena={str(not guarded).lower()}}}"
     module = lowered(proto, passes, tiling)
     text = print_ir(module)
-    assert print_ir(Source(text).parse()) == text
-    run_passes(module, parse_passes("kernels-to-loops"))
-    set_target(module, "cpu")
-    model = stepwell.Model(build(module, settings=Settings(disable=["plan-memory"])))
+    assert print_ir(parse(text)) == text
+    run_pipeline(module, "kernels-to-loops")
+    model = for_this_machine(module)
     got = run_guarded(model.artifact, feeds) if guarded else model.run(feeds)
     assert_close(got.values(), wanted, 1e-3)
     plain = stepwell.compile(proto, disable=optional_passes())

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from ..analysis.timing import ROUND_SECONDS, ROUNDS, time_in_rounds
-from ..driver.peers import PEERS, first_line, import_peer
+from ..api.peers import PEERS, first_line, import_peer
 from ..errors import InputError
+from ..instruments.timing import ROUND_SECONDS, ROUNDS, time_in_rounds
 from . import options, session
 from .table import format_table
 
@@ -40,7 +40,7 @@ def _peers(text: str) -> list[str]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..analysis.comparison import relative_error
+    from ..instruments.comparison import relative_error
     from ..runtime.artifact import is_artifact
     from ..runtime.model import thread_count
 

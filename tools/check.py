@@ -15,7 +15,7 @@ from . import options, session
 from .table import printable
 
 if TYPE_CHECKING:
-    from ..analysis.check import Fault, Report
+    from ..instruments.check import Fault, Report
 
 SHOWN_PORTS, SHOWN_NODES, LONGEST_FORMULA = 12, 5, 70
 _PLACES = {
@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..analysis.check import check
     from ..frontend.model_file import ModelFile
+    from ..instruments.check import check
 
     report = check(ModelFile.open(arguments.model), session.settings_of(arguments))
     text = json.dumps(asdict(report), indent=2) if arguments.json else "\n".join(_lines(report))

@@ -15,13 +15,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..api.modules import open_module
+    from ..dialects.levels import Level
     from ..dialects.text import print_ir
-    from ..driver.compiler import lower_to, open_module
+    from ..driver.compiler import lower_to
 
     options.refuse_to_overwrite(arguments.model, arguments.output)
     module = open_module(
         arguments.model, arguments.target, dict(arguments.dim), dict(arguments.shape)
     )
     if not arguments.raw:
-        lower_to("onnx", module)
+        lower_to(Level.ONNX, module)
     options.write_text(print_ir(module), arguments.output)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import re
 import sys
 import time
@@ -11,6 +10,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from ..errors import Error, InternalError, blaming
+from ..files import read_text
 from . import options
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, summary in {
         "--print-ir-after-all": "print the IR to stderr after every pass",
         "--time-passes": "print the time that each pass took to stderr",
+        "--remarks": "print what was not fused, tiled or vectorised, and why, to stderr",
         "--list-passes": "list the pipelines, the passes and their options",
         "--split-input-file": f"treat the parts between '{SEPARATOR}' lines as separate inputs",
         "--verify-diagnostics": "require exactly the errors that expected-error comments announce",
@@ -52,44 +53,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..dialects.text import Source, read_text
-    from ..driver.pipelines import find_pass, parse_passes, paused_garbage_collection
+    from ..dialects.text import Source
+    from ..driver.garbage import paused_garbage_collection
+    from ..driver.pipelines import require_known_names
+    from ..passes.remarks import collecting_remarks
     from .diagnostics import verify_diagnostics
+    from .list_passes import list_passes
 
     if arguments.list_passes:
-        options.write_text(_list_passes(), arguments.output)
+        options.write_text(list_passes(arguments.target), arguments.output)
         return
-    passes = [one for text in arguments.passes for one in parse_passes(text)]
-    for name in arguments.print_ir_after:
-        find_pass(name)
+    require_known_names(",".join([*arguments.passes, *arguments.print_ir_after]))
     text, name = read_text(arguments.file), "<stdin>" if arguments.file == "-" else arguments.file
     chunks = re.split(f"(?m)^{SEPARATOR} *$", text) if arguments.split_input_file else [text]
     results: list[str] = []
     spent, line = Counter[str](), 1
-    with paused_garbage_collection():
+    with paused_garbage_collection(), collecting_remarks() as remarks:
         for chunk in chunks:
             source = Source(chunk, name, line)
             line += chunk.count("\n")
             if arguments.verify_diagnostics:
                 results.append(
-                    verify_diagnostics(source, lambda s: _transform(s, passes, arguments, spent))
+                    verify_diagnostics(source, lambda s: _transform(s, arguments, spent))
                 )
             else:
-                results.append(_transform(source, passes, arguments, spent))
+                results.append(_transform(source, arguments, spent))
     options.write_text(f"{SEPARATOR}\n".join(results), arguments.output)
+    if arguments.remarks:
+        sys.stderr.writelines(f"{remark}\n" for remark in remarks)
     if arguments.time_passes:
         for step, microseconds in [*spent.items(), ("total", spent.total())]:
             print(f"{microseconds / 1e6:9.3f} s  {step}", file=sys.stderr)
 
 
-def _transform(
-    source: Source, passes: list[ModulePass], arguments: argparse.Namespace, spent: Counter[str]
-) -> str:
+def _transform(source: Source, arguments: argparse.Namespace, spent: Counter[str]) -> str:
     from ..dialects.locations import OpError
-    from ..dialects.module import set_target
     from ..dialects.text import print_ir
     from ..dialects.verifier import verify_module
-    from ..driver.pipelines import run_passes
+    from ..driver.pass_manager import run_passes
+    from ..driver.pipelines import parse_passes
+    from ..driver.registry import ParsingContext, set_target
 
     last = time.perf_counter_ns()
 
@@ -111,10 +114,11 @@ def _transform(
         account("(verify)")
 
     with blaming("parse"):
-        module = source.parse()
+        module = source.parse(ParsingContext())
     account("(parse)")
     if arguments.target != "cpu":
         set_target(module, arguments.target)
+    passes = parse_passes(",".join(arguments.passes), module)
     try:
         run_passes(module, passes, after)
     except OpError as error:
@@ -122,22 +126,3 @@ def _transform(
     text = print_ir(module)
     account("(print)")
     return text
-
-
-def _list_passes() -> str:
-    from ..driver.pipelines import PIPELINES, PLUGIN_PASSES, find_pass
-
-    lines: list[str] = []
-    groups = {f"{pipeline} runs:": list(names) for pipeline, names in PIPELINES.items()}
-    groups["in no pipeline:"] = ["generate-code"]
-    if PLUGIN_PASSES:
-        groups["from plugins:"] = list(PLUGIN_PASSES)
-    for heading, names in groups.items():
-        lines.append(heading)
-        for one in map(find_pass, names):
-            lines.append(f"  {one.name:24}{one.__doc__}")
-            fields = dataclasses.fields(one)
-            lines += [
-                f"{'':28}option {field.name}={str(field.default).lower()}" for field in fields
-            ]
-    return "\n".join(lines) + "\n"

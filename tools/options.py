@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..errors import Error
 from ..files import write_atomically
-from ..target import TARGET_NAMES
+from ..processors import TARGET_NAMES
 
 
 def add_sizes(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +61,7 @@ def add_plugins(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE.py",
-        help="load the ops and passes that a Python file defines",
+        help="load the ops, passes, dialects and targets that a Python file defines",
     )
 
 
@@ -76,6 +76,9 @@ def add_compiling(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="PASS",
         help="leave out optional passes, such as winograd",
+    )
+    parser.add_argument(
+        "--schedules", metavar="FILE", help="lines from --emit schedules, edited or cut down"
     )
 
 

@@ -8,6 +8,9 @@ from pathlib import Path
 from . import options, session
 from .table import format_table, printable
 
+# A kernel that takes this much of the time is shown with its remarks.
+SLOW_SHARE = 0.02
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     session.add_arguments(parser)
@@ -24,21 +27,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--html", metavar="FILE", help="write a page with a timeline and a roofline"
     )
+    parser.set_defaults(remarks=True)
     parser.add_argument("--chrome-trace", metavar="FILE", help="write a trace for Perfetto")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..analysis import reports
-    from ..analysis.machine import measure_peaks, processor_name
-    from ..analysis.profile import profile
+    from ..instruments import reports
+    from ..instruments.machine import measure_peaks, processor_name
+    from ..instruments.profile import profile
+    from ..passes.remarks import collecting_remarks
     from ..runtime.cuda.driver import device
     from ..runtime.model import thread_count
 
     for path in arguments.html, arguments.chrome_trace:
         options.refuse_to_overwrite(arguments.model, path)
-    model, threads = session.open_model(arguments), thread_count(arguments.threads)
-    feeds = session.gather_inputs(arguments, model.inputs)
-    result = profile(model, feeds, arguments.seconds)
+    threads = thread_count(arguments.threads)
+    with collecting_remarks() as remarks:
+        model = session.open_model(arguments)
+        feeds = session.gather_inputs(arguments, model.inputs)
+        result = profile(model, feeds, arguments.seconds)
     on_gpu = bool(model.variant_for(feeds).artifact.program.chip)
     peaks = measure_peaks("cuda" if on_gpu else "cpu", threads, arguments.device)
     machine = (
@@ -60,7 +67,14 @@ def run(arguments: argparse.Namespace) -> None:
         for row in rows[: arguments.top]
     ]
     header = ["ms", "share", "GFLOP/s", "of peak", "GB/s", "of peak", "kind", "nodes"]
-    print(format_table(header, lines, ">>>>>><<"))
+    heading, *table = format_table(header, lines, ">>>>>><<").split("\n")
+    print(heading)
+    for row, line in zip(rows, table, strict=False):
+        print(line)
+        if result.share(row.seconds) >= SLOW_SHARE:
+            for remark in remarks:
+                if remark.nodes and remark.nodes[-1] in row.nodes:
+                    print(printable(f"    {remark.outcome}: {remark.reason}", 160))
     if rest := rows[arguments.top :]:
         print(f"and {len(rest)} more, with {result.share(sum(row.seconds for row in rest)):.1%}")
     for row in (row for row in rows if row.plain_tiles):

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..analysis import arrays
+    from ..instruments import arrays
     from ..runtime.control import RunOptions
     from ..runtime.guard import run_guarded
 
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _tracer(program: Program) -> Observer:
-    from ..analysis.launches import kind_of, work_of
+    from ..instruments.launches import kind_of, work_of
 
     spent = [0.0]
 

@@ -7,7 +7,8 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from ..driver.settings import Settings
+from ..api.settings import Settings
+from ..driver.options import ScheduleFile
 from ..errors import InputError
 from . import options
 from .progress import progress_line
@@ -17,6 +18,15 @@ if TYPE_CHECKING:
 
     from ..runtime.model import Model
     from ..runtime.signature import ValueInfo
+
+# The options that come too late for an artifact.
+_SETTLED = {
+    "outputs": "--output",
+    "guard": "--guard",
+    "fallback": "--fallback",
+    "deny": "--deny",
+    "schedules": "--schedules",
+}
 
 
 def add_arguments(
@@ -43,14 +53,11 @@ def open_model(arguments: argparse.Namespace, source: Any = None) -> Model:
     from ..runtime.model import load
 
     if source is None and is_artifact(arguments.model):
-        if settled := [
-            key for key in ("outputs", "guard", "fallback", "deny") if getattr(arguments, key, None)
-        ]:
-            raise InputError(
-                f"--{settled[0].removesuffix('s')} needs the .onnx file, not an artifact"
-            )
+        for key, flag in _SETTLED.items():
+            if getattr(arguments, key, None):
+                raise InputError(f"{flag} needs the .onnx file, not an artifact")
         return load(arguments.model, arguments.threads, arguments.device)
-    from ..driver.api import compile_with
+    from ..api.compile import compile_with
 
     with progress_line() as progress:
         return compile_with(source or arguments.model, settings_of(arguments), progress)
@@ -69,12 +76,14 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
         given.get("dump_dir"),
         given.get("fallback"),
         tuple(given.get("deny", ())),
+        ScheduleFile.read(arguments.schedules) if arguments.schedules else None,
+        given.get("remarks", False),
     )
 
 
 def gather_inputs(arguments: argparse.Namespace, inputs: Sequence[ValueInfo]) -> dict[str, Any]:
     """From the files that are named, or else at random."""
-    from ..analysis import arrays
+    from ..instruments import arrays
 
     feeds = arrays.read_npz(arguments.inputs) if arguments.inputs else {}
     names = [info.name for info in inputs]

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from ..errors import Error
-from ..target import hosts_of
+from ..files import read_text
 from . import options
 
 if TYPE_CHECKING:
@@ -20,17 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", choices=FORMATS, default="llvm", help="default: llvm")
     options.add_text_output(parser)
     options.add_target(parser)
+    options.add_plugins(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from ..dialects.locations import OpError
-    from ..dialects.module import set_target
-    from ..dialects.text import Source, read_text
+    from ..dialects.text import Source
+    from ..driver.registry import ParsingContext, set_target
 
-    source = Source(
-        read_text(arguments.file), "<stdin>" if arguments.file == "-" else arguments.file
-    )
-    module = source.parse()
+    name = "<stdin>" if arguments.file == "-" else arguments.file
+    source = Source(read_text(arguments.file), name)
+    module = source.parse(ParsingContext())
     if arguments.target != "cpu":
         set_target(module, arguments.target)
     try:
@@ -41,20 +41,20 @@ def run(arguments: argparse.Namespace) -> None:
 
 def translate(module: ModuleOp, to: str) -> str:
     """With a GPU, `ptx` is its kernels, `asm` the host's code, and `llvm` a module for each."""
-    from ..dialects.module import target_of
     from ..driver.llvm import generate
-    from ..lowering.llvm.module import emit_llvm
+    from ..driver.machines import hosts_of, is_on_device
+    from ..driver.registry import target_of
 
     target = target_of(module)
-    if to == "ptx" and not target.gpu:
-        raise Error("only IR for a GPU has PTX; lower it with --target cuda")
-    on_gpu = [op for op in module.ops if getattr(op, "gpu", None)]
-    host = hosts_of(target)[0], [op for op in module.ops if op not in on_gpu]
-    parts = {"ptx": [(target, on_gpu)], "asm": [host]}.get(
-        to, [(target, on_gpu)] * bool(on_gpu) + [host]
-    )
-    texts = ((emit_llvm(ops, machine), machine) for machine, ops in parts)
-    return "\n; -----\n\n".join(
-        text if to == "llvm" else generate(text, machine, as_assembly=True).decode()
-        for text, machine in texts
-    )
+    host = hosts_of(target)[0]
+    on_device = [op for op in module.ops if is_on_device(op)]
+    on_host = [op for op in module.ops if not is_on_device(op)]
+    if to == "ptx":
+        if target.host is target:
+            raise Error("only IR for a GPU has PTX; lower it with --target cuda")
+        return generate(target.translate(*on_device), target.processor, as_assembly=True).decode()
+    if to == "asm":
+        return generate(host.translate(*on_host), host.processor, as_assembly=True).decode()
+    if not on_device:
+        return host.translate(*on_host)
+    return f"{target.translate(*on_device)}\n; -----\n\n{host.translate(*on_host)}"

@@ -16,7 +16,7 @@ from .table import printable
 if TYPE_CHECKING:
     from onnx import NodeProto
 
-    from ..analysis.verify import Culprit
+    from ..instruments.verify import Culprit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,8 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..analysis import verify
     from ..frontend.model_file import ModelFile
+    from ..instruments import verify
 
     options.refuse_to_overwrite(arguments.model, arguments.output)
     source = ModelFile.open(arguments.model)
@@ -78,7 +78,7 @@ def _subject(node: NodeProto) -> str:
 
 
 def _explain(culprit: Culprit, arguments: argparse.Namespace) -> None:
-    from ..analysis import arrays
+    from ..instruments import arrays
 
     print(f"first to diverge: {_subject(culprit.node)}: {culprit.difference}")
     if not culprit.is_alone:

@@ -27,7 +27,7 @@ from .buffers import (
     buffer_type,
     root_buffer,
 )
-from .kernels import KernelOp, LaunchLikeOp, LaunchOp
+from .kernels import Grid, KernelOp, LaunchLikeOp, LaunchOp
 
 __all__ = [
     "AllocOp",
@@ -36,6 +36,7 @@ __all__ = [
     "BufferType",
     "DownloadOp",
     "ExtendOp",
+    "Grid",
     "Kern",
     "KernelOp",
     "LaunchLikeOp",

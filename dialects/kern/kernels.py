@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Self
 
-from xdsl.dialects.builtin import ArrayAttr, IntAttr, StringAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, IntAttr, IntegerAttr, StringAttr, UnitAttr, i64
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -36,7 +37,29 @@ from ..syntax import (
 )
 from .buffers import BufferType
 
-_GRID_WORDS = ("tasks", "threads", "shared")
+
+@dataclass(frozen=True)
+class Grid:
+    """How a kernel is launched. Only on a GPU does a task have threads and shared memory."""
+
+    tasks: Size
+    threads: int = 0
+    shared_bytes: int = 0
+
+    def __str__(self) -> str:
+        block = f" threads {self.threads} shared {self.shared_bytes}" if self.threads else ""
+        return f"tasks {self.tasks}{block}"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Grid | None:
+        if not parser.parse_optional_keyword("tasks"):
+            return None
+        tasks = parse_size(parser)
+        if not parser.parse_optional_keyword("threads"):
+            return cls(tasks)
+        threads = parser.parse_integer(allow_boolean=False, allow_negative=False)
+        parser.parse_keyword("shared")
+        return cls(tasks, threads, parser.parse_integer(allow_boolean=False, allow_negative=False))
 
 
 @irdl_op_definition
@@ -55,9 +78,11 @@ class KernelOp(BindsSymbols, IRDLOperation):
     name = "kern.kernel"
     sym_name = prop_def(StringAttr)
     parameters = prop_def(ArrayAttr[StringAttr])
-    gpu = opt_prop_def(UnitAttr)
+    on_device = opt_prop_def(UnitAttr)
     misaligned = opt_prop_def(SizesAttr)
     tasks = opt_prop_def(SizesAttr)
+    threads = opt_prop_def(IntegerAttr)
+    shared = opt_prop_def(IntegerAttr)
     region = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), NoTerminator())
 
@@ -69,10 +94,30 @@ class KernelOp(BindsSymbols, IRDLOperation):
         }
         return cls.create(properties=properties, regions=[Region(body)])
 
-    def scheduled(self, body: Block, grid: Shape) -> KernelOp:
-        """`grid` is the number of tasks and, on a GPU, their threads and shared bytes."""
-        properties = {**self.properties, "tasks": SizesAttr(grid)}
-        return KernelOp.create(properties=properties, regions=[Region(body)])
+    def scheduled(self, body: Block, grid: Grid) -> KernelOp:
+        """This kernel with loops for its body."""
+        kernel = KernelOp.create(
+            properties=dict(self.properties),
+            attributes=dict(self.attributes),
+            regions=[Region(body)],
+        )
+        kernel._set_grid(grid)
+        return kernel
+
+    @property
+    def grid(self) -> Grid | None:
+        """None until it is scheduled."""
+        if self.tasks is None:
+            return None
+        if self.threads is None or self.shared is None:
+            return Grid(self.tasks.data[0])
+        return Grid(self.tasks.data[0], self.threads.value.data, self.shared.value.data)
+
+    def _set_grid(self, grid: Grid) -> None:
+        self.properties["tasks"] = SizesAttr((grid.tasks,))
+        if grid.threads:
+            self.properties["threads"] = IntegerAttr(grid.threads, i64)
+            self.properties["shared"] = IntegerAttr(grid.shared_bytes, i64)
 
     @property
     def misaligned_buffers(self) -> Shape:
@@ -91,10 +136,13 @@ class KernelOp(BindsSymbols, IRDLOperation):
         print_parts(printer, " ", format_list(self.symbols_inside()), " ")
         with printer.in_parens():
             printer.print_list(self.body.args, printer.print_block_argument)
-        words = [" on gpu"] if self.gpu else []
-        words += [f" misaligned {format_list(self.misaligned.data)}"] if self.misaligned else []
-        grid = zip(_GRID_WORDS, self.tasks.data if self.tasks else (), strict=False)
-        print_parts(printer, *words, *(f" {word} {size}" for word, size in grid), " ", self.region)
+        if self.on_device:
+            printer.print_string(" on gpu")
+        if self.misaligned:
+            printer.print_string(f" misaligned {format_list(self.misaligned.data)}")
+        if self.grid:
+            printer.print_string(f" {self.grid}")
+        print_parts(printer, " ", self.region)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -103,23 +151,26 @@ class KernelOp(BindsSymbols, IRDLOperation):
         arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
         marks: dict[str, Attribute] = {}
         if parser.parse_optional_keyword("on"):
-            marks[parser.parse_keyword("gpu")] = UnitAttr()
+            parser.parse_keyword("gpu")
+            marks["on_device"] = UnitAttr()
             if parser.parse_optional_keyword("misaligned"):
                 marks["misaligned"] = SizesAttr(parse_sizes(parser))
-        grid = [parse_size(parser) for word in _GRID_WORDS if parser.parse_optional_keyword(word)]
-        marks |= {"tasks": SizesAttr(tuple(grid))} if grid else {}
+        grid = Grid.parse(parser)
         kernel = cls.of(name, sizes, parser.parse_region(arguments).detach_block(0))
         kernel.properties |= marks
+        if grid:
+            kernel._set_grid(grid)
         return kernel
 
     def verify_(self) -> None:
         if self.tasks is None and not all(isinstance(t, BufferType) for t in self.body.arg_types):
             raise VerifyException("until it is scheduled, a kernel takes only buffers")
-        block = self.tasks.data[1:] if self.tasks else None
-        if block is not None and [type(size) for size in block] != [int, int] * bool(self.gpu):
+        if self.tasks and len(self.tasks.data) != 1:
+            raise VerifyException("a kernel has one number of tasks")
+        if self.grid and bool(self.grid.threads) != bool(self.on_device):
             raise VerifyException("a kernel has numbers of threads and shared bytes only on a GPU")
         types = (type for type in self.body.arg_types if isinstance(type, BufferType))
-        if self.gpu and any(type.data.on_host for type in types):
+        if self.on_device and any(type.data.on_host for type in types):
             raise VerifyException("a kernel on the GPU cannot take buffers on the host")
 
     def sizes_for(self, values: Shape) -> dict[str, Size]:

@@ -8,7 +8,13 @@ Lin = Dialect(
     "lin",
     [
         *(ops.GenericOp, concat.ConcatOp, ops.ReduceOp, ops.YieldOp, ops.ReadOp, ops.WriteOp),
-        *(attention.AttendOp, attention.WeighOp, winograd.WinogradOp, winograd.GuardOp),
+        *(
+            attention.AttendOp,
+            attention.WeighOp,
+            winograd.WinogradOp,
+            winograd.FilterOp,
+            winograd.GuardOp,
+        ),
         *(ops.IndexOp, ops.AssertOp),
         *(float_ops.RoundOp, float_ops.LogisticOp, float_ops.DropTurnsOp, float_ops.RemainderOp),
         *(

@@ -53,14 +53,13 @@ from ..syntax import (
     print_parts,
     quote,
 )
+from .schedules import ScheduleAttr
 
 Loop: TypeAlias = "tuple[str, Size]"
 Loops: TypeAlias = "tuple[Loop, ...]"
 
 FLOAT_REDUCTIONS = ("add", "mul", "maximumf", "minimumf")
 INTEGER_REDUCTIONS = ("add", "mul", "maxsi", "minsi", "maxui", "minui", "and", "or")
-# The types that a GPU's tensor cores multiply. tf32 is float32 of which they use 19 bits.
-MATRIX_TYPES = ("f16", "bf16", "tf32")
 
 
 def format_loops(loops: Loops) -> str:
@@ -124,8 +123,39 @@ class LoopNestOp(BindsSymbols, IRDLOperation):
             raise VerifyException(f"the body must end by yielding {type}")
 
 
+class ScheduledOp(LoopNestOp):
+    """A loop nest that becomes a kernel. It may say how: `schedule #cpu.vector<along = i1>`."""
+
+    schedule = opt_prop_def(ScheduleAttr)
+
+    def set_schedule(self, schedule: ScheduleAttr | None) -> None:
+        if schedule is None:
+            self.properties.pop("schedule", None)
+        else:
+            self.properties["schedule"] = schedule
+
+    def take_over(self, other: ScheduledOp) -> None:
+        """Gain the location, the schedule and the attributes of an op that this one replaces."""
+        self.location = other.location
+        self.attributes |= other.attributes
+        self.set_schedule(other.schedule)
+
+    def format_schedule(self) -> str:
+        return f" schedule {self.schedule}" if self.schedule else ""
+
+    @staticmethod
+    def parse_schedule(parser: Parser) -> ScheduleAttr | None:
+        if not parser.parse_optional_keyword("schedule"):
+            return None
+        position = parser.pos
+        schedule = parser.parse_attribute()
+        if not isinstance(schedule, ScheduleAttr):
+            parser.raise_error(f"{schedule} is no schedule", position)
+        return schedule
+
+
 @irdl_op_definition
-class GenericOp(LoopNestOp):
+class GenericOp(ScheduledOp):
     """Defines a tensor by its elements. On buffers it has no result, and ends in `lin.write`."""
 
     name = "lin.generic"
@@ -156,14 +186,19 @@ class GenericOp(LoopNestOp):
 
     def print(self, printer: Printer) -> None:
         type = f" : {self.type}" if self.results else ""
-        print_parts(printer, f" {format_loops(self.loops)}{type} ", self.region)
+        print_parts(
+            printer, f" {format_loops(self.loops)}{type}{self.format_schedule()} ", self.region
+        )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         nest = LoopsAttr(parse_list(parser, lambda: parse_loop(parser)))
+        schedule = cls.parse_schedule(parser)
         types = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
-        regions = [parse_body(parser)]
-        return cls.create(properties={"nest": nest}, result_types=types, regions=regions)
+        schedule = schedule or cls.parse_schedule(parser)  # on either side of the type
+        op = cls.create(properties={"nest": nest}, result_types=types, regions=[parse_body(parser)])
+        op.set_schedule(schedule)
+        return op
 
     def verify_(self) -> None:
         if not self.results:
@@ -177,17 +212,10 @@ class GenericOp(LoopNestOp):
 
 @irdl_op_definition
 class ReduceOp(LoopNestOp):
-    """Combines the values that its body yields, in any order.
-
-    `panel i1 by 64` marks a sum of products whose second factor is packed in panels of 64 along
-    that index, ready for the register-tiled schedule. `matrix f16` marks one whose factors are
-    reads of that type, padded with zeros if at all, for a GPU's tensor cores.
-    """
+    """Combines the values that its body yields, in any order."""
 
     name = "lin.reduce"
     kind = prop_def(StringAttr)
-    panel = opt_prop_def(SizesAttr)
-    matrix = opt_prop_def(StringAttr)
     result = result_def()
 
     @classmethod
@@ -196,21 +224,13 @@ class ReduceOp(LoopNestOp):
         return cls.create(properties=properties, result_types=[type], regions=[Region(body)])
 
     def print(self, printer: Printer) -> None:
-        panel = " panel {} by {}".format(*self.panel.data) if self.panel else ""
-        matrix = f" matrix {self.matrix.data}" if self.matrix else ""
-        head = f" {self.kind.data} {format_loops(self.loops)}{panel}{matrix} : {self.result.type} "
+        head = f" {self.kind.data} {format_loops(self.loops)} : {self.result.type} "
         print_parts(printer, head, self.region)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         properties: dict[str, Attribute] = {"kind": StringAttr(parser.parse_identifier())}
         properties["nest"] = LoopsAttr(parse_list(parser, lambda: parse_loop(parser)))
-        if parser.parse_optional_keyword("panel"):
-            index = symbol(parser.parse_identifier())
-            parser.parse_keyword("by")
-            properties["panel"] = SizesAttr((index, parser.parse_integer(allow_negative=False)))
-        if parser.parse_optional_keyword("matrix"):
-            properties["matrix"] = StringAttr(parser.parse_keyword_in(MATRIX_TYPES))
         parser.parse_punctuation(":")
         types = [parser.parse_type()]
         return cls.create(properties=properties, result_types=types, regions=[parse_body(parser)])

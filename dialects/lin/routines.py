@@ -45,7 +45,7 @@ from ..syntax import (
     parse_value,
     print_parts,
 )
-from .ops import AccessOp, LoopNestOp, Loops, LoopsAttr, format_loops, parse_loop
+from .ops import AccessOp, LoopNestOp, Loops, LoopsAttr, ScheduledOp, format_loops, parse_loop
 
 
 def buffer_for(value: SSAValue) -> BufferType:
@@ -53,7 +53,7 @@ def buffer_for(value: SSAValue) -> BufferType:
 
 
 @irdl_op_definition
-class RoutineOp(LoopNestOp):
+class RoutineOp(ScheduledOp):
     """On buffers it has neither operands nor results, and changes the buffers that it names."""
 
     name = "lin.routine"
@@ -75,7 +75,7 @@ class RoutineOp(LoopNestOp):
         with printer.in_parens():
             pairs = zip(self.body.args, self.operands, strict=True)
             printer.print_list(pairs, lambda pair: print_parts(printer, pair[0], " = ", pair[1]))
-        print_parts(printer, " ", self.region)
+        print_parts(printer, self.format_schedule(), " ", self.region)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -88,8 +88,11 @@ class RoutineOp(LoopNestOp):
 
         loops = parse_list(parser, lambda: parse_loop(parser))
         pairs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, output)
+        schedule = cls.parse_schedule(parser)
         body = parse_body(parser, [argument for argument, _ in pairs])
-        return cls.of(loops, [value for _, value in pairs], body.detach_block(0))
+        op = cls.of(loops, [value for _, value in pairs], body.detach_block(0))
+        op.set_schedule(schedule)
+        return op
 
 
 @irdl_op_definition

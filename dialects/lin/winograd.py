@@ -11,15 +11,22 @@ from typing import Self
 import numpy as np
 from xdsl.dialects.builtin import f32, i1, i16, i32
 from xdsl.ir import Attribute, Block, Region
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, result_def
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from ..sym.size import Size, estimate, symbol, symbol_name
+from ..sym.size import Size, as_int, symbol_name
 from ..sym.types import SizesAttr
 from ..syntax import format_list, parse_body, parse_list, parse_sizes, parse_value, print_parts
-from .analysis import read_of
 from .ops import LoopNestOp, Loops, LoopsAttr, ReadOp, format_loops, parse_loop
 
 # Where the polynomials are evaluated, besides at infinity, by the number of products. The last set
@@ -129,45 +136,77 @@ class GuardOp(IRDLOperation):
 
 
 @irdl_op_definition
+class FilterOp(IRDLOperation):
+    """Ends the body of a `lin.winograd`: `lin.filter %sample by %weight`. Both are reads."""
+
+    name = "lin.filter"
+    sample = operand_def()
+    weight = operand_def()
+    traits = traits_def(IsTerminator())
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.sample, " by ", self.weight)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        sample = parse_value(parser)
+        parser.parse_keyword("by")
+        return cls.create(operands=[sample, parse_value(parser)])
+
+    def verify_(self) -> None:
+        if not isinstance(self.parent_op(), WinogradOp):
+            raise VerifyException("it belongs in a lin.winograd")
+        are_reads = all(isinstance(operand.owner, ReadOp) for operand in self.operands)
+        if not are_reads or tuple(self.operand_types) not in ((f32, f32), (i16, i16)):
+            raise VerifyException("expected two reads, both of f32 or both of i16")
+
+
+@irdl_op_definition
 class WinogradOp(LoopNestOp):
     """One element of a convolution, computed with the others of its tile.
 
-        %y = lin.winograd [k0 < 64, k1 < 6, k2 < 6] along [i2, i3] tile [4, 4] stride [1, 1]
-                 panel i1 by 16 {
+        %y = lin.winograd [k0 < 64, k1 < 6, k2 < 6] along [i2, i3] tile [4, 4] stride [1, 1] {
           %d = lin.read %x[0, k0, 4*(i2/4) + k1 - 1, 4*(i3/4) + k2 - 1] else %zero : f32
           %u = lin.read %w[i1/16, k1, k2, k0, i1 mod 16] : f32
-          %p = arith.mulf %d, %u : f32
-          lin.yield %p
+          lin.filter %d by %u
         }
 
     The first loop is over channels. Along the others, `%d` is a tile's samples and `%u` is weights
     that are transformed already. The samples are transformed before they are multiplied, and the
     sums over channels are transformed back, as `filtering` gives. The body may hold a `lin.guard`.
 
-    The factors may also be 16-bit integers, widened to 32, with the weights of two channels side by
-    side. That is exact if the transformed samples fit their type, and the result fits its own when
-    it is multiplied by the powers of two in the divisors.
+    The factors may also be 16-bit integers, and the result then has 32 bits. That is exact if the
+    transformed samples fit their type, and the result fits its own when it is multiplied by the
+    powers of two in the divisors.
     """
 
     name = "lin.winograd"
     along = prop_def(SizesAttr)
     tile = prop_def(SizesAttr)
     stride = prop_def(SizesAttr)
-    panel = prop_def(SizesAttr)
     result = result_def()
 
     @classmethod
     def of(cls, loops: Loops, body: Block, **sizes: tuple[Size, ...]) -> Self:
         properties: dict[str, Attribute] = {key: SizesAttr(value) for key, value in sizes.items()}
         properties["nest"] = LoopsAttr(loops)
-        types = body.last_op.operand_types[:1] if body.last_op else ()
+        is_float = body.last_op is not None and f32 in body.last_op.operand_types
+        types = [f32 if is_float else i32]
         return cls.create(properties=properties, result_types=types, regions=[Region(body)])
 
-    def reads(self) -> list[ReadOp]:
-        """Of the samples and of the weights."""
-        product = self.yielded.owner
-        factors = () if isinstance(product, Block) else product.operands
-        return list(filter(None, map(read_of, factors)))
+    @property
+    def samples(self) -> ReadOp:
+        return self._read(0)
+
+    @property
+    def weights(self) -> ReadOp:
+        return self._read(1)
+
+    def _read(self, position: int) -> ReadOp:
+        assert isinstance(self.body.last_op, FilterOp)
+        read = self.body.last_op.operands[position].owner
+        assert isinstance(read, ReadOp)
+        return read
 
     @property
     def guard(self) -> GuardOp | None:
@@ -176,26 +215,25 @@ class WinogradOp(LoopNestOp):
     def geometry(self) -> list[tuple[int, int, int]]:
         """The outputs, the taps and the stride along each axis."""
         axes = zip(self.loops[1:], self.tile.data, self.stride.data, strict=True)
-        sizes = (map(estimate, (count, tile, stride)) for (_, count), tile, stride in axes)
+        sizes = (map(as_int, (count, tile, stride)) for (_, count), tile, stride in axes)
         return [(tile, count - stride * (tile - 1), stride) for count, tile, stride in sizes]
 
     def print(self, printer: Printer) -> None:
         lists = (f" {key} {format_list(getattr(self, key).data)}" for key in _LISTS)
-        panel = " panel {} by {} ".format(*self.panel.data)
-        print_parts(printer, f" {format_loops(self.loops)}", *lists, panel, self.region)
+        print_parts(printer, f" {format_loops(self.loops)}", *lists, " ", self.region)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         loops = parse_list(parser, lambda: parse_loop(parser))
         sizes = {parser.parse_keyword(key): parse_sizes(parser) for key in _LISTS}
-        parser.parse_keyword("panel")
-        index = symbol(parser.parse_identifier())
-        parser.parse_keyword("by")
-        panel = index, parser.parse_integer(allow_negative=False)
-        return cls.of(loops, parse_body(parser).detach_block(0), panel=panel, **sizes)
+        return cls.of(loops, parse_body(parser).detach_block(0), **sizes)
 
     def verify_(self) -> None:
-        self.verify_yields(self.result.type)
+        end = self.body.last_op
+        if not isinstance(end, FilterOp):
+            raise VerifyException("the body must end in lin.filter")
+        if self.result.type != (f32 if end.sample.type == f32 else i32):
+            raise VerifyException("the result is f32 for floats, and i32 for integers")
         axes = len(self.loops) - 1
         if axes not in (1, 2) or any(len(getattr(self, key).data) != axes for key in _LISTS):
             raise VerifyException(
@@ -208,9 +246,6 @@ class WinogradOp(LoopNestOp):
             raise VerifyException("it runs along indices, and all its sizes are numbers")
         if not all(can_filter(*axis) for axis in self.geometry()):
             raise VerifyException(f"a tile takes at most {MAX_POINTS} products for each phase")
-        types = (*(read.result.type for read in self.reads()), self.result.type)
-        if types not in ((f32, f32, f32), (i16, i16, i32)):
-            raise VerifyException("the body must yield the product of two reads, of f32 or i16")
 
 
 _LISTS = ("along", "tile", "stride")

@@ -15,8 +15,8 @@ from typing import Any, ClassVar, Self
 
 from onnx import AttributeProto, TensorProto
 from onnx.defs import ONNX_ML_DOMAIN, OpSchema, get_all_schemas
-from xdsl.dialects.builtin import ArrayAttr, MemRefType, NoneType, StringAttr
-from xdsl.ir import Attribute, Block, Dialect, ParametrizedAttribute, Region, TypeAttribute
+from xdsl.dialects.builtin import ArrayAttr, NoneType, StringAttr
+from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, Region, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
@@ -36,7 +36,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ..module import strings
 from ..sym.ops import BindsSymbols
-from ..sym.types import ShapedType, TensorType
+from ..sym.types import TensorType
 from ..syntax import format_list, parse_list, parse_values, print_parts, print_values, quote
 from .attributes import (
     ListAttr,
@@ -305,14 +305,6 @@ class YieldOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         return cls.create(operands=parse_values(parser))
-
-
-def is_at_onnx_level(block: Block) -> bool:
-    """Whether a function's body has nodes, or else nothing of a lower level."""
-    dialects = {op.dialect_name() for op in block.ops}
-    ranked = (type for type in block.arg_types if isinstance(type, ShapedType | MemRefType))
-    lowered = dialects - {"sym", "func"} or not all(isinstance(type, TensorType) for type in ranked)
-    return "onnx" in dialects or not lowered
 
 
 def _define(schema: OpSchema) -> type[StandardOp]:

@@ -224,6 +224,12 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
 
 
 @lru_cache(maxsize=1 << 14)
+def as_int(size: Size) -> int:
+    """A size that is known to be a number."""
+    assert isinstance(size, int), size
+    return size
+
+
 def estimate(size: Size) -> int:
     """A typical value, for heuristics."""
     value = substitute(size, dict.fromkeys(symbols_of(size), TYPICAL_SIZE))

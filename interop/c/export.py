@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from string import Formatter, Template
@@ -21,23 +20,26 @@ import llvmlite.binding as llvm
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects.module import kernels, main_function, set_target, target_name, target_of
-from ...driver.compiler import ModelSource, build, is_text, open_module, with_names_if_possible
+from ...api.artifacts import with_names_if_possible
+from ...api.modules import ModelSource, is_text, open_module
+from ...api.settings import Settings
+from ...dialects.module import kernels, main_function, target_name
+from ...driver.compiler import build
 from ...driver.llvm import generate
-from ...driver.settings import Progress, Settings
+from ...driver.options import Progress
+from ...driver.registry import set_target, target_of
 from ...errors import InputError, ModelError
 from ...files import StrPath, read_file, write_atomically
 from ...frontend.bindings import Bindings
 from ...frontend.model_file import ModelFile
-from ...lowering.llvm.host import launches_of
-from ...lowering.llvm.module import emit_llvm
+from ...lowering.loops_to_llvm.host import launches_of
+from ...processors import Cpu, host_cpu
 from ...runtime.abi import entry_point
 from ...runtime.artifact import Artifact, Program
 from ...runtime.compounds import has_open_rank
 from ...runtime.native import native_source
 from ...runtime.signature import ValueInfo, repeats_a_name
 from ...runtime.weights import with_general
-from ...target import Target, host_target
 from .dispatch import GENERAL_PREFIX, dispatch
 from .processor import name_processor, processor_check
 from .tables import arrays_type, output_tensors, public_program, tables
@@ -73,7 +75,7 @@ def export(
     source = model if is_text(model) else ModelFile.open(model)
     compile = partial(_compile, source, settings, progress)
     (module, artifact), shared_axes = with_names_if_possible(compile, source, settings, Bindings())
-    target = target_of(module)
+    target = target_of(module).processor
     general_module = None
     if general and is_text(model) and repeats_a_name(artifact.program.inputs):
         raise InputError(f"the sizes of {model} are settled; --general needs the .onnx file")
@@ -129,11 +131,9 @@ def _compile(
 ) -> tuple[ModuleOp, Artifact]:
     module = open_module(source, settings.target, settings.dims, settings.shapes, bindings)
     set_target(module, name_processor(target_name(module)))
-    if target_of(module).gpu:
+    if not isinstance(target_of(module).processor, Cpu):
         raise InputError("a C library is for a CPU; for a GPU, use `stepwell compile`")
-    artifact = build(
-        module, progress, replace(settings, target=target_name(module)), only_init=True
-    )
+    artifact = build(module, progress, settings.options, only_init=True)
     ports = artifact.program.ports
     for info in (*ports.inputs, *ports.outputs):
         if info.optional or info.kind != "tensor":
@@ -144,7 +144,7 @@ def _compile(
 def _whole_program(
     module: ModuleOp, general: ModuleOp | None, artifact: Artifact, weights: np.ndarray, name: str
 ) -> str:
-    target = target_of(module)
+    target = target_of(module).processor
     support = [
         f'target triple = "{target.triple}"',
         arrays_type(artifact),
@@ -171,7 +171,7 @@ def _variant(module: ModuleOp, prefix: str, context: Any) -> llvm.ModuleRef:
     main = main_function(module)
     used = {launch.kernel.data for launch in launches_of(main)}
     ops = [*(kernel for kernel in kernels(module) if kernel.sym_name.data in used), main]
-    code = llvm.parse_assembly(emit_llvm(ops, target_of(module), _as_printf), context)
+    code = llvm.parse_assembly(target_of(module).translate(*ops, template=_as_printf), context)
     # It only prepares launches, and the time to optimise it grows too fast.
     for attribute in "noinline", "optnone":
         code.get_function(entry_point(main.sym_name.data)).add_function_attribute(attribute)
@@ -194,8 +194,8 @@ def _list(side: str, infos: Sequence[ValueInfo]) -> Iterator[str]:
         yield f" *   {side} {number}  {text}"
 
 
-def _shared_library(code: bytes, name: str, target: Target) -> bytes | None:
-    processor, here = target.triple.partition("-")[0], host_target().triple
+def _shared_library(code: bytes, name: str, target: Cpu) -> bytes | None:
+    processor, here = target.triple.partition("-")[0], host_cpu().triple
     is_native = here.startswith(processor) and "linux" in here
     linkers = [*["cc", "gcc", "clang"] * is_native, f"{processor}-linux-gnu-gcc"]
     with tempfile.TemporaryDirectory() as folder:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from ...target import AT_HWCAP, HWCAP_ASIMDDP, NAMED_TARGETS, Target, host_target
+from ...processors import AT_HWCAP, HWCAP_ASIMDDP, Cpu, host_level
 from .tables import string
 
 # Where CPUID reports each feature: the leaf, with the subleaf in its upper half, the register
 # (0 is EAX) and the bit.
 _CPUID = {
+    "sse2": (1, 3, 26),
     "sse3": (1, 2, 0),
     "ssse3": (1, 2, 9),
     "fma": (1, 2, 12),
@@ -50,17 +51,10 @@ define internal i32 @xgetbv() naked noinline #0 prologue [6 x i8] c"\31\C9\0F\01
 
 def name_processor(target: str) -> str:
     """This machine becomes the newest level that it has, whose features can be checked."""
-    if target != "cpu":
-        return target
-    present = set(host_target().required_features)
-    levels = (f"cpu:x86-64-v{level}" for level in (4, 3, 2))
-    return next(
-        (name for name in levels if present >= set(NAMED_TARGETS[name].required_features)),
-        "cpu:x86-64-v2" if host_target().triple.startswith("x86_64") else "cpu:aarch64",
-    )
+    return f"cpu:{host_level().name}" if target == "cpu" else target
 
 
-def processor_check(target: Target) -> str:
+def processor_check(target: Cpu) -> str:
     """`@missing_feature` returns a feature's name, or null. Functions with `#0` use no feature."""
     header = "define internal ptr @missing_feature() #0 {"
     lines, names = ["%registers = alloca [4 x i32]"], list[str]()

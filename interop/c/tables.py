@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ...dtypes import BY_NUMPY_NAME
-from ...lowering.llvm.writer import escape
+from ...lowering.loops_to_llvm.writer import escape
 from ...runtime.artifact import Artifact, Program
 from ...runtime.compounds import has_open_rank
 from ...runtime.signature import ValueInfo

@@ -18,17 +18,18 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.flow import BindOp, ControlOp, LoopOp, host_blocks, host_ops
 from ...dialects.kern import AllocOp, BufferInfo, BufferType, ExtendOp, ViewOp
+from ...dialects.levels import Level
 from ...dialects.lin.concat import ConcatOp
-from ...dialects.lin.layouts import copy_of
 from ...dialects.lin.ops import GenericOp, WriteOp
 from ...dialects.lin.routines import RoutineOp
-from ...dialects.locations import OpError, locate, nodes_of
+from ...dialects.locations import locate, nodes_of
 from ...dialects.rewriting import erase, insert_after, insert_before, remove_dead_ops, retype
 from ...dialects.sym.ops import ConstantOp
 from ...dialects.sym.size import substitute
 from ...dialects.sym.types import Layout, TensorType, tensor_type
 from ...passes.base import FunctionPass
-from ...target import Target
+from ...passes.linalg.layouts import copy_of
+from ...processors import Processor
 from .placement import Place, Placement, extended_by, owned_operands
 
 
@@ -37,16 +38,13 @@ class Bufferize(FunctionPass):
     """Replace tensors with buffers, and concats and reshapes with views."""
 
     name = "bufferize"
+    level = Level.LINALG
+    leaves = Level.KERNELS
 
-    def rewrite(self, block: Block, target: Target) -> None:
-        ops = list(host_ops(block))
-        if node := next((op for op in ops if op.dialect_name() == "onnx"), None):
-            raise OpError(node, f"cannot bufferize '{node.name}'; run onnx-to-linalg first")
-        types = [*block.arg_types, *(type for op in ops for type in op.result_types)]
-        if any(isinstance(type, TensorType) for type in types):
-            for op in ops:
-                _copy_borrowed_operands(op)
-            _Bufferizer(block).run()
+    def rewrite(self, block: Block, processor: Processor) -> None:
+        for op in list(host_ops(block)):
+            _copy_borrowed_operands(op)
+        _Bufferizer(block).run()
 
 
 def _copy_borrowed_operands(op: Operation) -> None:
@@ -143,7 +141,8 @@ def _write_to(generic: GenericOp, buffer: SSAValue) -> None:
     erase(terminator)
     generic.body.add_op(WriteOp.of(value, buffer, generic.indices))
     writer = GenericOp.of(generic.loops, generic.region.detach_block(0), None)
-    insert_after(generic, writer).location = generic.location
+    writer.take_over(generic)
+    insert_after(generic, writer)
 
 
 def _change_in_place(routine: RoutineOp) -> None:
@@ -155,5 +154,6 @@ def _change_in_place(routine: RoutineOp) -> None:
     for argument in routine.body.args:
         routine.body.erase_arg(argument)
     changer = RoutineOp.of(routine.loops, (), routine.region.detach_block(0))
-    insert_after(routine, changer).location = routine.location
+    changer.take_over(routine)
+    insert_after(routine, changer)
     erase(routine)

@@ -16,23 +16,18 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import IntAttr, ModuleOp, StringAttr, UnknownLoc
 from xdsl.ir import Block, SSAValue
 
+from ...analysis.generics import free_symbols, tensors_used
+from ...analysis.kinds import kind_of
 from ...dialects.flow import host_ops
 from ...dialects.kern import KernelOp, LaunchOp, buffer_type
-from ...dialects.lin.analysis import (
-    contraction_in,
-    free_symbols,
-    reductions,
-    tensors_used,
-)
-from ...dialects.lin.ops import AssertOp, GenericOp, LoopNestOp, ReadOp, WriteOp
-from ...dialects.lin.products import attend_in
+from ...dialects.levels import Level
+from ...dialects.lin.ops import AssertOp, GenericOp, LoopNestOp, WriteOp
 from ...dialects.lin.routines import RoutineOp
-from ...dialects.lin.winograd import winograd_in
 from ...dialects.module import functions, kernels
 from ...dialects.rewriting import clone, erase, insert_before, map_sizes, substitution
 from ...dialects.sym.indexing import numbered
 from ...dialects.sym.size import symbol, symbols_of
-from ...passes.base import Pass
+from ...passes.base import Machine, Pass
 
 
 @dataclass(frozen=True)
@@ -40,13 +35,14 @@ class OutlineKernels(Pass):
     """Move each generic into a kernel of its own."""
 
     name = "outline-kernels"
+    level = Level.KERNELS
 
-    def run(self, module: ModuleOp) -> None:
+    def run(self, module: ModuleOp, target: Machine) -> None:
         number = len(kernels(module))
         for function in functions(module):
             for generic in list(host_ops(function.body.block)):
                 if isinstance(generic, GenericOp | RoutineOp) and not generic.results:
-                    insert_before(function, _outline(generic, f"{_kind(generic)}{number}"))
+                    insert_before(function, _outline(generic, f"{kind_of(generic)}{number}"))
                     number += 1
 
 
@@ -77,14 +73,3 @@ def _outline(generic: LoopNestOp, name: str) -> KernelOp:
     insert_before(generic, launch).location = generic.location
     erase(generic)
     return KernelOp.of(name, list(map(str, parameters)), body)
-
-
-def _kind(generic: LoopNestOp) -> str:
-    if not isinstance(generic, GenericOp):
-        return "routine"
-    if attend_in(generic) or winograd_in(generic):
-        return "attention" if attend_in(generic) else "winograd"
-    if reductions(generic):
-        return "contraction" if contraction_in(generic) else "reduction"
-    write = generic.body.last_op
-    return "copy" if isinstance(write, WriteOp) and isinstance(write.value.owner, ReadOp) else "map"

@@ -9,9 +9,9 @@ from itertools import accumulate
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...analysis.generics import is_view
 from ...dialects.flow import BinderOp, BindOp, LoopOp, YieldOp, host_blocks, host_ops
 from ...dialects.kern import axis_indices
-from ...dialects.lin.analysis import is_view
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, ReadOp
 from ...dialects.lin.routines import RoutineOp

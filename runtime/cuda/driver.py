@@ -12,7 +12,7 @@ from typing import Any
 
 from ...errors import Error, InputError, RunError
 from ...forks import new_lock
-from ...target import GPUS
+from ...processors import GPUS
 
 # The first driver of CUDA 12, which cuda-python needs, and that CUDA version as drivers give it.
 LEAST_DRIVER = 525

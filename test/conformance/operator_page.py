@@ -7,7 +7,7 @@ import onnx
 from node_cases import cases, known_failures
 from stepwell.dialects.onnx.opsets import NEWEST_OPSET, NEWEST_OPSETS
 from stepwell.frontend.upgrades import OLDEST_OPSET
-from stepwell.ops.registry import DEFINITIONS
+from stepwell.ops import DEFINITIONS
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 COMMAND = "python test/conformance/operator_page.py"

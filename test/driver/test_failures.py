@@ -11,11 +11,12 @@ import onnx
 import pytest
 import stepwell
 from graphs import Graph, noise
-from stepwell.driver import cache, compiler
-from stepwell.lowering.llvm import writer
-from stepwell.lowering.schedule import ScheduleKernels
-from stepwell.ops.registry import DEFINITIONS, users_file
-from stepwell.passes.fuse import Fuse
+from stepwell.api import models
+from stepwell.builder.registry import USERS_DEFINITIONS
+from stepwell.driver import cache
+from stepwell.lowering.loops_to_llvm import writer
+from stepwell.passes.linalg.fuse import Fuse
+from stepwell.targets.schedule_kernels import ScheduleKernels
 from stepwell.tools.main import execute
 
 X = {"x": noise(3, 40)}
@@ -25,8 +26,8 @@ X = {"x": noise(3, 40)}
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STEPWELL_CACHE", str(tmp_path / "cache"))
-    for key in list(filter(users_file, DEFINITIONS)):  # other tests' ops turn the cache off
-        monkeypatch.delitem(DEFINITIONS, key)
+    for key in list(USERS_DEFINITIONS):  # other tests' ops turn the cache off
+        monkeypatch.delitem(USERS_DEFINITIONS, key)
     save("m.onnx")
 
 
@@ -47,11 +48,9 @@ def abort_in_llvm(w, op):
 @pytest.mark.parametrize("stage", ["fuse", "schedule-kernels", "generate-code"])
 def test_an_internal_error_leaves_a_file_that_reproduces_it(stage, monkeypatch, capsys):
     if stage == "generate-code":
-        monkeypatch.setitem(writer.EMITTERS, "loop.return", abort_in_llvm)
+        monkeypatch.setitem(writer.SHARED_EMITTERS, "loop.return", abort_in_llvm)
     else:
-        monkeypatch.setattr(
-            Fuse if stage == "fuse" else ScheduleKernels, "rewrite", lambda *_: [][0]
-        )
+        monkeypatch.setattr(Fuse if stage == "fuse" else ScheduleKernels, "run", lambda *_: [][0])
     with pytest.raises(stepwell.Error, match=f"pass '{stage}' failed") as caught:
         result()
     command = shlex.split(str(caught.value).splitlines()[-1])
@@ -65,7 +64,7 @@ def test_an_internal_error_leaves_a_file_that_reproduces_it(stage, monkeypatch, 
 def test_a_second_compile_needs_no_compiler_until_anything_changes(monkeypatch):
     first = result()
     with monkeypatch.context() as patch:
-        patch.setattr(compiler, "compile_model", None)
+        patch.setattr(models, "compile_model", None)
         np.testing.assert_equal(result(), first)
         with pytest.raises(TypeError):
             result(dims={"n": 3})

@@ -6,11 +6,12 @@ import numpy as np
 import onnx
 import pytest
 import stepwell
-from graphs import noise
+from graphs import ALL_PIPELINES, noise, parse
 from networks import detector, encoder
-from stepwell.dialects.text import Source, print_ir
-from stepwell.driver.compiler import open_module
-from stepwell.driver.pipelines import PASS_MODULES, parse_passes, run_passes
+from stepwell.api.modules import open_module
+from stepwell.dialects.text import print_ir
+from stepwell.driver.pass_manager import run_passes
+from stepwell.driver.pipelines import parse_passes
 
 DIGITS = Path(__file__).parents[2] / "examples" / "digits.onnx"
 PUBLISHED = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
@@ -35,9 +36,9 @@ def network(name):
 def test_through_text_after_every_pass(name, tmp_path):
     source, feeds = network(name)
     direct, piped = open_module(source), open_module(source)
-    for one in parse_passes(",".join(PASS_MODULES)):
+    for one in parse_passes(ALL_PIPELINES, direct):
         text = print_ir(piped)
-        piped = Source(text).parse()
+        piped = parse(text)
         assert print_ir(piped) == text, f"before {one.name}"
         run_passes(piped, [one])
         run_passes(direct, [one])
@@ -47,14 +48,14 @@ def test_through_text_after_every_pass(name, tmp_path):
     np.testing.assert_equal(*results)
 
 
-@pytest.mark.parametrize("count", range(len(PASS_MODULES)))
+@pytest.mark.parametrize("count", range(len(parse_passes(ALL_PIPELINES, open_module(DIGITS)))))
 def test_compile_takes_over_after_any_pass(count, tmp_path):
     source, feeds = network("digits")
     module = open_module(source)
-    run_passes(module, parse_passes(",".join(PASS_MODULES))[:count])
+    run_passes(module, parse_passes(ALL_PIPELINES, module)[:count])
     (tmp_path / "part.mlir").write_text(print_ir(module), encoding="utf-8")
     got, wanted = (stepwell.compile(m).run(feeds) for m in (tmp_path / "part.mlir", source))
-    np.testing.assert_allclose(got["probabilities"], wanted["probabilities"], atol=1e-5)
+    np.testing.assert_equal(got, wanted)
 
 
 def test_text_notices_that_its_weights_have_changed(tmp_path):

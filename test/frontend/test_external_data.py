@@ -8,8 +8,8 @@ import pytest
 import stepwell
 from graphs import Graph
 from onnx import TensorProto, helper, numpy_helper
+from stepwell.api.modules import open_module
 from stepwell.dialects.text import print_ir
-from stepwell.driver.compiler import open_module
 from stepwell.frontend.model_file import ModelFile
 
 COUNT = 100

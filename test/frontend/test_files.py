@@ -6,8 +6,8 @@ import pytest
 import stepwell
 from graphs import Graph, assert_close, noise, onnxruntime, reference
 from onnx import helper, numpy_helper
+from stepwell.api.modules import open_module
 from stepwell.dialects.text import print_ir
-from stepwell.driver.compiler import open_module
 
 
 def dense(opset=18):

@@ -14,8 +14,8 @@ from exports import Program, export, tool
 from graphs import Graph, assert_close, codes, noise, reference
 from merged_decoder import decoder, first_step, later_step
 from stepwell.driver.llvm import generate
+from stepwell.processors import host_cpu
 from stepwell.runtime.native import link
-from stepwell.target import host_target
 from stepwell.tools.main import execute
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -261,8 +261,8 @@ def test_contexts_share_weights_that_outlive_their_file(tmp_path):
 
 def test_the_quota_of_control_groups_is_found(tmp_path):
     source = (Path(stepwell.__file__).parent / "interop/c/quota.ll").read_text()
-    source = f'target triple = "{host_target().triple}"\n{source}attributes #0 = {{ nounwind }}'
-    library = link([generate(source, host_target())], ["cpu_quota"])
+    source = f'target triple = "{host_cpu().triple}"\n{source}attributes #0 = {{ nounwind }}'
+    library = link([generate(source, host_cpu())], ["cpu_quota"])
     cpu_quota = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(library["cpu_quota"])
     for name, (files, cores) in quotas.CASES.items():
         assert cpu_quota(bytes(quotas.fill(tmp_path / name, files))) == (cores or 1024), name

@@ -2,16 +2,23 @@
 
 import numpy as np
 import pytest
-from graphs import TILINGS, Graph, assert_close, compile_with_tiling, lowered, reference
+from graphs import (
+    TILINGS,
+    Graph,
+    assert_close,
+    for_this_machine,
+    lowered,
+    reference,
+)
 from networks import detector, encoder, layer_norm
+from stepwell.api.modules import open_module
 from stepwell.dialects.kern import ArenaOp, LaunchOp
+from stepwell.dialects.levels import Level
 from stepwell.dialects.module import main_function
-from stepwell.driver.pipelines import PASS_MODULES
-
-OPTIONAL = [
-    *("fuse", "widen-storage", "block-channels", "add-halos", "pack-operands", "hoist-constants"),
-    *("merge-kernels", "plan-memory"),
-]
+from stepwell.driver.compiler import lower_to
+from stepwell.driver.options import Options
+from stepwell.driver.pipelines import optional_passes
+from stepwell.driver.registry import find_target
 
 
 def main_ops(proto, kind):
@@ -45,11 +52,12 @@ def test_a_float16_detector():
     g.check(y, tolerance=1e-2)
 
 
-@pytest.mark.parametrize("left_out", OPTIONAL)
+@pytest.mark.parametrize("left_out", optional_passes(find_target("cpu")))
 def test_the_result_does_not_need_an_optional_pass(left_out):
     g, y = detector(size=(1, 3, 8, 12))
-    passes = ",".join(name for name in PASS_MODULES if name != left_out)
-    model = compile_with_tiling(g.model(y), "cpu:x86-64-v3", passes)
+    module = open_module(g.model(y), "cpu:x86-64-v3")
+    lower_to(Level.LOOPS, module, options=Options([left_out]))
+    model = for_this_machine(module)
     assert_close(model.run(g.feeds()).values(), reference(g.model(y), g.feeds()))
 
 

@@ -5,7 +5,7 @@ import onnx
 import pytest
 import stepwell
 from graphs import Graph, noise, reference
-from stepwell.analysis.comparison import relative_error
+from stepwell.instruments.comparison import relative_error
 from stepwell.quantizer.layers import Grid, Layer, QuantizedLayer
 from stepwell.tools.main import execute
 

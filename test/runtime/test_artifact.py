@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import stepwell
 from graphs import noise
+from stepwell.processors import host_cpu
 from stepwell.runtime.artifact import FORMAT_VERSION, read_artifact, write_artifact
-from stepwell.target import host_target
 
 DIGITS = Path(__file__).parents[2] / "examples" / "digits.onnx"
 
@@ -73,7 +73,7 @@ def test_code_for_missing_features_is_refused(saved):
 
 
 def test_a_model_for_another_processor_saves_but_does_not_run(tmp_path):
-    other = "cpu:aarch64" if host_target().triple.startswith("x86") else "cpu:x86-64-v3"
+    other = "cpu:aarch64" if host_cpu().triple.startswith("x86") else "cpu:x86-64-v3"
     model = stepwell.compile(DIGITS, target=other)
     model.save(tmp_path / "m.stepwell")
     for attempt in lambda: model.run({}), lambda: stepwell.load(tmp_path / "m.stepwell"):

@@ -8,11 +8,11 @@ import pytest
 import stepwell
 from graphs import Graph, codes
 from stepwell.driver.llvm import generate
+from stepwell.processors import CPUS, host_cpu, host_features
 from stepwell.runtime import features
 from stepwell.runtime.artifact import write_artifact
-from stepwell.target import NAMED_TARGETS, host_features, host_target
 
-V2, V3, V4 = (set(NAMED_TARGETS[f"cpu:x86-64-v{n}"].required_features) for n in (2, 3, 4))
+V2, V3, V4 = (set(CPUS[f"x86-64-v{n}"].required_features) for n in (2, 3, 4))
 ZEN5 = V4 | {"sse4a", "avxvnni", "avx512vnni", "avx512vbmi", "avx512vp2intersect", "gfni"}
 
 
@@ -21,7 +21,7 @@ def pretend(monkeypatch):
     """Makes this machine report other features."""
 
     def forget():
-        host_target.cache_clear()
+        host_cpu.cache_clear()
         host_features.cache_clear()
 
     def to_have(present):
@@ -45,7 +45,7 @@ def pretend(monkeypatch):
 )
 def test_the_default_target_is_a_level_and_its_dot_product(pretend, present, cpu, required):
     pretend(present)
-    assert (host_target().cpu, set(host_target().required_features)) == (cpu, required)
+    assert (host_cpu().cpu, set(host_cpu().required_features)) == (cpu, required)
 
 
 def test_a_feature_that_the_code_does_not_use_may_be_missing(pretend, tmp_path):
@@ -78,7 +78,7 @@ def test_a_shuffle_that_llvm_made_of_sse4a_is_found():
       %y = shufflevector <16 x i8> %x, <16 x i8> zeroinitializer, <16 x i32> <{lanes}>
       ret <16 x i8> %y
     }}"""
-    plain = NAMED_TARGETS["cpu:x86-64-v2"]
+    plain = CPUS["x86-64-v2"]
     amd = dataclasses.replace(plain, features=plain.features + ",+sse4a")
     assert features.may_use("sse4a", [generate(text, amd)])
     assert not features.may_use("sse4a", [generate(text, plain)])

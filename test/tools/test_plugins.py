@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from stepwell.ops.registry import DEFINITIONS
+from stepwell.builder.registry import DEFINITIONS
 from stepwell.tools.main import execute
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

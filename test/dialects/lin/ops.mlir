@@ -1,8 +1,8 @@
 // RUN: stepwell-opt %s | stepwell-opt | FileCheck %s
 
 // CHECK-LABEL: @contraction(
-// CHECK-NEXT: %y = lin.generic [i0 < n, i1 < 16] : !sym.tensor<[n, 16], f32> {
-// CHECK-NEXT:   %sum = lin.reduce add [k0 < 4] panel i1 by 8 : f32 {
+// CHECK-NEXT: %y = lin.generic [i0 < n, i1 < 16] : !sym.tensor<[n, 16], f32> schedule #cpu.register_tile<columns = i1, width = 8> {
+// CHECK-NEXT:   %sum = lin.reduce add [k0 < 4] : f32 {
 // CHECK-NEXT:     %a = lin.read %x[i0, k0] : f32
 // CHECK-NEXT:     %b = lin.read %w[i1/8, k0, i1 mod 8] : f32
 // CHECK-NEXT:     %p = arith.mulf %a, %b : f32
@@ -13,8 +13,8 @@
 // CHECK-NEXT:   lin.yield %rounded
 // CHECK-NEXT: } loc(fused["fc", "σ"])
 func.func @contraction(%x: !sym.tensor<[n, 4], f16>, %w: !sym.tensor<[2, 4, 8], f32>) {
-  %y = lin.generic [i0 < n, i1 < 16] : !sym.tensor<[n, 16], f32> {
-    %sum = lin.reduce add [k0 < 4] panel i1 by 8 : f32 {
+  %y = lin.generic [i0 < n, i1 < 16] : !sym.tensor<[n, 16], f32> schedule #cpu.register_tile<columns = i1, width = 8> {
+    %sum = lin.reduce add [k0 < 4] : f32 {
       %a = lin.read %x[i0, k0] : f32
       %b = lin.read %w[i1/8, k0, i1 mod 8] : f32
       %p = arith.mulf %a, %b : f32

@@ -1,0 +1,151 @@
+"""Finds the loops along which a contraction's vectors may run.
+
+Along such a loop, one factor gives a vector, which is packed for that. The other is streamed: all
+lanes see the same value of it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import FixedBitwidthType
+from xdsl.ir import SSAValue
+
+from ..dialects.lin.ops import AssertOp, GenericOp, IndexOp, LoopNestOp, ReadOp, ReduceOp
+from ..dialects.sym.size import Size, estimate, substitute, symbol, symbols_of
+from .declined import Declined
+from .generics import (
+    Dependencies,
+    constant_number,
+    contraction_in,
+    factors,
+    ranges_in,
+    read_of,
+    reads_behind,
+)
+
+# No processor has narrower vectors.
+MIN_WIDTH = 4
+# The vectors side by side that are looked for. More would leave no registers for rows.
+MAX_VECTORS = 4
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Vectors may run along the parallel loop `axis`, in panels of any of the `widths`."""
+
+    generic: GenericOp
+    reduce: ReduceOp
+    streamed: SSAValue
+    packed: SSAValue
+    axis: int
+    widths: tuple[int, ...]
+
+    @property
+    def name(self) -> str:
+        return self.generic.loops[self.axis][0]
+
+    @property
+    def extent(self) -> Size:
+        return self.generic.loops[self.axis][1]
+
+    @property
+    def packs_padding(self) -> bool:
+        return any(read.padding for read in reads_behind(self.packed, self.generic))
+
+
+def lanes_of_sum(reduce: ReduceOp, vector_bytes: int) -> int:
+    type = reduce.result.type
+    assert isinstance(type, FixedBitwidthType)
+    return vector_bytes // type.size
+
+
+def plain_contraction(generic: LoopNestOp) -> ReduceOp | Declined:
+    """The generic's sum of products, if a term is nothing but arithmetic on reads."""
+    reduce = contraction_in(generic) if isinstance(generic, GenericOp) else None
+    if reduce is None:
+        return Declined("it is not one sum of products that reuses a factor")
+    if any(isinstance(op, AssertOp | IndexOp | ReduceOp) for op in reduce.body.ops):
+        return Declined("its terms hold a check, an index from data or another reduction")
+    return reduce
+
+
+def possible_columns(
+    generic: GenericOp, constants: set[SSAValue], vector_bytes: int
+) -> list[Columns] | Declined:
+    """The best comes first: long enough for a vector, with weights to pack, and innermost."""
+    reduce = plain_contraction(generic)
+    if isinstance(reduce, Declined):
+        return reduce
+    pair = factors(reduce)
+    assert pair is not None
+    dependencies = Dependencies(generic)
+    lanes = lanes_of_sum(reduce, vector_bytes)
+    ranked: list[tuple[tuple[int, ...], Columns]] = []
+    for streamed, packed in pair, pair[::-1]:
+        reads = [read] if (read := read_of(packed)) else reads_behind(packed, generic)
+        is_constant = all(read.source in constants for read in reads)
+        only_streamed = dependencies.of(streamed) - dependencies.of(packed)
+        is_reused = not only_streamed.isdisjoint(generic.symbols_inside())
+        repays_a_copy = is_constant or (is_reused and read is not None)
+        if not repays_a_copy or not can_be_packed(generic, reads):
+            continue
+        for axis, (name, extent) in enumerate(generic.loops):
+            if name not in dependencies.of(packed):
+                continue
+            widths = [vectors * lanes for vectors in range(1, MAX_VECTORS + 1)]
+            if name in dependencies.of(streamed):  # as in a grouped convolution
+                widths += [part for part in (lanes // 2, lanes // 4) if part >= MIN_WIDTH]
+                widths = [width for width in widths if is_shared(generic, streamed, name, width)]
+            if widths:
+                rank = estimate(extent) >= MIN_WIDTH, is_constant, estimate(extent) >= lanes, axis
+                ranked.append(
+                    (rank, Columns(generic, reduce, streamed, packed, axis, tuple(widths)))
+                )
+    if not ranked:
+        return Declined("no factor stays the same along a vector of the other")
+    return [columns for _, columns in sorted(ranked, key=lambda item: item[0], reverse=True)]
+
+
+def can_be_packed(generic: GenericOp, reads: list[ReadOp]) -> bool:
+    """Whether these reads are at known places, and padded with zeros if at all."""
+    from_data = {op.loop[0] for op in generic.walk() if isinstance(op, IndexOp)}
+    for read in reads:
+        if from_data & symbols_of(*read.indices):
+            return False
+        if read.padding is not None and constant_number(read.padding) != 0:
+            return False
+    return bool(reads)
+
+
+def is_shared(generic: LoopNestOp, factor: SSAValue, name: str, width: int) -> bool:
+    """Whether all lanes of a panel along the loop `name` see the same value of a factor."""
+    dependencies = Dependencies(generic)
+    if name not in dependencies.of(factor):
+        return True
+    read = read_of(factor)
+    if read is None or (read.padding is not None and name in dependencies.of(read.padding)):
+        return False
+    others = symbols_of(*read.indices) - {name}
+    if any(name in dependencies.of_symbol(other) for other in others):
+        return False  # an index from data varies along the panel
+    ranges = ranges_in(generic).within([("_lane", width)])
+    in_panel = {name: symbol("_panel") * width + symbol("_lane")}
+    indices = (ranges.simplify(substitute(index, in_panel)) for index in read.indices)
+    return "_lane" not in symbols_of(*indices)
+
+
+def streamed_and_packed(
+    generic: LoopNestOp, reduce: ReduceOp, name: str, width: int
+) -> tuple[SSAValue, SSAValue] | Declined:
+    """The roles of the factors in a panel along the loop `name`. Their order does not matter."""
+    pair = factors(reduce)
+    assert pair is not None
+    dependencies = Dependencies(generic)
+    first, second = sorted(pair, key=lambda factor: name in dependencies.of(factor))
+    if name not in dependencies.of(second):
+        return Declined(f"neither factor varies along {name}")
+    for streamed, packed in (first, second), (second, first):
+        if is_shared(generic, streamed, name, width):
+            return streamed, packed
+    return Declined(f"both factors vary within {width} steps of {name}, but one must not")

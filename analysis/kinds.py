@@ -1,0 +1,21 @@
+"""The kinds of kernel, by which symbols, profiles and schedule files name them."""
+
+from __future__ import annotations
+
+from ..dialects.lin.ops import GenericOp, ReadOp, ScheduledOp, WriteOp
+from ..dialects.lin.winograd import winograd_in
+from .generics import contraction_in, reductions
+from .products import attend_in
+
+
+def kind_of(op: ScheduledOp) -> str:
+    if not isinstance(op, GenericOp):
+        return "routine"
+    if attend_in(op):
+        return "attention"
+    if winograd_in(op):
+        return "winograd"
+    if reductions(op):
+        return "contraction" if contraction_in(op) else "reduction"
+    write = op.body.last_op
+    return "copy" if isinstance(write, WriteOp) and isinstance(write.value.owner, ReadOp) else "map"

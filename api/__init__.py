@@ -1,0 +1,1 @@
+"""`stepwell.compile`: settings, the cache of whole models, variants and the fallback."""

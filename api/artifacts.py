@@ -1,0 +1,85 @@
+"""Compiles one variant of a model to an artifact."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ..dialects.levels import Level
+from ..dialects.locations import OpError
+from ..dialects.text import Source
+from ..driver.compiler import build, passes_for
+from ..driver.options import Progress, no_progress
+from ..driver.stages import with_reproducer
+from ..errors import InternalError, ModelError, ScheduleError, blaming
+from ..evaluator.faults import NeedsValuesError
+from ..frontend.bindings import Bindings
+from ..frontend.declaration import declaration_of
+from ..frontend.model_file import ModelFile
+from ..frontend.signature import InputTypes
+from ..frontend.surgery import with_outputs
+from ..runtime.artifact import Artifact
+from ..runtime.declaration import Axis
+from .modules import ModelSource, open_module
+from .settings import Settings
+
+T = TypeVar("T")
+
+
+def compile_variant(
+    source: ModelFile, settings: Settings, bindings: Bindings, progress: Progress = no_progress
+) -> Artifact:
+    source = with_outputs(source, settings.outputs) if settings.outputs else source
+    compile = partial(build_from, source, settings, progress)
+    artifact, shared_axes = with_names_if_possible(compile, source, settings, bindings)
+    return replace(artifact, declaration=declaration_of(source.proto, shared_axes))
+
+
+def with_names_if_possible(
+    compile: Callable[[Bindings], T], source: ModelSource, settings: Settings, bindings: Bindings
+) -> tuple[T, Sequence[Sequence[Axis]]]:
+    """Also returns the axes that are taken to be equal.
+
+    Those are none if the graph contradicts its own names, and only the general variant compiles.
+    """
+    if not isinstance(source, ModelFile):
+        return compile(bindings), []
+    with blaming("import"):
+        types = InputTypes(source.proto.graph, settings.dims or {}, settings.shapes or {}, bindings)
+    try:
+        return compile(bindings), types.shared_axes
+    except ModelError as error:
+        if not types.shared_axes or isinstance(error, NeedsValuesError | ScheduleError):
+            raise
+        try:
+            return compile(replace(bindings, general=True)), []
+        except NeedsValuesError:
+            raise
+        except ModelError:
+            raise error from None
+
+
+def build_from(
+    source: ModelFile | Source, settings: Settings, progress: Progress, bindings: Bindings
+) -> Artifact:
+    def open() -> ModuleOp:
+        return open_module(source, settings.target, settings.dims, settings.shapes, bindings)
+
+    def reopen() -> tuple[ModuleOp, list[ModulePass]]:
+        module = open()
+        return module, passes_for(Level.LOOPS, module, settings.options)
+
+    module = open()
+    try:
+        return build(module, progress, settings.options)
+    except InternalError as error:
+        raise with_reproducer(error, reopen) from error
+    except OpError as error:
+        if isinstance(source, Source):
+            raise source.explain(error) from None
+        raise

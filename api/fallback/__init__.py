@@ -1,0 +1,1 @@
+"""Runs the nodes that cannot be compiled in onnxruntime."""

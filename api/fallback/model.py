@@ -1,0 +1,191 @@
+"""A model of which some parts are compiled, and the others run in onnxruntime."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, TypeProto, ValueInfoProto, helper
+
+from ...driver.options import Progress, no_progress
+from ...errors import Error, InputError, ModelError, RunError
+from ...files import StrPath
+from ...forks import new_lock
+from ...frontend.model_file import ModelFile
+from ...frontend.ordering import node_name
+from ...frontend.surgery import extract, weight_names, with_outputs, with_sizes
+from ...runtime.control import RunOptions
+from ...runtime.model import Model, thread_count
+from ...runtime.signature import ValueInfo, check_shape, require_names, to_array
+from ..peers import first_line, import_peer, onnxruntime_runner
+from ..settings import Settings
+from ..snapshot import Snapshot
+from ..variants import SourceModel, as_declared, compile_with_variants
+from .partition import Part, partition
+
+Runner = Callable[[dict[str, Any], RunOptions], Sequence[Any]]
+
+
+class PartitionedModel(SourceModel):
+    """A part is prepared at once if onnx can infer its inputs' types, else at the first call."""
+
+    def __init__(
+        self,
+        source: ModelFile,
+        snapshot: Snapshot,
+        settings: Settings,
+        parts: Sequence[Part],
+        progress: Progress = no_progress,
+    ) -> None:
+        import_peer("onnxruntime")
+        super().__init__(source, snapshot, settings)
+        sized = with_sizes(source, settings.dims or {}, settings.shapes or {})
+        self._parts = parts
+        self._runners: dict[tuple[object, ...], Runner] = {}
+        self._lock = new_lock()
+        graph, weights = sized.proto.graph, weight_names(source)
+        self._inputs = [as_declared(value) for value in graph.input if value.name not in weights]
+        inferred = sized.inferred_types
+        self._types = {name: type for name, type in inferred.items() if _is_complete(type)}
+        self._infos = {
+            name: as_declared(ValueInfoProto(name=name, type=self._types[name]))
+            for part in parts
+            for name in part.inputs
+            if name in self._types and self._types[name].HasField("tensor_type")
+        }
+        self._outputs = [
+            as_declared(ValueInfoProto(name=v.name, type=inferred.get(v.name, v.type)))
+            for v in graph.output
+        ]
+        for number, part in enumerate(parts):
+            if self._types.keys() >= set(part.inputs):
+                self._runners[number,] = self._prepare(source, part, self._types, progress)
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        return list(self._inputs)
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return list(self._outputs)
+
+    def save(self, path: StrPath, *, general: bool = False) -> None:
+        raise ModelError("cannot save a model of which a part runs in onnxruntime")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._snapshot, replace(self._settings, dump_dir=None))
+
+    def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]:
+        if options.keep_on_device:
+            raise InputError("keep_on_device needs a model that is compiled as a whole")
+        values, start = self._checked(inputs), time.monotonic()
+        for number, part in enumerate(self._parts):
+            feeds = {name: values[name] for name in part.inputs}
+            left = options.timeout and options.timeout - (time.monotonic() - start)
+            if left is not None and left <= 0:
+                raise RunError(f"the run took over {options.timeout} s, before {_subject(part)}")
+            results = self._runner(number, feeds)(feeds, replace(options, timeout=left))
+            values.update(zip(part.outputs, results, strict=True))
+        return {info.name: values[info.name] for info in self._outputs}
+
+    def _checked(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        require_names(self._inputs, inputs)
+        values = {info.name: inputs.get(info.name) for info in self._inputs}
+        for info in self._inputs:
+            if info.kind == "tensor" and not info.optional and info.name in self._types:
+                value = values[info.name]
+                if info.dtype != object:
+                    array = to_array(info, value)
+                    values[info.name] = check_shape(info, array) if info.shape else array
+                elif isinstance(value, list | str):
+                    values[info.name] = np.array(value, object)
+        return values
+
+    def _runner(self, number: int, feeds: Mapping[str, Any]) -> Runner:
+        seen = {
+            name: _type_of(name, value)
+            for name, value in feeds.items()
+            if not self._has_inferred_type(name, value)
+        }
+        key = number, *((name, type.SerializeToString()) for name, type in seen.items())
+        with self._lock:
+            if key not in self._runners:
+                with self._snapshot.opened() as source:
+                    part = self._parts[number]
+                    self._runners[key] = self._prepare(source, part, self._types | seen)
+            return self._runners[key]
+
+    def _has_inferred_type(self, name: str, value: Any) -> bool:
+        """Inference believes the shapes that the file declares, and they may be wrong."""
+        if name in self._infos and isinstance(value, np.ndarray):
+            wanted = self._infos[name].shape
+            pairs = zip(wanted, value.shape, strict=False)
+            return value.ndim == len(wanted) and all(isinstance(a, str) or a == b for a, b in pairs)
+        return name in self._types
+
+    def _prepare(
+        self,
+        source: ModelFile,
+        part: Part,
+        types: Mapping[str, TypeProto],
+        progress: Progress = no_progress,
+    ) -> Runner:
+        inputs = [ValueInfoProto(name=name, type=types[name]) for name in part.inputs]
+        outputs = (ValueInfoProto(name=name) for name in part.outputs)
+        proto, settings = extract(source, part.nodes, inputs, outputs), self._settings
+        if part.is_compiled:
+            plain = replace(settings, dims=None, shapes=None, outputs=None, fallback=None, deny=())
+            if plain.schedules:
+                plain = replace(plain, schedules=replace(plain.schedules, for_a_part=True))
+            file = ModelFile.open(proto)
+            model = compile_with_variants(file, cache(partial(Snapshot.of, file)), plain, progress)
+            return lambda feeds, options: list(
+                model.variant_for(feeds).run_with(feeds, options).values()
+            )
+        for value in proto.graph.input:  # it would plan one buffer for tensors whose names agree
+            for dim in value.type.tensor_type.shape.dim:
+                if dim.dim_param:
+                    dim.Clear()
+        threads, data = thread_count(settings.threads), proto.SerializeToString()
+        opening = partial(onnxruntime_runner, data, threads, spin=False)
+        run = _blaming_the_peer(opening, part, ModelError)
+        return lambda feeds, _: _blaming_the_peer(partial(run, feeds), part, RunError)
+
+
+def _unpickle(snapshot: Snapshot, settings: Settings) -> Model:
+    with snapshot.opened() as original:
+        source = with_outputs(original, settings.outputs) if settings.outputs else original
+        if parts := partition(source, settings):
+            return PartitionedModel(source, snapshot, settings, parts)
+        return compile_with_variants(original, lambda: snapshot, settings)
+
+
+def _blaming_the_peer(action: Callable[[], Any], part: Part, kind: type[Error]) -> Any:
+    try:
+        return action()
+    except Exception as error:
+        raise kind(f"onnxruntime failed on {_subject(part)}: {first_line(error)}") from None
+
+
+def _subject(part: Part) -> str:
+    return f"the part that ends with node '{node_name(part.nodes[-1])}'"
+
+
+def _is_complete(type: TypeProto) -> bool:
+    tensor = type.tensor_type
+    return not type.HasField("tensor_type") or bool(tensor.elem_type and tensor.HasField("shape"))
+
+
+def _type_of(name: str, value: Any) -> TypeProto:
+    """With every size open."""
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        return helper.make_sequence_type_proto(_type_of(name, value[0]))
+    if not isinstance(value, np.ndarray):
+        raise ModelError(f"cannot tell the type of '{name}', which passes from part to part")
+    is_text = value.dtype.kind in "OUS"
+    code = TensorProto.STRING if is_text else helper.np_dtype_to_tensor_dtype(value.dtype)
+    return helper.make_tensor_type_proto(code, [None] * value.ndim)

@@ -1,0 +1,53 @@
+"""Opens a model, or IR text, as a module."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias, TypeGuard
+
+import onnx
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.text import Source
+from ..driver.garbage import paused_garbage_collection
+from ..driver.registry import ParsingContext, find_target, set_target
+from ..errors import InputError, blaming
+from ..files import StrPath, read_text
+from ..frontend.bindings import Bindings
+from ..frontend.importer import import_model
+from ..frontend.model_file import ModelFile
+
+ModelSource: TypeAlias = "StrPath | bytes | onnx.ModelProto | ModelFile"
+
+
+def is_text(model: object) -> TypeGuard[StrPath]:
+    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".mlir"
+
+
+def read_source(path: StrPath) -> Source:
+    return Source(read_text(path), str(path))
+
+
+def open_module(
+    model: ModelSource | Source,
+    target: str = "cpu",
+    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    bindings: Bindings | None = None,
+) -> ModuleOp:
+    """IR that already names a target keeps it, unless another than "cpu" is asked for."""
+    find_target(target)
+    with paused_garbage_collection(), blaming("import"):
+        if is_text(model):
+            model = read_source(model)
+        if isinstance(model, Source):
+            if dims or shapes:
+                raise InputError(f"the sizes of {model.name} are settled; fix them when importing")
+            module = model.parse(ParsingContext())
+        else:
+            module = import_model(ModelFile.open(model), dims, shapes, bindings)
+    if target != "cpu":
+        set_target(module, target)
+    return module

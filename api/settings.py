@@ -1,0 +1,55 @@
+"""What a user has asked of a compile."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..driver.options import Options, ScheduleFile
+from ..errors import InputError
+from ..files import StrPath
+
+
+@dataclass(frozen=True)
+class Settings:
+    """As the arguments of `stepwell.compile`. The others are as in `Options`."""
+
+    target: str = "cpu"
+    dims: Mapping[str, int] | None = None
+    shapes: Mapping[str, Sequence[int]] | None = None
+    threads: int | None = None
+    device: int | None = None
+    disable: Collection[str] = ()
+    outputs: Sequence[str] | None = None
+    dump_dir: StrPath | None = None
+    fallback: str | None = None
+    deny: Collection[str] = ()
+    schedules: ScheduleFile | None = None
+    remarks: bool = False
+
+    @property
+    def options(self) -> Options:
+        return Options(self.disable, self.schedules, self.dump_dir, self.remarks)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.target, str):
+            raise InputError(f"unknown target {self.target!r}; a target is a name such as 'cpu'")
+        if self.fallback not in (None, "onnxruntime"):
+            raise InputError(f"the only fallback is 'onnxruntime', not {self.fallback!r}")
+        if isinstance(self.deny, str):
+            raise InputError(f"deny takes a list of ops and nodes, such as [{self.deny!r}]")
+        if self.deny and not self.fallback:
+            raise InputError("denying a node needs --fallback, or fallback='onnxruntime'")
+
+    def copy(self) -> Settings:
+        """For a later compile, by when the caller may have changed its dicts or its directory."""
+        return replace(
+            self,
+            dims=dict(self.dims or {}),
+            shapes={name: tuple(shape) for name, shape in (self.shapes or {}).items()},
+            disable=tuple(self.disable),
+            outputs=self.outputs and tuple(self.outputs),
+            dump_dir=self.dump_dir and Path(self.dump_dir).absolute(),
+            deny=tuple(self.deny),
+        )

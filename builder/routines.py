@@ -1,0 +1,124 @@
+"""The builder's sequential code, for ops such as TopK, CumSum and ScatterND.
+
+def running_sum(row, sums):
+    total = b.variable(0, x.dtype)
+    with b.repeat(x.shape[1]) as k:
+        total.value += x[row, k]
+        sums[row, k] = total.value
+
+[y] = b.routine([b.full(x.shape, 0, x.dtype)], running_sum, parallel=[x.shape[0]])
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, cast
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ..dialects.kern import BufferType
+from ..dialects.lin.ops import WriteOp
+from ..dialects.lin.routines import ExitOp, ForOp, LoadOp, RoutineOp, VariableOp, buffer_for
+from ..dialects.sym.size import Shape, Size
+from ..dialects.sym.types import SizesAttr, scalar_type, shaped_type
+from ..dtypes import DType, boolean
+from .body import BodyBuilder, body, indices_of, loops_over
+from .scalars import Operand, Scalar, building, scalar
+from .scopes import Scopes
+from .tensor import Index, Tensor, clamped_index
+
+if TYPE_CHECKING:
+    from .builder import Builder
+
+
+class Buffer:
+    """Memory that a routine reads and writes with `[]`. Scalar indices are clamped into range."""
+
+    def __init__(self, memory: SSAValue) -> None:
+        self._memory = memory
+        self.shape, self.dtype = shaped_type(memory).shape, shaped_type(memory).dtype
+
+    def __getitem__(self, indices: Index | Sequence[Index]) -> Scalar:
+        load = LoadOp.create(
+            operands=[self._memory],
+            properties={"at": SizesAttr(self._at(indices))},
+            result_types=[scalar_type(self.dtype)],
+        )
+        return Scalar(self.dtype, body().add(load).results[0])
+
+    def __setitem__(self, indices: Index | Sequence[Index], value: Operand) -> None:
+        element = scalar(value, self.dtype).cast(self.dtype.compute).value
+        body().add(WriteOp.of(element, self._memory, self._at(indices)))
+
+    @property
+    def value(self) -> Scalar:
+        """The element of a variable."""
+        return self[()]
+
+    @value.setter
+    def value(self, value: Operand) -> None:
+        self[()] = value
+
+    def _at(self, indices: Any) -> Shape:
+        indices = indices if isinstance(indices, tuple | list) else [indices]
+        axes = zip(indices, self.shape, strict=True)
+        return tuple(body().ranges.simplify(clamped_index(*axis)) for axis in axes)
+
+
+class Routines(Scopes):
+    def routine(
+        self, initial: Sequence[Tensor], run: Callable[..., None], parallel: Sequence[Size] = ()
+    ) -> list[Tensor]:
+        """Change copies of tensors with `run(*indices, *buffers)`, for all `parallel` indices.
+
+        Results that serve only as scratch memory may be ignored.
+        """
+        scope, location = self.scope, self.location
+
+        @cache
+        def build() -> Operation:
+            values, loops = [tensor.value for tensor in initial], loops_over(parallel)
+            block = Block(arg_types=map(buffer_for, values))
+            with building(BodyBuilder(block, loops)):
+                run(*indices_of(loops), *map(Buffer, block.args))
+            op = RoutineOp.of(loops, values, block)
+            op.location = location
+            return scope.add(op)
+
+        def result(position: int) -> SSAValue:
+            return build().results[position]
+
+        return [
+            Tensor(
+                cast("Builder", self), tensor.shape, tensor.dtype, build=partial(result, position)
+            )
+            for position, tensor in enumerate(initial)
+        ]
+
+    # Inside the function of a `routine`. A scalar may not be used after its `with` has ended.
+
+    def variable(self, initial: Operand, dtype: DType) -> Buffer:
+        op = VariableOp.create(result_types=[BufferType.dense((), dtype.compute)])
+        variable = Buffer(body().add(op).results[0])
+        variable.value = initial
+        return variable
+
+    @contextmanager
+    def repeat(self, count: Size) -> Iterator[Size]:
+        """Loop in order. For a count from data, use `b.index(count, most + 1)`."""
+        with body().sequence(count) as (loops, block):
+            yield indices_of(loops)[0]
+        body().add(ForOp.of(loops, (), block))
+
+    def exit_if(self, condition: Scalar) -> None:
+        """Leave the `repeat` that this is directly in."""
+        body().add(ExitOp.create(operands=[condition.value]))
+
+    @contextmanager
+    def when(self, condition: Operand) -> Iterator[None]:
+        test, block = scalar(condition, boolean).value, Block()
+        with body().inside(block, conditional=True):
+            yield
+        body().add(ForOp.of((), [test], block))

@@ -1,0 +1,1 @@
+"""Runs the definitions of a graph's nodes on a builder."""

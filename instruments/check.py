@@ -1,0 +1,193 @@
+"""Everything that can be said of a model without compiling it, and all its faults at once."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from onnx import NodeProto
+from xdsl.dialects.builtin import ModuleOp
+
+from ..analysis.generics import constant_tensors
+from ..analysis.work import Work
+from ..api.fallback.partition import partition
+from ..api.fallback.support import FALLBACK_ADVICE, unsupported_nodes
+from ..api.modules import open_module
+from ..api.settings import Settings
+from ..builder.builder import Builder
+from ..dialects.flow import host_ops
+from ..dialects.lin.concat import ConcatOp
+from ..dialects.lin.ops import LoopNestOp
+from ..dialects.locations import nodes_of
+from ..dialects.module import argument_symbols, main_function, port_names
+from ..dialects.onnx.ops import NodeOp
+from ..dialects.sym.size import Size, substitute, symbols_of
+from ..driver.garbage import paused_garbage_collection
+from ..driver.pass_manager import run_pipeline
+from ..driver.registry import find_target
+from ..errors import ModelError
+from ..evaluator.faults import NeedsValuesError, NodeError
+from ..evaluator.ports import Arguments
+from ..frontend.bindings import Bindings
+from ..frontend.model_file import ModelFile
+from ..frontend.ordering import node_name, walk_nodes
+from ..frontend.signature import UnrankedError, describe_declared
+from ..frontend.surgery import ordered_nodes, weight_names
+from ..ops import Graph
+from ..processors import Gpu
+from ..targets.cuda.passes.place_kernels import needs_the_host
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`inputs` has the type of each of the node's inputs, and where that comes from."""
+
+    reason: str
+    node: str | None = None
+    op: str | None = None
+    inputs: list[tuple[str, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class PlacedPart:
+    place: str
+    nodes: list[str]
+
+
+@dataclass
+class Report:
+    """`ops` counts the nodes of each op by where they run. `flops` may be a formula."""
+
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    parameters: int
+    parameter_bytes: int
+    flops: int | str | None = None
+    ops: dict[str, dict[str, int]] = field(default_factory=dict)
+    parts: list[PlacedPart] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+
+
+def check(model: ModelFile, settings: Settings) -> Report:
+    """As in a compile, a fault that comes only from the names of axes is none."""
+    report = _check(model, settings, Bindings())
+    if report.faults and FALLBACK_ADVICE not in report.notes:
+        general = _check(model, settings, Bindings(general=True))
+        if not general.faults:
+            general.notes.append("It runs only if some axes that share a name differ.")
+            return general
+    return report
+
+
+def _check(model: ModelFile, settings: Settings, bindings: Bindings) -> Report:
+    graph = model.proto.graph
+    weights = weight_names(model)
+    on_gpu = _is_for_a_gpu(settings)
+    tensors = model.tensor_types()
+    report = Report(
+        {v.name: describe_declared(v) for v in graph.input if v.name not in weights},
+        {value.name: describe_declared(value) for value in graph.output},
+        sum(math.prod(shape) for shape, _ in tensors),
+        sum(math.prod(shape) * bits // 8 for shape, bits in tensors),
+    )
+    places: dict[str, str] | None = None
+    nodes, unsupported = list(walk_nodes(graph.node)), list[tuple[NodeProto, str]]()
+    try:
+        nodes = list(walk_nodes(ordered_nodes(model)))
+        report.parts = _placed_parts(model, settings) if settings.fallback else []
+        unsupported = unsupported_nodes(model)
+        if not report.parts:
+            report.faults = [Fault(why, node_name(node), node.op_type) for node, why in unsupported]
+        if not (unsupported and report.parts):  # else there are values that it cannot follow
+            with paused_garbage_collection():
+                module = open_module(
+                    model, settings.target, settings.dims, settings.shapes, bindings
+                )
+                _infer(module, report)
+                if not report.faults and not report.notes:
+                    places = _lower(module, report, on_gpu)
+    except UnrankedError as error:
+        report.notes.append(f"It is compiled at the first call, since {error}.")
+    except ModelError as error:
+        report.faults = report.faults or [Fault(str(error))]
+    if unsupported and not report.parts:
+        report.notes.append(FALLBACK_ADVICE)
+    foreign = (name for part in report.parts if part.place == "onnxruntime" for name in part.nodes)
+    settled: dict[str | None, str] = dict.fromkeys(foreign, "onnxruntime")
+    settled |= {fault.node: "refused" for fault in report.faults}
+    counts = defaultdict[str, Counter[str]](Counter)
+    for node in nodes:
+        place = settled.get(node_name(node)) or _place_of(node, model, places, on_gpu)
+        counts[".".join(filter(None, [node.domain, node.op_type]))][place] += 1
+    report.ops = {op: dict(counts[op]) for op in sorted(counts)}
+    return report
+
+
+def _is_for_a_gpu(settings: Settings) -> bool:
+    return isinstance(find_target(settings.target).processor, Gpu)
+
+
+def _placed_parts(model: ModelFile, settings: Settings) -> list[PlacedPart]:
+    ours = "gpu" if _is_for_a_gpu(settings) else "cpu"
+    return [
+        PlacedPart(
+            ours if part.is_compiled else "onnxruntime",
+            [node_name(node) for node in walk_nodes(part.nodes) if node.op_type != "Constant"],
+        )
+        for part in partition(model, settings)
+    ]
+
+
+def _place_of(
+    node: NodeProto, model: ModelFile, places: dict[str, str] | None, on_gpu: bool
+) -> str:
+    """`places` has the nodes that leave code behind, if the model got that far."""
+    name = node_name(node)
+    if any(attribute.HasField("g") for attribute in node.attribute):
+        return "host" if on_gpu else "cpu"
+    if places is None or model.function_called_by(node):
+        return "folded" if node.op_type == "Constant" else "gpu" if on_gpu else "cpu"
+    return places.get(name, "folded")
+
+
+def _infer(module: ModuleOp, report: Report) -> None:
+    """What follows a faulty node is unknown, so it is not blamed as well."""
+    main, b, errors = main_function(module), Builder(emits=False), list[NodeError]()
+    arguments = Arguments(b, main.body.block).values
+    report.inputs = dict(
+        zip(port_names(main, "inputs", len(arguments)), map(repr, arguments), strict=True)
+    )
+    try:
+        results = Graph(main.body.block, on_fault=errors.append)(b, *arguments)
+        known = zip(report.outputs, results, strict=False)
+        report.outputs |= {name: repr(value) for name, value in known if hasattr(value, "type")}
+    except NodeError as error:
+        errors.append(error)
+    for error in errors:
+        if isinstance(error, NeedsValuesError):
+            names = ", ".join(map(repr, error.sources))
+            report.notes.append(f"It is compiled at the first call, for each value of {names}.")
+        elif isinstance(error.op, NodeOp):
+            name = next(iter(nodes_of(error.op)), None)
+            report.faults.append(Fault(error.reason, name, error.op.op_type, error.inputs))
+    report.notes = list(dict.fromkeys(report.notes))
+
+
+def _lower(module: ModuleOp, report: Report, on_gpu: bool) -> dict[str, str]:
+    """Where each node runs. A loop's body counts once, and sizes that depend on data as 0."""
+    run_pipeline(module, "convert-onnx-to-linalg")
+    main = main_function(module)
+    ops = list(host_ops(main.body.block))
+    constants, places, flops = constant_tensors(ops), dict[str, str](), 0
+    for op in ops:
+        if isinstance(op, LoopNestOp | ConcatOp) and constants.isdisjoint(op.results):
+            flops += Work(op).flops if isinstance(op, LoopNestOp) else 0
+            place = "cpu" if not on_gpu else "host" if needs_the_host(op) else "gpu"
+            for name in nodes_of(op):
+                places[name] = "host" if places.get(name) == "host" else place
+    open_sizes = argument_symbols(main.body.block.arg_types)
+    total: Size = substitute(flops, dict.fromkeys(symbols_of(flops).difference(open_sizes), 0))
+    report.flops = total if isinstance(total, int) else str(total)
+    return places

@@ -1,0 +1,217 @@
+"""Compares a model's results with a reference's, and finds the node and the pass that differ."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, ValueInfoProto
+
+from ..api.compile import compile_with
+from ..api.peers import first_line, onnxruntime_runner
+from ..api.settings import Settings
+from ..driver.pipelines import optional_passes
+from ..driver.registry import find_target
+from ..dtypes import bf16, f16
+from ..errors import Error
+from ..frontend.model_file import ModelFile
+from ..frontend.ordering import names_used, walk_nodes
+from ..frontend.surgery import extract, ordered_nodes
+from .comparison import outline, relative_error
+from .shrink import Part, Parts, is_random
+
+REFERENCES = ("onnxruntime", "onnx")
+# Relative errors that rounding alone does not reach. Engines round narrow types at different
+# places, and a quantized value that lands on the other side of a step moves by the whole step.
+TOLERANCE, NARROW_TOLERANCE, QUANTIZED_TOLERANCE = 1e-3, 3e-2, 0.2
+# Errors are relative to at least this, so that noise around an exact zero does not count.
+FLOOR = 1e-4
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """`is_alone` tells whether the node is still wrong when every value is stored and compared."""
+
+    node: NodeProto
+    difference: str
+    is_alone: bool
+    part: Part
+    cures: list[str]
+
+
+def default_reference() -> str:
+    return REFERENCES[0] if find_spec(REFERENCES[0]) else REFERENCES[1]
+
+
+def default_tolerance(model: ModelFile) -> float:
+    nodes = list(walk_nodes(model.proto.graph.node))
+    if any(
+        "QuantizeLinear" in node.op_type or node.op_type.startswith("QLinear") for node in nodes
+    ):
+        return QUANTIZED_TOLERANCE
+    codes = {type.tensor_type.elem_type for type in model.inferred_types.values()}
+    return NARROW_TOLERANCE if not codes.isdisjoint((f16.onnx_code, bf16.onnx_code)) else TOLERANCE
+
+
+class Verifier:
+    def __init__(
+        self,
+        model: ModelFile,
+        feeds: Mapping[str, Any],
+        settings: Settings,
+        reference: str,
+        tolerance: float,
+    ) -> None:
+        self._model, self._feeds, self._settings = model, dict(feeds), settings
+        self._reference, self._tolerance = reference, tolerance
+        self._nodes = ordered_nodes(model)
+        self.has_random_ops = any(map(is_random, self._nodes))
+
+    def errors(self, outputs: Mapping[str, Any]) -> dict[str, float]:
+        """How far each of the compiled model's outputs is from the reference's."""
+        if self.has_random_ops:  # both sides must get the reference's random numbers
+            whole = self._parts.of(self._parts.nodes)
+            outputs, wanted = self._run(whole) if whole else {}, self._values
+        else:
+            wanted = self._run_reference(list(outputs))
+        return {name: relative_error(value, wanted[name], FLOOR) for name, value in outputs.items()}
+
+    def _run_reference(self, names: Sequence[str]) -> dict[str, Any]:
+        model, graph = self._model, self._model.proto.graph
+        is_whole = list(names) == [value.name for value in graph.output]
+        with self._blaming_the_reference():
+            if (
+                is_whole
+                and model.path
+                and model.path.suffix != ".onnxtxt"
+                and self._reference == "onnxruntime"
+            ):
+                run = onnxruntime_runner(model.path, 0, optimize=False)
+                return dict(zip(names, run(self._feeds), strict=True))
+            inputs = [value for value in graph.input if value.name in self._feeds]
+            proto = extract(
+                model, self._nodes, inputs, (ValueInfoProto(name=name) for name in names)
+            )
+            if self._reference == "onnxruntime":
+                results = onnxruntime_runner(proto.SerializeToString(), 0, optimize=False)(
+                    self._feeds
+                )
+            else:
+                from onnx.reference import ReferenceEvaluator
+
+                results: Any = ReferenceEvaluator(proto).run(None, self._feeds)
+            return {
+                n: np.asarray(x) if np.isscalar(x) else x
+                for n, x in zip(names, results, strict=True)
+            }
+
+    @contextmanager
+    def _blaming_the_reference(self) -> Iterator[None]:
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                yield
+        except Error:
+            raise
+        except Exception as error:
+            other = next(name for name in REFERENCES if name != self._reference)
+            raise Error(
+                f"the reference, {self._reference}, cannot run the model; try --reference {other}: "
+                f"{first_line(error)}"
+            ) from None
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        names = [name for node in self._nodes for name in node.output if name]
+        return self._feeds | self._run_reference(names)
+
+    @cached_property
+    def _parts(self) -> Parts:
+        return Parts(self._model, self._values, list(self._feeds))
+
+    def _run(self, part: Part, *disable: str) -> dict[str, Any]:
+        inputs = part.proto.graph.input
+        named = {dim.dim_param for value in inputs for dim in value.type.tensor_type.shape.dim}
+        schedules = self._settings.schedules
+        settings = replace(
+            self._settings,
+            dims={
+                name: size for name, size in (self._settings.dims or {}).items() if name in named
+            },
+            shapes={
+                name: size
+                for name, size in (self._settings.shapes or {}).items()
+                if name in part.feeds
+            },
+            disable=(*self._settings.disable, *disable),
+            schedules=schedules and replace(schedules, for_a_part=True),
+        )
+        return compile_with(part.proto, settings).run(part.feeds)
+
+    def _wrong_values(self, part: Part, *disable: str) -> dict[str, str] | None:
+        """Says how each wrong value differs. None if the part does not run at all."""
+        try:
+            outputs = self._run(part, *disable)
+        except Error:
+            return None
+        pairs = ((name, value, self._values[name]) for name, value in outputs.items())
+        return {
+            name: _difference(got, wanted)
+            for name, got, wanted in pairs
+            if relative_error(got, wanted, FLOOR) > self._tolerance
+        }
+
+    def find_culprit(self, progress: Callable[[str], None]) -> Culprit | None:
+        """None if the mismatch is gone once the model's constants are cut off."""
+
+        def fails(part: Part) -> bool:
+            progress(f"trying {len(part.nodes)} nodes")
+            return bool(self._wrong_values(part))
+
+        whole = self._parts.of(self._parts.nodes)
+        if whole is None or not fails(whole):
+            return None
+        part = self._parts.smallest(whole, fails)
+        exposed = self._parts.of(part.nodes, expose_all=True)
+        alone = exposed and self._wrong_values(exposed)
+        wrong = alone or self._wrong_values(part) or {}
+        node = next((node for node in part.nodes if not wrong.keys().isdisjoint(node.output)), None)
+        cures: list[str] = []
+        for name in optional_passes(find_target(self._settings.target)):
+            progress(f"trying without {name}")
+            cures += [name] if self._wrong_values(part, name) == {} else []
+        difference = node and next(wrong[name] for name in node.output if name in wrong)
+        return Culprit(node or part.nodes[-1], difference or "", bool(alone), part, cures)
+
+    def source_of_non_finite(self, output: str) -> NodeProto | None:
+        """Follows NaN, or else infinity, back from an output, unless it comes from an input."""
+        producers = {name: node for node in self._nodes for name in node.output if name}
+        node, name = None, output
+        while name in producers:
+            node = producers[name]
+            kinds = {other: non_finite(self._values.get(other)) for other in names_used(node)}
+            own = non_finite(self._values[name])
+            name = next((other for other, kind in kinds.items() if kind == own), None)
+        return node if name is None else None
+
+
+def non_finite(value: Any) -> str | None:
+    if not isinstance(value, np.ndarray) or "float" not in value.dtype.name:
+        return None
+    with np.errstate(invalid="ignore"):
+        return "NaN" if np.isnan(value).any() else "infinity" if np.isinf(value).any() else None
+
+
+def _difference(got: Any, wanted: Any) -> str:
+    if outline(got) != outline(wanted):
+        return f"it gives {outline(got)} for {outline(wanted)}"
+    if (kind := non_finite(got)) and kind != non_finite(wanted):
+        return f"it gives {kind}, which the reference does not"
+    if isinstance(got, np.ndarray) and "float" not in got.dtype.name:
+        return f"{np.count_nonzero(got != wanted)} of {got.size} values differ"
+    return f"its relative error is {relative_error(got, wanted, FLOOR):.2g}"

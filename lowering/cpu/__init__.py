@@ -1,1 +1,0 @@
-"""From kernels and their host function to loops and vectors for a CPU."""

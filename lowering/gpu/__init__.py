@@ -1,1 +1,0 @@
-"""The schedules for NVIDIA GPUs. A task is a block of threads."""

@@ -1,0 +1,1 @@
+"""What schedules build loops with, and the lowering of the host's code."""

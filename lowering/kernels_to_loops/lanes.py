@@ -1,0 +1,171 @@
+"""Vector loops, and memory accesses whose index differs from lane to lane."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, vector
+from xdsl.dialects.builtin import i1, i8, i16
+from xdsl.ir import SSAValue
+
+from ...dialects import loop
+from ...dialects.loop import element_of, lanes_of
+from ...dialects.sym.size import Size, stride, substitute
+from .loop_builder import LoopBuilder, Values, vector_of
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """One vector of a vector loop. `index` is the lane's number, and `mask` the lanes in use."""
+
+    count: int
+    index: Size
+    mask: SSAValue | None = None
+
+    @classmethod
+    def first(cls, b: LoopBuilder, count: int, used: Size) -> Lanes:
+        index = b.bind(b.lane_numbers(count), used if isinstance(used, int) else count)
+        return cls(count, index, None if used == count else b.first_lanes(used, count))
+
+
+def lanes_for(extent: Size, lanes: int) -> int:
+    """A short loop gets a short vector."""
+    if not isinstance(extent, int) or extent == 0:
+        return lanes
+    return min(lanes, 1 << (extent - 1).bit_length())
+
+
+def vector_fold(
+    b: LoopBuilder,
+    extent: Size,
+    count: int,
+    initial: Sequence[SSAValue],
+    step: Callable[[Size, Lanes, Values], Values],
+    *,
+    unroll: bool = False,
+    whole: bool = False,
+) -> Values:
+    """Loop in vectors of `count` lanes, and a masked one unless all are known to be `whole`."""
+    full, rest = extent // count, 0 if whole else extent % count
+    lanes, values = Lanes.first(b, count, count), list(initial)
+    if unroll and isinstance(full, int):
+        for number in range(full):
+            values = step(number * count + lanes.index, lanes, values)
+    else:
+        values = b.fold(
+            full, values, lambda n, carried: step(n * count + lanes.index, lanes, carried)
+        )
+
+    def tail() -> Values:
+        last = Lanes.first(b, count, rest)
+        return step(full * count + last.index, last, values)
+
+    if isinstance(rest, int):
+        return tail() if rest else values
+    return b.choose(b.compare("ne", rest, 0), tail, lambda: values)
+
+
+def load(
+    b: LoopBuilder,
+    memory: SSAValue,
+    at: Size,
+    lanes: Lanes | None,
+    valid: SSAValue | None = None,
+    padding: SSAValue | None = None,
+) -> SSAValue:
+    """Read one element for each lane, or a scalar if they all read the same.
+
+    Where `valid` is false, nothing is read and the result is `padding`.
+    """
+    element = element_of(memory.type)
+    if lanes is None or not (b.is_vector(at) or (valid and lanes_of(valid.type))):
+        if valid is None or padding is None:
+            return b.load(memory, at, constant=True)
+        if not lanes_of(padding.type):
+            return b.choose(valid, lambda: [b.load(memory, at)], lambda: [padding])[0]
+    assert lanes is not None
+    type, mask = vector_of(element, lanes.count), _both(b, lanes, valid)
+
+    def fill() -> SSAValue:
+        return b.splat(padding, lanes.count) if padding else b.zero(element, lanes.count)
+
+    def contiguous(start: Size) -> Values:
+        if mask is None:
+            return [b.load(memory, start, lanes.count, constant=True)]
+        is_cheap = b.masks_are_cheap and element not in (i8, i16)  # few processors mask those
+        if valid and not (is_cheap or lanes.mask or lanes_of(valid.type)):
+            return b.choose(valid, lambda: [b.load(memory, start, lanes.count)], lambda: [fill()])
+        return [b.pure(vector.MaskedLoadOp, [memory, b.size(start), mask, fill()], type)]
+
+    def scattered(indices: SSAValue, mask: SSAValue) -> Values:
+        return [b.pure(loop.GatherOp, [memory, indices, mask, fill()], type)]
+
+    return _access(b, at, lanes, mask, contiguous, scattered)[0]
+
+
+def store(b: LoopBuilder, value: SSAValue, memory: SSAValue, at: Size, lanes: Lanes | None) -> None:
+    if lanes is None:
+        b.store(value, memory, at)
+        return
+    values = b.splat(value, lanes.count)
+
+    def contiguous(start: Size) -> Values:
+        if lanes.mask is None:
+            b.store(values, memory, start)
+        else:
+            b.add(vector.MaskedStoreOp.create(operands=[memory, b.size(start), lanes.mask, values]))
+        return []
+
+    def scattered(indices: SSAValue, mask: SSAValue) -> Values:
+        b.add(loop.ScatterOp.create(operands=[memory, indices, mask, values]))
+        return []
+
+    _access(b, at, lanes, lanes.mask, contiguous, scattered)
+
+
+def store_interleaved(
+    b: LoopBuilder, values: Sequence[SSAValue], memory: SSAValue, at: Size, lanes: Lanes
+) -> None:
+    """Up to four values for each lane, side by side. `at` is the place of a lane's first."""
+    count, vectors = lanes.count, [b.splat(value, lanes.count) for value in values]
+    halves = [
+        b.shuffle(vectors[n], vectors[(n + 1) % len(vectors)], range(2 * count))
+        for n in range(0, len(vectors), 2)
+    ]
+    order = [n * count + lane for lane in range(count) for n in range(len(values))]
+    joined, start = b.shuffle(halves[0], halves[-1], order), substitute(at, {str(lanes.index): 0})
+    if lanes.mask is None:
+        b.store(joined, memory, start)
+        return
+    mask = b.shuffle(lanes.mask, lanes.mask, [place % count for place in order])
+    b.add(vector.MaskedStoreOp.create(operands=[memory, b.size(start), mask, joined]))
+
+
+def _access(
+    b: LoopBuilder,
+    at: Size,
+    lanes: Lanes,
+    mask: SSAValue | None,
+    contiguous: Callable[[Size], Values],
+    scattered: Callable[[SSAValue, SSAValue], Values],
+) -> Values:
+    """A stride that is only known at run time, as in a broadcast, is tested for being 1."""
+
+    def lane_by_lane() -> Values:
+        every = mask or b.splat(b.constant(1, i1), lanes.count)
+        return scattered(b.splat(b.size(at), lanes.count), every)
+
+    name = str(lanes.index)
+    step, start = stride(at, name), substitute(at, {name: 0})
+    if step is None or b.is_vector(start) or b.is_vector(step):
+        return lane_by_lane()
+    if isinstance(step, int) or b.ranges.is_nonnegative(step - 2):
+        return contiguous(start) if step == 1 else lane_by_lane()
+    return b.choose(b.compare("eq", step, 1), lambda: contiguous(start), lane_by_lane)
+
+
+def _both(b: LoopBuilder, lanes: Lanes, valid: SSAValue | None) -> SSAValue | None:
+    if valid is None or lanes.mask is None:
+        return b.splat(valid, lanes.count) if valid else lanes.mask
+    return b.apply(arith.AndIOp, valid, lanes.mask)

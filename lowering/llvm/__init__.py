@@ -1,1 +1,0 @@
-"""From the loops level to the text of LLVM IR."""

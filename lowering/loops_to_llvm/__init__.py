@@ -1,0 +1,1 @@
+"""Writes the loops level as the text of LLVM IR."""

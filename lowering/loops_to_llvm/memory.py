@@ -1,0 +1,93 @@
+"""Emitters for loads and stores. A memref has one axis, and is a bare pointer."""
+
+from __future__ import annotations
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import FixedBitwidthType, MemRefType
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...dialects.locations import OpError
+from ...dialects.loop import element_of, lanes_of
+from .writer import Writer, emits, llvm_type, result_type, suffix
+
+
+def pointer_to(w: Writer, op: Operation, memory: SSAValue, index: SSAValue) -> str:
+    if not isinstance(memory.type, MemRefType) or memory.type.get_num_dims() != 1:
+        raise OpError(op, "only memrefs with one axis can be translated")
+    element = llvm_type(element_of(memory.type))
+    return w.let(f"getelementptr {element}, ptr {w[memory]}, {w.typed(index)}")
+
+
+def element_bytes(element: Attribute) -> int:
+    return element.size if isinstance(element, FixedBitwidthType) else 8
+
+
+def _alignment(memory: SSAValue) -> int:
+    return element_bytes(element_of(memory.type))
+
+
+@emits("memref.alloca")
+def alloca(w: Writer, op: memref.AllocaOp) -> str:
+    type, name = op.memref.type, w.fresh()
+    if not type.has_static_shape():
+        raise OpError(op, "only a memref.alloca of fixed size can be translated")
+    element = llvm_type(type.element_type)
+    w.allocas.append(f"  {name} = alloca [{type.element_count()} x {element}], align 64")
+    return name
+
+
+@emits("memref.load", "vector.load")
+def load(w: Writer, op: Operation) -> str:
+    memory, index = op.operands[0], op.operands[-1]
+    pointer = pointer_to(w, op, memory, index)
+    return w.let(f"load {result_type(op)}, ptr {pointer}, align {_alignment(memory)}")
+
+
+@emits("memref.store", "vector.store")
+def store(w: Writer, op: Operation) -> None:
+    value, memory, index = op.operands[0], op.operands[1], op.operands[-1]
+    pointer = pointer_to(w, op, memory, index)
+    w.do(f"store {w.typed(value)}, ptr {pointer}, align {_alignment(memory)}")
+
+
+_MASKED = {
+    "vector.maskedload": "load",
+    "vector.maskedstore": "store",
+    "loop.gather": "gather",
+    "loop.scatter": "scatter",
+}
+
+
+@emits(*_MASKED)
+def masked(w: Writer, op: Operation) -> str | None:
+    memory, index, mask, value = *op.operands[:2], *op.operands[-2:]
+    lanes = lanes_of(index.type)
+    type, spelling = (f"<{lanes} x ptr>", f"v{lanes}p0") if lanes else ("ptr", "p0")
+    pointer = f"{type} align {_alignment(memory)}", pointer_to(w, op, memory, index)
+    name = f"llvm.masked.{_MASKED[op.name]}.{suffix(value.type)}.{spelling}"
+    if op.results:
+        enabled = (
+            _disguised(w, mask) if w.processor.has("avx512f") and not lanes else w.argument(mask)
+        )
+        return w.call(result_type(op), name, pointer, enabled, w.argument(value))
+    w.call("void", name, w.argument(value), pointer, w.argument(mask))
+    return None
+
+
+def _disguised(w: Writer, mask: SSAValue) -> tuple[str, str]:
+    """LLVM 22 folds a masked load into an instruction that has the same mask, and may then unfold
+    it without one. It does not know that the top bit of an address is 0."""
+    type, address = llvm_type(mask.type), w.let("ptrtoint ptr %scratch to i64")
+    zero, bits = w.let(f"ashr i64 {address}, 63"), lanes_of(mask.type) or 1
+    zero = (
+        zero if bits == 64 else w.let(f"{'trunc' if bits < 64 else 'sext'} i64 {zero} to i{bits}")
+    )
+    never = w.let(f"bitcast i{bits} {zero} to {type}")
+    return type, w.let(f"xor {w.typed(mask)}, {never}")
+
+
+@emits("loop.prefetch")
+def prefetch(w: Writer, op: Operation) -> None:
+    pointer = "ptr", pointer_to(w, op, *op.operands)
+    for_reading, into_l2, of_data = ("i32", "0"), ("i32", "2"), ("i32", "1")
+    w.call("void", "llvm.prefetch.p0", pointer, for_reading, into_l2, of_data)

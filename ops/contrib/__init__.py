@@ -1,0 +1,1 @@
+"""The ops of onnxruntime's own domain, `com.microsoft`."""

@@ -1,0 +1,222 @@
+"""Fourier transforms, their windows and the mel scale. All compute in float64."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ...builder.builder import Builder
+from ...builder.registry import built_in
+from ...builder.scalars import Scalar
+from ...builder.tensor import Tensor
+from ...dialects.sym.size import Size, maximum, minimum
+from ...dtypes import f64, i64
+from ...errors import ModelError
+from .elementwise import element_type
+
+# Small factors of a length are merged up to this, so that each stage fills a register tile.
+MAX_RADIX = 32
+
+
+def _count(b: Builder, name: str, tensor: Tensor, least: int) -> Size:
+    b.require_equal(tensor.count, 1, f"{name} must be one value, not {{}}", tensor.count)
+    [size] = b.reshape(tensor, [1]).sizes(name)
+    b.require_at_most(least, size, f"{name} is {{}}, but must be at least {least}", size)
+    return size
+
+
+def _radices(b: Builder, length: Size) -> list[Size]:
+    """Factors of a length. One that is not known splits in two, as evenly as it can."""
+    if not isinstance(length, int):
+
+        def divisor(k: Size) -> Scalar:
+            fits = b.equal(length % (k + 1), 0) & (b.scalar(length // (k + 1)) > k)
+            return b.where(fits, k + 1, 1)
+
+        first = maximum(b.size_from(lambda: b.fold("max", [length], divisor, i64)), 1)
+        return [length // first, first]
+    radix = next((r for r in range(MAX_RADIX, 1, -1) if length % r == 0), None)
+    radix = radix or next((r for r in range(2, math.isqrt(length) + 1) if length % r == 0), length)
+    return [radix] if radix == length else [radix, *_radices(b, length // radix)]
+
+
+def _transform(b: Builder, x: Tensor, sign: int) -> Tensor:
+    """Transform `[..., length, 1 or 2]` into `[..., length, 2]`, with a contraction per factor.
+
+    Between the stages, `y[..., k, m, :]` is frequency `k` of the samples `m`, `m + rest`, ...
+    """
+    *rows, length, parts = x.shape
+
+    def rotation(turn: Size, part: Size, into: Size) -> Scalar:
+        angle = b.scalar(turn, f64) * (sign * math.tau) / length
+        return b.where(b.equal(part, into), b.cos(angle), b.sin(angle) * (into - part))
+
+    rotations = b.map([length, 2, 2], f64, rotation)
+
+    def stage(y: Tensor, radix: Size) -> Tensor:
+        done, rest, parts = y.shape[-3], y.shape[-2] // radix, y.shape[-1]
+
+        def element(k: Size, *at: Size) -> Scalar:
+            *row, m, column = at
+
+            def term(p: Size, part: Size) -> Scalar:
+                turn = p * (k + done * (column // 2)) * rest % length
+                return y[*row, k, m + rest * p, part] * rotations[turn, part, column % 2]
+
+            return b.fold("add", [radix, parts], term, f64)
+
+        z = b.map([done, *rows, rest, 2 * radix], f64, element)
+
+        def regroup(*at: Size) -> Scalar:
+            *row, k, m, part = at
+            return z[k % done, *row, m, k // done * 2 + part]
+
+        return b.map([*rows, done * radix, rest, 2], f64, regroup)
+
+    y = b.map([*rows, 1, length, parts], f64, lambda *at: x[*at[:-3], *at[-2:]])
+    for radix in _radices(b, length):
+        y = stage(y, radix)
+    return b.map([*rows, length, 2], f64, lambda *at: y[*at[:-1], 0, at[-1]])
+
+
+def _require_signal(b: Builder, x: Tensor) -> None:
+    message = "the last axis has size {}, but must have 1 for real or 2 for complex numbers"
+    b.require_at_most(1, x.shape[-1], message, x.shape[-1])
+    b.require_at_most(x.shape[-1], 2, message, x.shape[-1])
+
+
+@built_in("", "DFT")
+def dft(
+    b: Builder,
+    x: Tensor,
+    dft_length: Tensor | None = None,
+    axis: Tensor | None = None,
+    *,
+    inverse: int = 0,
+    onesided: int = 0,
+) -> Tensor:
+    along = x.axes([-2] if axis is None else axis.numbers("the axis"))
+    if len(along) != 1 or along[0] == x.rank - 1:
+        raise ModelError("the axis must be one number, and not that of the last axis")
+    _require_signal(b, x)
+    order = [*(a for a in range(x.rank - 1) if a != along[0]), along[0], x.rank - 1]
+    signal, mirrored = b.transpose(x, order), inverse and onesided
+    *rows, length, parts = signal.shape
+    if dft_length is not None:
+        length = _count(b, "dft_length", dft_length, 1)
+    elif mirrored:
+        length = 2 * (length - 1)
+    b.require_at_most(1, length, "cannot transform a signal of length {}", length)
+
+    def sample(*at: Size) -> Scalar:
+        *row, n, part = at
+        if not mirrored:
+            return signal.read(at, 0).cast(f64)
+        value = signal.read([*row, minimum(n, length - n), part], 0).cast(f64)
+        return b.where(b.scalar(2 * n * part) > length, -value, value)
+
+    y = _transform(b, b.map([*rows, length, parts], f64, sample), 1 if inverse else -1)
+    if onesided:
+        y = b.slice(y, y.rank - 1, 0, 1) if inverse else b.slice(y, y.rank - 2, 0, length // 2 + 1)
+    y = y / length if inverse else y
+    return b.transpose(y, [order.index(a) for a in range(x.rank)]).cast(x.dtype)
+
+
+@built_in("", "STFT")
+def stft(
+    b: Builder,
+    x: Tensor,
+    frame_step: Tensor,
+    window: Tensor | None = None,
+    frame_length: Tensor | None = None,
+    *,
+    onesided: int = 1,
+) -> Tensor:
+    x = b.reshape(x, [*x.shape, 1]) if x.rank == 2 else x  # as PyTorch exports a real signal
+    b.require_rank(x, 3, "the signal")
+    _require_signal(b, x)
+    (batch, samples, parts), step = x.shape, _count(b, "frame_step", frame_step, 1)
+    length = samples if window is None else window.count
+    if frame_length is not None:
+        length = _count(b, "frame_length", frame_length, 1)
+    if window is not None:
+        b.require_rank(window, 1, "the window")
+        length = b.require_equal(window.count, length, "the window has {} values for frames of {}")
+    b.require_at_most(1, length, "a frame needs at least one sample")
+    b.require_at_most(length, samples, "a frame of {} does not fit a signal of {}")
+
+    def sample(n: Size, frame: Size, k: Size, part: Size) -> Scalar:
+        value = x[n, frame * step + k, part]
+        return (value if window is None else value * window[k]).cast(f64)
+
+    y = _transform(
+        b, b.map([batch, (samples - length) // step + 1, length, parts], f64, sample), -1
+    )
+    return b.slice(y, 2, 0, length // 2 + 1 if onesided else length).cast(x.dtype)
+
+
+def _cosine_window(
+    b: Builder,
+    size: Tensor,
+    coefficients: Sequence[float],
+    periodic: int = 1,
+    output_datatype: int = 1,
+) -> Tensor:
+    length = _count(b, "the size", size, 0)
+
+    def element(n: Size) -> Scalar:
+        angle = b.scalar(n, f64) * math.tau / (length if periodic else length - 1)
+        return b.scalar(sum(c * b.cos(angle * k) for k, c in enumerate(coefficients)))
+
+    return b.map([length], element_type(output_datatype), element)
+
+
+@built_in("", "HannWindow")
+def hann_window(b: Builder, size: Tensor, **form: int) -> Tensor:
+    return _cosine_window(b, size, [0.5, -0.5], **form)
+
+
+@built_in("", "HammingWindow")
+def hamming_window(
+    b: Builder, size: Tensor, *, alpha: float = 0.54, beta: float = 0.46, **form: int
+) -> Tensor:
+    return _cosine_window(b, size, [alpha, -beta], **form)
+
+
+@built_in("", "BlackmanWindow")
+def blackman_window(b: Builder, size: Tensor, **form: int) -> Tensor:
+    return _cosine_window(b, size, [0.42, -0.5, 0.08], **form)
+
+
+@built_in("", "MelWeightMatrix")
+def mel_weight_matrix(
+    b: Builder,
+    num_mel_bins: Tensor,
+    dft_length: Tensor,
+    sample_rate: Tensor,
+    lower_edge: Tensor,
+    upper_edge: Tensor,
+    *,
+    output_datatype: int = 1,
+) -> Tensor:
+    bands, length = (
+        _count(b, "num_mel_bins", num_mel_bins, 0),
+        _count(b, "dft_length", dft_length, 0),
+    )
+    rate = _count(b, "sample_rate", sample_rate, 1)
+    limits = [b.reshape(edge, []).cast(f64) for edge in (lower_edge, upper_edge)]
+
+    def edge(number: Size) -> Scalar:
+        """A frequency bin. The edges are evenly spaced in mels, whose unit cancels."""
+        low, high = (b.log1p(limit.item() / 700) for limit in limits)
+        hertz = 700 * b.expm1(low + (high - low) / (bands + 2) * number)
+        return b.floor(hertz * (length + 1) / rate)
+
+    edges = b.map([bands + 2], f64, edge)
+
+    def element(bin: Size, band: Size) -> Scalar:
+        at, (left, peak, right) = b.scalar(bin, f64), (edges[band + k] for k in range(3))
+        slope = b.where(at < peak, (at - left) / (peak - left), (right - at) / (right - peak))
+        return b.where(b.equal(at, peak), 1, b.where((at > left) & (at < right), slope, 0))
+
+    return b.map([length // 2 + 1, bands], element_type(output_datatype), element)

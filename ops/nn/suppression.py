@@ -1,0 +1,103 @@
+"""NonMaxSuppression."""
+
+from __future__ import annotations
+
+from ...builder.builder import Builder
+from ...builder.registry import built_in
+from ...builder.routines import Buffer
+from ...builder.scalars import Scalar
+from ...builder.tensor import Tensor
+from ...dialects.sym.size import Size
+from ...dtypes import boolean, f32, i32, i64
+from ...errors import ModelError
+from ..tensor.sorting import Heap, stably
+
+# The least and the greatest coordinate along each of the two axes.
+Box = list[tuple[Scalar, Scalar]]
+
+
+@built_in("", "NonMaxSuppression")
+def non_max_suppression(
+    b: Builder,
+    boxes: Tensor,
+    scores: Tensor,
+    most: Tensor | None = None,
+    iou_threshold: Tensor | None = None,
+    score_threshold: Tensor | None = None,
+    *,
+    center_point_box: int = 0,
+) -> Tensor:
+    """Each class pops its candidates from a heap, so it sorts no more of them than it looks at."""
+    if center_point_box not in (0, 1):
+        raise ModelError(f"center_point_box must be 0 or 1, not {center_point_box}")
+    if (boxes.rank, scores.rank) != (3, 3):
+        raise ModelError(
+            "expected boxes of [batch, boxes, 4] and scores of [batch, classes, boxes]"
+        )
+    batch, classes, length = scores.shape
+    b.require_equal(boxes.shape[0], batch, "the boxes have a batch of {}, but the scores of {}")
+    b.require_equal(boxes.shape[1], length, "there are {} boxes, but {} scores for each class")
+    b.require_equal(boxes.shape[2], 4, "a box has {} coordinates instead of {}")
+    b.require_at_most(length, 2**31 - 1, "there are {} boxes, but at most {} are supported")
+    limit, overlap, floor = (
+        None if x is None else b.reshape(x, []) for x in (most, iou_threshold, score_threshold)
+    )
+
+    def box(image: Size, n: Scalar) -> Box:
+        pairs = [(boxes[image, n, axis], boxes[image, n, axis + 2]) for axis in (0, 1)]
+        if center_point_box:
+            return [(center - size / 2, center + size / 2) for center, size in pairs]
+        return [(b.where(p < q, p, q), b.where(p < q, q, p)) for p, q in pairs]
+
+    def select(image: Size, kind: Size, slots: Buffer, counts: Buffer) -> None:
+        def is_better(i: Scalar, j: Scalar) -> Scalar:
+            return stably(b, scores[image, kind, j], scores[image, kind, i], i < j)
+
+        threshold = b.scalar(0, f32) if overlap is None else overlap.item()
+        b.check((threshold >= 0) & (threshold <= 1), "iou_threshold must be from 0 to 1")
+        heap = Heap(b, slots, (image, kind), is_better)
+        found, kept = b.variable(0, i64), b.variable(0, i64)
+        with b.repeat(length) as n, b.when(floor is None or scores[image, kind, n] > floor.item()):
+            heap[found.value] = n
+            found.value += 1
+        candidates = b.index(found.value, length + 1)
+        heap.arrange(candidates)
+        with b.repeat(candidates) as n:
+            b.exit_if(kept.value >= (0 if limit is None else limit.item()))
+            best = heap.pop(candidates - n)
+            own, suppressed = box(image, best), b.variable(0, boolean)
+            with b.repeat(b.index(kept.value, length + 1)) as earlier:
+                other = box(image, heap[length - 1 - earlier])
+                suppressed.value = _overlap_exceeds(b, own, other, threshold)
+                b.exit_if(suppressed.value)
+            with b.when(~suppressed.value):  # Kept boxes fill the freed slots, from the end.
+                heap[length - 1 - kept.value] = best
+                kept.value += 1
+        counts[image, kind] = kept.value
+
+    initial = [b.full(scores.shape, 0, i32), b.full([batch, classes], 0, i64)]
+    slots, counts = b.routine(initial, select, [batch, classes])
+
+    def collect(selected: Buffer) -> None:
+        row = b.variable(0, i64)
+        with b.repeat(batch) as image, b.repeat(classes) as kind:
+            kept = b.index(counts[image, kind], length + 1)
+            with b.repeat(kept) as n:
+                for column, value in enumerate([image, kind, slots[image, kind, length - 1 - n]]):
+                    selected[row.value, column] = value
+                row.value += 1
+
+    total = b.size_from(b.reduce("add", counts).item)
+    return b.routine([b.full([total, 3], 0, i64)], collect)[0]
+
+
+def _overlap_exceeds(b: Builder, first: Box, second: Box, threshold: Scalar) -> Scalar:
+    def area(box: Box) -> Scalar:
+        return (box[0][1] - box[0][0]) * (box[1][1] - box[1][0])
+
+    common = [
+        (b.where(p < q, q, p), b.where(r < s, r, s))
+        for (p, r), (q, s) in zip(first, second, strict=True)
+    ]
+    meet = (common[0][0] < common[0][1]) & (common[1][0] < common[1][1])
+    return meet & (area(common) / (area(first) + area(second) - area(common)) > threshold)

@@ -1,0 +1,1 @@
+"""Ops on tensors of a few bits."""

@@ -1,0 +1,1 @@
+"""Ops that make, select or rearrange elements."""

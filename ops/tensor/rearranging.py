@@ -1,0 +1,152 @@
+"""Ops that repeat, mask or reorder elements by their position."""
+
+from __future__ import annotations
+
+from ...builder.builder import Builder, replaced
+from ...builder.registry import built_in
+from ...builder.scalars import Scalar
+from ...builder.tensor import Tensor
+from ...dialects.sym.size import Size, maximum
+from ...dtypes import i64
+from ...errors import ModelError
+from ..math.elementwise import element_type, one_of
+
+
+@built_in("", "Tile")
+def tile(b: Builder, x: Tensor, repeats: Tensor) -> Tensor:
+    counts = repeats.sizes("the repeats")
+    if len(counts) != x.rank:
+        raise ModelError(f"there are {len(counts)} repeats for {x.rank} axes")
+    for count in counts:
+        b.require_at_most(0, count, "cannot repeat an axis {} times", count)
+
+    def element(*at: Size) -> Scalar:
+        return x[
+            [i if n == 1 else i % size for i, n, size in zip(at, counts, x.shape, strict=True)]
+        ]
+
+    return b.map([n * size for n, size in zip(counts, x.shape, strict=True)], x.dtype, element)
+
+
+@built_in("", "Trilu")
+def trilu(b: Builder, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    if x.rank < 2:
+        raise ModelError("the input needs at least 2 axes")
+    if k is not None:
+        b.require_equal(k.count, 1, "k must be one value, not {}", k.count)
+
+    def element(*at: Size) -> Scalar:
+        diagonal, limit = b.scalar(at[-1] - at[-2]), 0 if k is None else k.item()
+        return b.where(diagonal >= limit if upper else diagonal <= limit, x[at], 0)
+
+    return b.map(x.shape, x.dtype, element)
+
+
+@built_in("", "EyeLike")
+def eye_like(b: Builder, x: Tensor, *, dtype: int | None = None, k: int = 0) -> Tensor:
+    b.require_rank(x, 2, "the input")
+    type = x.dtype if dtype is None else element_type(dtype)
+    return b.map(x.shape, type, lambda row, column: b.equal(column - row, k))
+
+
+@built_in("", "OneHot")
+def one_hot(
+    b: Builder, indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1
+) -> Tensor:
+    axis = indices.axis(axis, extra=1)
+    b.require_equal(depth.count, 1, "the depth must be one value, not {}", depth.count)
+    classes, values = b.size_from(depth.item), b.reshape(values, [2])
+    b.require_at_most(1, classes, "the depth must be at least 1")
+
+    def element(*at: Size) -> Scalar:
+        index = indices[*at[:axis], *at[axis + 1 :]].cast(i64)
+        return b.where(
+            b.equal(b.where(index < 0, index + classes, index), at[axis]), values[1], values[0]
+        )
+
+    return b.map([*indices.shape[:axis], classes, *indices.shape[axis:]], values.dtype, element)
+
+
+def _check_blocks(b: Builder, x: Tensor, blocksize: int, mode: str) -> None:
+    b.require_rank(x, 4, "the input")
+    one_of("mode", mode, ["DCR", "CRD"])
+    if blocksize < 1:
+        raise ModelError(f"blocksize is {blocksize}, but must be at least 1")
+
+
+@built_in("", "DepthToSpace")
+def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    _check_blocks(b, x, blocksize, mode)
+    (batch, depth, height, width), area = x.shape, blocksize**2
+    b.require_equal(depth % area, 0, f"{{}} channels do not make blocks of {area}", depth)
+
+    def element(n: Size, c: Size, row: Size, column: Size) -> Scalar:
+        cell = row % blocksize * blocksize + column % blocksize
+        channel = cell * (depth // area) + c if mode == "DCR" else c * area + cell
+        return x[n, channel, row // blocksize, column // blocksize]
+
+    return b.map([batch, depth // area, height * blocksize, width * blocksize], x.dtype, element)
+
+
+@built_in("", "SpaceToDepth")
+def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    _check_blocks(b, x, blocksize, mode)
+    (batch, depth, height, width), area = x.shape, blocksize**2
+    for size in height, width:
+        b.require_equal(size % blocksize, 0, f"size {{}} is no multiple of {blocksize}", size)
+
+    def element(n: Size, c: Size, row: Size, column: Size) -> Scalar:
+        cell, channel = (c // depth, c % depth) if mode == "DCR" else (c % area, c // area)
+        row, column = row * blocksize + cell // blocksize, column * blocksize + cell % blocksize
+        return x[n, channel, row, column]
+
+    return b.map([batch, depth * area, height // blocksize, width // blocksize], x.dtype, element)
+
+
+@built_in("", "ReverseSequence")
+def reverse_sequence(
+    b: Builder, x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
+) -> Tensor:
+    batch, time = x.axes([batch_axis, time_axis])
+    b.require_rank(lengths, 1, "sequence_lens")
+    b.require_equal(lengths.count, x.shape[batch], "there are {} lengths for {} sequences")
+
+    def element(*at: Size) -> Scalar:
+        length, step = lengths[at[batch]], at[time]
+        b.check((length >= 0) & (length <= x.shape[time]), "a sequence length is out of range")
+        return x[replaced(at, time, b.where(length > step, length - 1 - step, step))]
+
+    return b.map(x.shape, x.dtype, element)
+
+
+@built_in("", "TensorScatter")
+def tensor_scatter(
+    b: Builder,
+    past: Tensor,
+    update: Tensor,
+    starts: Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Tensor:
+    one_of("mode", mode, ["linear", "circular"])
+    b.require_rank(update, past.rank, "the update")
+    if (axis := past.axis(axis)) == 0:
+        raise ModelError("the axis cannot be the batch axis")
+    room, length = past.shape[axis], update.shape[axis]
+    for own, other in zip(past.shape, replaced(update.shape, axis, room), strict=True):
+        b.require_equal(own, other, "the cache has size {} where the update has {}")
+    b.require_at_most(length, room, "an update of length {} does not fit a cache of {}")
+    starts = b.full(past.shape[:1], 0, i64) if starts is None else b.reshape(starts, past.shape[:1])
+
+    def element(*at: Size) -> Scalar:
+        start = starts[at[0]]
+        offset = at[axis] - start
+        if mode == "circular":
+            offset = b.modulo(offset, maximum(room, 1))
+        else:
+            b.check((start >= 0) & (start <= room - length), "a write index is out of range")
+        new = update.read(replaced(at, axis, b.index(offset, length + 1)), 0)
+        return b.where((offset >= 0) & (offset < length), new, past[at])
+
+    return b.map(past.shape, past.dtype, element)

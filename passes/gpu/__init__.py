@@ -1,1 +1,0 @@
-"""Rewrites that only a GPU target needs. For a CPU they do nothing."""

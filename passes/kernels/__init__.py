@@ -1,0 +1,1 @@
+"""Passes at the kernels level that all targets share."""

@@ -1,0 +1,1 @@
+"""Passes at the linalg level that all targets share."""

@@ -1,0 +1,135 @@
+"""Chooses channel-blocked layouts, so that vectors run along the channels of convolutions.
+
+Needs fused generics. A contraction whose vectors run along an axis other than the last blocks its
+result along that axis, and the layout spreads to the generics and concats that follow. Outputs
+stay row-major, through a copy if need be.
+
+    %y = lin.generic ... : !sym.tensor<[n, 64, h, w], f32>
+    %y = lin.generic ... : !sym.tensor<[n, 64, h, w], f32, block d1 by 16>
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...analysis.columns import MIN_WIDTH, possible_columns
+from ...analysis.declined import Declined
+from ...analysis.generics import constant_tensors, contraction_in
+from ...dialects.flow import host_ops
+from ...dialects.levels import Level
+from ...dialects.lin.concat import ConcatOp
+from ...dialects.lin.ops import GenericOp
+from ...dialects.rewriting import retype
+from ...dialects.sym.size import Size, estimate, stride
+from ...dialects.sym.types import Layout, TensorType, tensor_type
+from ...dtypes import DType
+from ...processors import Processor
+from ..base import FunctionPass
+from ..remarks import remark
+from .layouts import has_fixed_layout, insert_copy, uses_layout
+
+_NOT_BLOCKED = "not stored in blocks of channels"
+
+
+@dataclass(frozen=True)
+class BlockChannels(FunctionPass):
+    """Give the results of convolutions, and what follows them, a channel-blocked layout."""
+
+    name = "block-channels"
+    level = Level.LINALG
+    optional = True
+
+    # Whether a block has all the channels, and not one vector of them.
+    channels_last: bool = False
+    # Whether writing blocks is so much faster that it repays a copy to row-major order.
+    copy_back: bool = True
+
+    def rewrite(self, block: Block, processor: Processor) -> None:
+        constants = constant_tensors(host_ops(block))
+        for op in list(host_ops(block)):
+            if not isinstance(op, GenericOp | ConcatOp):
+                continue
+            axis = _vector_axis(op, constants, processor) if isinstance(op, GenericOp) else None
+            if axis is not None:
+                self._block_contraction(op, axis, processor)
+            elif (axis := _inherited_axis(op)) is not None:
+                self._spread(op, axis, processor)
+
+    def _block_contraction(self, op: Operation, axis: int, processor: Processor) -> None:
+        type = tensor_type(op.results[0])
+        if has_fixed_layout(op.results[0]) and not self.copy_back:
+            return
+        result = self._block(op, axis, [], processor)
+        if result.type != type and has_fixed_layout(result):
+            plain = insert_copy(result, TensorType.of(type.shape, type.dtype), op)
+            result.replace_uses_with_if(plain, lambda use: not uses_layout(use.operation))
+
+    def _spread(self, op: Operation, axis: int, processor: Processor) -> None:
+        """Block a result, and the parts of a concat with it, so they can be written in place."""
+        if has_fixed_layout(op.results[0]):
+            reason = "it is an output, or goes into control flow or sequential code"
+            remark(op, _NOT_BLOCKED, Declined(reason))
+            return
+        offsets = op.offsets() if isinstance(op, ConcatOp) and op.axis == axis else []
+        result = self._block(op, axis, offsets, processor)
+        if isinstance(op, ConcatOp) and tensor_type(result).layout.block:
+            for position in range(len(op.operands)):
+                part = op.operands[position]
+                if not has_fixed_layout(part) and not tensor_type(part).layout.block:
+                    assert isinstance(part.owner, Operation)
+                    self._spread(part.owner, axis, processor)
+
+    def _block(
+        self, op: Operation, axis: int, offsets: Sequence[Size], processor: Processor
+    ) -> SSAValue:
+        """Returns the op's result. `offsets` are where the parts of a concat start."""
+        result = op.results[0]
+        type = tensor_type(result)
+        channels = type.shape[axis]
+        is_innermost = all(later == 1 for later in type.shape[axis + 1 :])
+        if type.layout != Layout() or is_innermost or channels == 0:
+            return result
+        if not isinstance(channels, int):
+            remark(op, _NOT_BLOCKED, Declined(f"their number, {channels}, is open"))
+            return result
+        run = (
+            None if self.channels_last else _vector_run(type.dtype, [channels, *offsets], processor)
+        )
+        return retype(result, type.with_layout(Layout((axis, run or channels))))
+
+
+def _vector_axis(generic: GenericOp, constants: set[SSAValue], processor: Processor) -> int | None:
+    """The axis along which a contraction's vectors run: that of its schedule, if it has one."""
+    names = list(generic.symbols_inside())
+    if generic.schedule and (name := generic.schedule.values.get("columns")) in names:
+        return names.index(name)
+    if not contraction_in(generic):
+        return None
+    possible = possible_columns(generic, constants, processor.vector_bytes)
+    if isinstance(possible, Declined):
+        return None
+    return next((columns.axis for columns in possible if not columns.packs_padding), None)
+
+
+def _vector_run(dtype: DType, boundaries: Sequence[Size], processor: Processor) -> int | None:
+    """The channels in one vector, if no vector would cross one of the boundaries."""
+    for run in processor.vector_bytes // min(dtype.compute.bytes, 4), processor.lanes:
+        if all(boundary % run == 0 for boundary in boundaries):
+            return run
+    return None
+
+
+def _inherited_axis(op: GenericOp | ConcatOp) -> int | None:
+    """The axis of the result that runs along the blocks of its largest blocked source."""
+    if isinstance(op, ConcatOp):
+        blocks = (tensor_type(part).layout.block for part in op.parts)
+        return next((block[0] for block in blocks if block), None)
+    for read in sorted(op.reads(), key=lambda read: -estimate(tensor_type(read.source).count)):
+        if block := tensor_type(read.source).layout.block:
+            for axis, (name, extent) in enumerate(op.loops):
+                if stride(read.indices[block[0]], name) == 1 and estimate(extent) >= MIN_WIDTH:
+                    return axis
+    return None

@@ -1,0 +1,50 @@
+"""Moves the checks on sizes as far up as their block and the binders allow, and drops repeats.
+
+Needs nothing. Leaves every check ahead of the kernels and allocations that rely on it.
+
+    %y = lin.generic ...                        sym.check n <= 512 else "first"
+    sym.check n <= 512 else "first"       ->    %y = lin.generic ...
+    sym.check n <= 512 else "second"
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation
+
+from ...dialects.flow import host_blocks
+from ...dialects.rewriting import erase, insert_after, insert_before
+from ...dialects.sym.ops import BindsSymbols, CheckOp
+from ...dialects.sym.size import Size
+from ...processors import Processor
+from ..base import FunctionPass
+
+
+@dataclass(frozen=True)
+class HoistChecks(FunctionPass):
+    """Move checks on sizes to the front, and drop repeated ones."""
+
+    name = "hoist-checks"
+
+    def rewrite(self, block: Block, processor: Processor) -> None:
+        for inner in host_blocks(block):
+            self._hoist(inner)
+
+    def _hoist(self, block: Block) -> None:
+        seen: set[tuple[str, Size]] = set()
+        barrier: Operation | None = None  # the last op that later checks must stay behind
+        for op in list(block.ops):
+            if isinstance(op, BindsSymbols) and op.symbols_after():
+                barrier = op
+            elif isinstance(op, CheckOp):
+                left, right = op.sides.data
+                if (op.relation.data, right - left) in seen:
+                    erase(op)
+                    continue
+                seen.add((op.relation.data, right - left))
+                op.detach()
+                assert block.first_op is not None
+                barrier = (
+                    insert_after(barrier, op) if barrier else insert_before(block.first_op, op)
+                )

@@ -1,0 +1,37 @@
+"""Helpers for the passes that change how tensors are stored."""
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...builder.body import body, build_generic
+from ...dialects.lin.concat import ConcatOp
+from ...dialects.lin.ops import GenericOp, ReadOp
+from ...dialects.sym.types import TensorType
+
+
+def uses_layout(op: Operation) -> bool:
+    """Whether an op takes tensors in any layout."""
+    return isinstance(op, ReadOp | ConcatOp)
+
+
+def has_fixed_layout(value: SSAValue) -> bool:
+    """Inputs, outputs and weights are row-major. Passes may choose how other tensors are stored."""
+    computed = isinstance(value.owner, GenericOp | ConcatOp)
+    return not computed or not all(uses_layout(use.operation) for use in value.uses)
+
+
+def copy_of(value: SSAValue, type: TensorType) -> GenericOp:
+    """A generic that copies a tensor or a buffer."""
+    return build_generic(type, lambda *indices: body().read(value, indices, None))
+
+
+def insert_copy(value: SSAValue, type: TensorType, on_behalf_of: Operation) -> SSAValue:
+    """Copy a tensor into another layout or a wider element type, right after it is defined."""
+    copy, owner = copy_of(value, type), value.owner
+    copy.location = on_behalf_of.location
+    if isinstance(owner, Block):
+        assert owner.first_op is not None
+        owner.insert_op_before(copy, owner.first_op)
+    else:
+        assert owner.parent is not None
+        owner.parent.insert_op_after(copy, owner)
+    return copy.results[0]

@@ -1,0 +1,1 @@
+"""Passes at the onnx level that all targets share."""

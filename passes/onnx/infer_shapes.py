@@ -1,0 +1,86 @@
+"""Gives every ONNX node its result types, and folds the small tensors whose elements are known.
+
+Needs the `onnx` dialect with typed arguments. Types stay unknown after an op that has no
+definition, and where they depend on the branch taken. A node `binds` the sizes that depend on data.
+The run-time checks of a folded node stay behind as `sym.check`.
+
+    %s = onnx.Shape(%x)                 %s = sym.constant i64 [n, 6] : !sym.tensor<[2], i64>
+    %y = onnx.Reshape(%z, %s)     ->    %y = onnx.Reshape(%z, %s) : !sym.tensor<[n, 6], f32>
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation
+
+from ...builder.builder import Builder
+from ...builder.tensor import Tensor
+from ...dialects.levels import Level
+from ...dialects.module import argument_symbols, strings
+from ...dialects.onnx.ops import UNKNOWN, NodeOp
+from ...dialects.rewriting import erase, insert_before, remove_dead_ops, retype
+from ...dialects.sym.constants import Elements, ElementsAttr
+from ...dialects.sym.ops import CheckOp, ConstantOp, mentioned_symbols
+from ...evaluator.paths import Visit
+from ...evaluator.ports import Arguments
+from ...ops import Graph
+from ...processors import Processor
+from ..base import FunctionPass
+
+
+@dataclass(frozen=True)
+class InferShapes(FunctionPass):
+    """Infer symbolic shapes, and fold small tensors such as Shape-Gather-Concat chains."""
+
+    name = "infer-shapes"
+    level = Level.ONNX
+
+    def rewrite(self, block: Block, processor: Processor) -> None:
+        b = Builder(emits=False)
+        Graph(block)(b, *Arguments(b, block).values)
+        visits: dict[Operation, list[Visit]] = defaultdict(list)
+        for visit in b.scope.visits:
+            visits[visit.node].append(visit)
+        inputs = set(argument_symbols(block.arg_types))
+        _annotate(block, visits, inputs, inputs)
+        remove_dead_ops(block)
+
+
+def _annotate(
+    block: Block, visits: dict[Operation, list[Visit]], inputs: set[str], bound: set[str]
+) -> None:
+    bound = set(bound)
+    for node in [op for op in block.ops if isinstance(op, NodeOp)]:
+        for region in node.regions:
+            _annotate(region.block, visits, inputs, bound)
+        visit = visits[node][0] if len(visits[node]) == 1 else None
+        if visit and (replacement := _folded(visit, inputs)):
+            for op in replacement:
+                insert_before(node, op)
+            for result, constant in zip(
+                node.results, replacement[-len(node.results) :], strict=True
+            ):
+                result.replace_all_uses_with(constant.results[0])
+            erase(node)
+            continue
+        for position, result in enumerate(node.results):
+            retype(result, visit.outputs[position].type if visit else UNKNOWN)
+        node.properties.pop("binds", None)
+        if new := sorted(mentioned_symbols(node) - bound):
+            node.properties["binds"] = strings(new)
+            bound.update(new)
+
+
+def _folded(visit: Visit, inputs: set[str]) -> Sequence[Operation]:
+    """The node's checks and then its results, if they are all in terms of the inputs' sizes."""
+    if visit.node.regions or not all(isinstance(op, CheckOp) for op in visit.ops):
+        return ()
+    ops = list(visit.ops)
+    for output in visit.outputs:
+        if not isinstance(output, Tensor) or output.known is None:
+            return ()
+        ops.append(ConstantOp.of(ElementsAttr(Elements(output.known, output.dtype)), output.type))
+    return ops if all(mentioned_symbols(op) <= inputs for op in ops) else ()

@@ -1,0 +1,282 @@
+"""Descriptions of the processors that Stepwell compiles for, as plain data."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from .dtypes import DType, i8, u8
+from .errors import Error
+
+KIB = 1024
+CACHE_LINE = 64
+# The data cache nearest to a core is at least this large.
+L1_BYTES = 32 * KIB
+# What each thread of a CPU has for a kernel's own use. `runtime/native.ll` has the same number.
+SCRATCH_BYTES = 4096 * KIB
+
+
+@dataclass(frozen=True, kw_only=True)
+class Processor:
+    """`name` is what follows the colon in a target. `triple`, `cpu` and `features` are LLVM's."""
+
+    name: str
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    converts_f16: bool = True
+    tune: str = ""  # whose timings LLVM orders instructions for, if not those of `cpu`
+
+    @property
+    def lanes(self) -> int:
+        """How many float32 a vector holds."""
+        return self.vector_bytes // 4
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}," in f"{self.features},"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cpu(Processor):
+    registers: int
+    l2_bytes: int
+
+    @property
+    def byte_factor(self) -> DType | None:
+        """The type of which one instruction sums four products with int8, if there is one."""
+        if self.has("avx512vnni") or (self.has("avxvnni") and self.vector_bytes <= 32):
+            return u8
+        return i8 if self.has("dotprod") else None
+
+    @property
+    def multiplies_pairs(self) -> bool:
+        """Whether one instruction sums the products of two pairs of 16-bit integers."""
+        return self.triple.startswith("x86_64")
+
+    @property
+    def required_features(self) -> list[str]:
+        """The features that generated code may use. Its `cpu` implies no others that it would."""
+        return sorted(name[1:] for name in self.features.split(",") if name.startswith("+"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gpu(Processor):
+    """`chip` is the compute capability. The sizes are those of a typical GPU which has it."""
+
+    chip: int
+    multiprocessors: int
+    shared_bytes: int
+    tf32: bool = False
+
+    @property
+    def copies_asynchronously(self) -> bool:
+        return self.chip >= 80
+
+    @property
+    def matrix_types(self) -> tuple[str, ...]:
+        """What the tensor cores may multiply."""
+        if self.chip < 80:
+            return ("f16",)
+        return ("f16", "bf16", "tf32") if self.tf32 else ("f16", "bf16")
+
+
+_X86 = "x86_64-unknown-linux-gnu"
+_ARM = "aarch64-unknown-linux-gnu"
+_V2 = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt"
+_V3 = _V2 + ",+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"
+_V4 = _V3 + ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
+
+
+def _level(name: str, features: str, vector_bytes: int, registers: int, l2_kib: int) -> Cpu:
+    is_arm = name == "aarch64"
+    return Cpu(
+        name=name,
+        triple=_ARM if is_arm else _X86,
+        cpu="generic" if is_arm else name,
+        features=features,
+        vector_bytes=vector_bytes,
+        converts_f16=is_arm or "+f16c" in features,
+        registers=registers,
+        l2_bytes=l2_kib * KIB,
+    )
+
+
+# Instruction sets, each of which contains the one before it of its kind.
+LEVELS = {
+    cpu.name: cpu
+    for cpu in [
+        _level("x86-64", "+sse2", 16, 16, 256),  # what some virtual machines offer
+        _level("x86-64-v2", _V2, 16, 16, 256),
+        _level("x86-64-v3", _V3, 32, 16, 512),
+        _level("x86-64-v4", _V4, 64, 32, 1024),
+        _level("aarch64", "+neon", 16, 32, 512),
+    ]
+}
+# Each has LLVM's name for it, its level, and the KiB of L2 cache for one core.
+_PROCESSORS = {
+    "haswell": ("x86-64-v3", 256),
+    "skylake": ("x86-64-v3", 256),
+    "alderlake": ("x86-64-v3", 1280),
+    "skylake-avx512": ("x86-64-v4", 1024),
+    "icelake-server": ("x86-64-v4", 1280),
+    "sapphirerapids": ("x86-64-v4", 2048),
+    "znver2": ("x86-64-v3", 512),
+    "znver3": ("x86-64-v3", 512),
+    "znver4": ("x86-64-v4", 1024),
+    "znver5": ("x86-64-v4", 1024),
+    "cortex-a53": ("aarch64", 128),
+    "cortex-a55": ("aarch64", 128),
+    "cortex-a72": ("aarch64", 256),
+    "cortex-a76": ("aarch64", 512),
+    "cortex-a78": ("aarch64", 256),
+    "neoverse-n1": ("aarch64", 1024),
+    "neoverse-v2": ("aarch64", 1024),
+}
+_DOT_PRODUCTS = {
+    "avxvnni": ["alderlake"],
+    "avx512vnni": ["icelake-server", "sapphirerapids", "znver4", "znver5"],
+    "dotprod": ["cortex-a55", "cortex-a76", "cortex-a78", "neoverse-n1", "neoverse-v2"],
+}
+_DOT_PRODUCT_OF_LEVEL = {"x86-64-v3": "avxvnni", "x86-64-v4": "avx512vnni", "aarch64": "dotprod"}
+# Where Linux reports Arm's dot product: the key for `getauxval`, and the bit.
+AT_HWCAP = 16
+HWCAP_ASIMDDP = 1 << 20
+
+
+def _spelled_out(level: str, dot_product: str, l2_kib: int, tune: str) -> Cpu:
+    """A processor whose name is all that Stepwell knows of it."""
+    like = LEVELS[level]
+    extension = f"+{dot_product}" if dot_product else ""
+    return replace(
+        like,
+        name=f"{level}{extension}+l2={l2_kib}+tune={tune}",
+        features=f"{like.features},{extension}" if extension else like.features,
+        l2_bytes=l2_kib * KIB,
+        tune=tune,
+    )
+
+
+def _model(name: str, level: str, l2_kib: int) -> Cpu:
+    dot_product = next((feature for feature, names in _DOT_PRODUCTS.items() if name in names), "")
+    return replace(_spelled_out(level, dot_product, l2_kib, name), name=name)
+
+
+CPUS = LEVELS | {name: _model(name, *facts) for name, facts in _PROCESSORS.items()}
+
+
+def _gpu(chip: int, multiprocessors: int, shared_kib: int) -> Gpu:
+    return Gpu(
+        name=f"sm_{chip}",
+        triple="nvptx64-nvidia-cuda",
+        cpu=f"sm_{chip}",
+        features="+ptx78",  # the first with all these chips; it needs a driver of CUDA 11.8
+        vector_bytes=16,
+        chip=chip,
+        multiprocessors=multiprocessors,
+        shared_bytes=shared_kib * KIB,
+    )
+
+
+GPUS = {
+    75: _gpu(75, 40, 64),  # T4
+    80: _gpu(80, 108, 163),  # A100
+    86: _gpu(86, 72, 99),  # A10
+    87: _gpu(87, 16, 163),  # Jetson Orin
+    89: _gpu(89, 58, 99),  # L4
+    90: _gpu(90, 132, 227),  # H100
+}
+DEFAULT_CHIP = 80
+TARGET_NAMES = [
+    "cpu",
+    *(f"cpu:{name}" for name in CPUS),
+    "cuda",
+    *(f"cuda:{gpu.name}" for gpu in GPUS.values()),
+]
+_SPELLED_OUT = re.compile(r"([\w-]+)(?:\+(\w+))?\+l2=([1-9]\d{0,6})\+tune=([\w.-]+)", re.ASCII)
+
+
+def cpu_named(name: str) -> Cpu | None:
+    """Without a name it is this machine. One may be spelled out as `host_cpu` does."""
+    if name in ("", host_cpu().name):
+        return host_cpu()
+    if not (match := _SPELLED_OUT.fullmatch(name)):
+        return CPUS.get(name)
+    level, dot_product, l2_kib, tune = match.groups("")
+    if level not in LEVELS or dot_product not in ("", _DOT_PRODUCT_OF_LEVEL.get(level)):
+        return None
+    return _spelled_out(level, dot_product, int(l2_kib), tune)
+
+
+def gpu_named(name: str) -> Gpu | None:
+    """`+tf32` at the end lets the tensor cores multiply float32."""
+    chip = name.removesuffix("+tf32") or GPUS[DEFAULT_CHIP].name
+    gpu = next((gpu for gpu in GPUS.values() if gpu.name == chip), None)
+    if gpu and name.endswith("+tf32"):
+        return replace(gpu, name=f"{chip}+tf32", tf32=True)
+    return gpu
+
+
+def host_level() -> Cpu:
+    """The newest instruction set that this machine has."""
+    import llvmlite.binding as llvm
+
+    triple = llvm.get_process_triple()
+    if triple.startswith(("aarch64", "arm64")):
+        return LEVELS["aarch64"]
+    if not triple.startswith("x86_64"):
+        raise Error(f"this machine is {triple}; Stepwell runs on x86-64 and AArch64")
+    levels = [cpu for cpu in LEVELS.values() if host_features().issuperset(cpu.required_features)]
+    return levels[-1]
+
+
+@cache
+def host_cpu() -> Cpu:
+    """This machine, as the newest level that it has, with its dot product, cache and timings.
+
+    Its other features would gain next to nothing, and keep the code from running elsewhere. Unless
+    it is one of `CPUS`, its name is like `x86-64-v4+avx512vnni+l2=2048+tune=emeraldrapids`.
+    """
+    import llvmlite.binding as llvm
+
+    level = host_level()
+    dot_product = _DOT_PRODUCT_OF_LEVEL.get(level.name, "")
+    if dot_product not in host_features():
+        dot_product = ""
+    l2_bytes = _host_l2_bytes() or level.l2_bytes
+    cpu = _spelled_out(level.name, dot_product, l2_bytes // KIB, llvm.get_host_cpu_name())
+    if (named := replace(cpu, name=cpu.tune)) == CPUS.get(cpu.tune):
+        cpu = named
+    return replace(cpu, triple=llvm.get_process_triple())
+
+
+@cache
+def host_features() -> frozenset[str]:
+    """All that this machine has, by LLVM's names."""
+    import llvmlite.binding as llvm
+
+    present = {name for name, is_there in llvm.get_host_cpu_features().items() if is_there}
+    if llvm.get_process_triple().startswith(("aarch64", "arm64")):
+        present.add("neon")
+        if _host_has_dot_product():
+            present.add("dotprod")
+    return frozenset(present)
+
+
+def _host_has_dot_product() -> bool:
+    """LLVM does not look for it on Linux."""
+    getauxval = getattr(ctypes.CDLL(None), "getauxval", None)
+    return bool(getauxval and getauxval(ctypes.c_ulong(AT_HWCAP)) & HWCAP_ASIMDDP)
+
+
+def _host_l2_bytes() -> int | None:
+    try:
+        for cache_folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+            if (cache_folder / "level").read_text().strip() == "2":
+                return int((cache_folder / "size").read_text().strip().removesuffix("K")) * KIB
+    except (OSError, ValueError):
+        pass
+    return None

@@ -1,0 +1,1 @@
+"""What a target and a schedule are, and the built-in ones."""

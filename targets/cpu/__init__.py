@@ -1,0 +1,1 @@
+"""The target for x86-64 and AArch64."""

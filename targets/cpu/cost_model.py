@@ -1,0 +1,277 @@
+"""Every number that is tuned for speed on a CPU, with its reason, and the formulas that use them.
+
+Only selection reads these. What it decides stands in the schedules.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import i8
+
+from ...analysis.columns import Columns, lanes_of_sum
+from ...analysis.generics import Dependencies, reads_behind
+from ...analysis.kernel_info import KernelInfo
+from ...analysis.products import count_of
+from ...dialects.lin.ops import AccessOp, ReadOp
+from ...dialects.sym.size import Size, ceil_div, estimate, product
+from ...dialects.sym.types import shaped_type
+from ...processors import KIB, L1_BYTES, Cpu
+from .convolutions import Convolution
+
+# Fusion
+
+# A reduction with fewer results than this would run its readers on one thread.
+LEAST_TASKS = 2
+# A head's queries and results must fit the L1 cache.
+MAX_HEAD_SIZE = 128
+# Attention's vectors run along the queries, so fewer than these are faster unfused.
+MIN_QUERIES = 4
+
+# Tasks
+
+# Operations in a task: a few microseconds, which is long against claiming it.
+TASK_WORK = 16384
+# Scalar ops in a task that multiplies in registers: about five microseconds.
+MIN_PRODUCT_WORK = 1 << 20
+# Tiles or lines from which on an image is shared in four bands, and not in two.
+MANY_LINES = 40
+
+
+def grain(kernel: KernelInfo) -> int:
+    """The results that repay waking another core."""
+    work = estimate(sum(map(kernel.work, kernel.generic.body.ops)))
+    return max(MIN_PRODUCT_WORK // max(work, 1), 1)
+
+
+def bands_for(lines: Size) -> int:
+    """Into how many parts threads should divide this many lines or tiles of an image."""
+    if not isinstance(lines, int):
+        return 2
+    if lines >= MANY_LINES:
+        return 4
+    return 2 if lines >= 2 else 1
+
+
+# The general schedule. Costs are in units of one load.
+
+ARITHMETIC_COST = 0.5
+# Of combining the lanes of a vector into one result.
+HORIZONTAL_COST = 6.0
+# Of a scatter, for each lane. A gather costs one load for each.
+SCATTER_COST = 1.5
+# The vectors that a long reduction sums side by side, so that none waits for the last addition.
+ACCUMULATORS = 4
+# Inner loops of a reduction are unrolled while that stays under this many ops.
+UNROLLED_OPS = 128
+# Shorter rows do not repay the shuffles that interleave them.
+MIN_INTERLEAVED_LENGTH = 8
+
+
+def general_lanes(kernel: KernelInfo) -> int:
+    """A body that has only bytes fills a vector with them."""
+    types = {type for op in kernel.generic.walk() for type in op.result_types}
+    return kernel.processor.vector_bytes if types == {i8} else kernel.processor.lanes
+
+
+# The register tile
+
+# Each row needs an address register.
+MAX_ROWS = 8
+# Two FMAs start per cycle and take four cycles each, so fewer accumulators leave the units idle.
+BUSY_ACCUMULATORS = 8
+# With no more rows than this, waiting for weights from memory takes a good part of the time.
+FEW_ROWS = 256
+# What a load adds to the time of a step, in FMA slots. Loads mostly overlap with arithmetic.
+LOAD_COST = 0.1
+# A vector of the panel comes from further away, and so counts as this many more loads. While the
+# panel streams from memory, it also holds up the prefetch.
+PANEL_LOADS = 3
+STREAMED_PANEL_LOADS = 8
+# A last panel that is not full has a masked epilogue.
+RAGGED_PANEL_COST = 1.03
+# The tiles that share a panel. Fewer do not repay loading it, and more leave too few tasks.
+MIN_BLOCK_TILES = 4
+MAX_BLOCK_TILES = 40
+# A band has at least so many tiles.
+MIN_BAND_TILES = 4
+# An innermost loop up to this long is unrolled whole, and a longer one by the first that divides.
+MAX_UNROLLED_STEPS = 8
+UNROLL_FACTORS = (4, 3, 2, 1)
+# A longer epilogue stays a loop, to keep the code small.
+MAX_UNROLLED_EPILOGUE_OPS = 64
+# The first tiles of a block share the prefetching of the next panel.
+PREFETCHING_TILES = 8
+# An image that is in no near cache is a stream for each block of channels, which is more than
+# processors follow by themselves. Its rows are asked for this many tiles early.
+PREFETCH_TILES_AHEAD = 3
+
+
+def tile_rows(cpu: Cpu, vectors: int) -> int:
+    """As many rows as leave registers for a step's vectors and one broadcast."""
+    fitting = (cpu.registers - vectors - 1) // vectors
+    return max(min(fitting, MAX_ROWS), 1)
+
+
+def panel_width(columns: Columns, cpu: Cpu) -> int:
+    generic = columns.generic
+    dependencies = Dependencies(generic)
+    only_streamed = dependencies.of(columns.streamed) - dependencies.of(columns.packed)
+    rows = estimate(product(extent for name, extent in generic.loops if name in only_streamed))
+    element_bytes = shaped_type(reads_behind(columns.packed, generic)[0].source).dtype.bytes
+    panel_bytes = estimate(count_of(columns.reduce.loops)) * element_bytes * max(columns.widths)
+    streams = MAX_ROWS < rows <= FEW_ROWS and panel_bytes >= L1_BYTES
+    return min(columns.widths, key=lambda width: _time_of_a_row(columns, width, streams, cpu))
+
+
+def _time_of_a_row(columns: Columns, width: int, streams: bool, cpu: Cpu) -> float:
+    """For one step of the sum, in FMA slots."""
+    vectors = math.ceil(width / lanes_of_sum(columns.reduce, cpu.vector_bytes))
+    rows = tile_rows(cpu, vectors)
+    loads = rows + vectors
+    panel_loads = vectors * (STREAMED_PANEL_LOADS if streams else PANEL_LOADS)
+    step = max(rows * vectors, loads, BUSY_ACCUMULATORS) + LOAD_COST * (loads + panel_loads)
+    whole_panels, rest = divmod(estimate(columns.extent), width)
+    panels = whole_panels + RAGGED_PANEL_COST if rest else whole_panels
+    return panels * step / rows
+
+
+def unroll_factor(steps: Size) -> int:
+    if isinstance(steps, int) and 0 < steps <= MAX_UNROLLED_STEPS:
+        return steps
+    return next(factor for factor in UNROLL_FACTORS if steps % factor == 0)
+
+
+@dataclass(frozen=True)
+class ProductSizes:
+    """A product of `rows` by `depth` and `depth` by `columns`. `bytes` are those of an element."""
+
+    rows: Size
+    depth: Size
+    columns: Size
+    bytes: int
+
+    @property
+    def panel_bytes(self) -> int:
+        """Of all panels."""
+        return estimate(self.depth * self.columns) * self.bytes
+
+
+def tile_bands(sizes: ProductSizes, height: int, cpu: Cpu) -> int:
+    """Threads share the rows rather than the panels, if that leaves less for both to read."""
+    inputs_and_outputs = estimate(sizes.rows * (sizes.depth + sizes.columns)) * sizes.bytes
+    if sizes.panel_bytes > cpu.l2_bytes or sizes.panel_bytes >= inputs_and_outputs:
+        return 1
+    return bands_for(ceil_div(sizes.rows, height) // MIN_BAND_TILES)
+
+
+def tiles_per_block(sizes: ProductSizes, streamed: ReadOp | None, height: int, cpu: Cpu) -> int:
+    """As many as keep the streamed factor in L2, next to two panels.
+
+    Panels that L2 cannot hold come from afar for each block, which costs more than rows do.
+    """
+    if sizes.panel_bytes > cpu.l2_bytes:
+        return MAX_BLOCK_TILES
+    depth = estimate(sizes.depth)
+    if streamed:  # the windows of a convolution overlap
+        elements = estimate(shaped_type(streamed.source).count)
+        depth = min(depth, elements // max(estimate(sizes.rows), 1))
+    tile_bytes = max(depth, 1) * sizes.bytes * height
+    return min(max(cpu.l2_bytes // 3 // tile_bytes, MIN_BLOCK_TILES), MAX_BLOCK_TILES)
+
+
+def prefetching_tiles(tiles: Size, blocks: Size, rows: Size) -> int:
+    """Sizes that are open may be small, and then each tile must prefetch more."""
+    if not isinstance(rows, int):
+        return 2
+    return max(min(PREFETCHING_TILES, estimate(tiles) // max(estimate(blocks), 1)), 1)
+
+
+def tiles_ahead(streamed: ReadOp | None, cpu: Cpu) -> int:
+    is_far = streamed and estimate(shaped_type(streamed.source).bytes) > cpu.l2_bytes
+    return PREFETCH_TILES_AHEAD if is_far else 0
+
+
+# Winograd's filtering
+
+# The outputs of a tile along an axis. Larger tiles lose too many digits.
+WINOGRAD_TILES = (2, 3, 4)
+# Cycles to transform one vector of a tile's samples or sums, for each of its products.
+TRANSFORM_CYCLES = 4.5
+# The rate at which weights that are in no cache arrive.
+BYTES_PER_CYCLE = 5
+# What an open size along a window is taken to be. Late layers have small images.
+TYPICAL_EXTENT = 24
+# The estimates are rough, and the direct convolution is more exact.
+MIN_GAIN = 1.1
+# The columns of a task. With more, the samples are read less often, but the sums outgrow the cache.
+WINOGRAD_COLUMNS = 64
+# The register tiles of a block, which share each load of the weights from beyond the L1 cache.
+MIN_WINOGRAD_TILES = 4
+MAX_WINOGRAD_TILES = 8
+# Weights of more than so many L2 caches stream from memory, and get the most tiles.
+STREAMING_WEIGHTS = 12
+# Keeps the same place of different points out of the same cache set, in elements.
+SKEW = 16
+# Processors do not follow as many streams as a tile has, so they are asked for this far ahead.
+WINOGRAD_TILES_AHEAD = 2
+# A smaller tensor is in a cache anyway.
+MIN_STREAM_BYTES = 256 * KIB
+
+
+def winograd_width(convolution: Convolution, width: int, cpu: Cpu) -> int:
+    """A narrower panel than the direct convolution's, if one point's weights then fit L1."""
+    narrow = 2 * cpu.lanes
+    panel_bytes = convolution.channel[1] * width * convolution.dtype.bytes
+    return narrow if panel_bytes >= L1_BYTES and convolution.column[1] % narrow == 0 else width
+
+
+def convolution_cycles(convolution: Convolution, cpu: Cpu) -> float:
+    """With tiles of 1 this is the direct convolution."""
+    tiles = convolution.images
+    for axis in convolution.axes:
+        extent = axis.position[1]
+        tiles *= math.ceil((extent if isinstance(extent, int) else TYPICAL_EXTENT) / axis.tile)
+    channels = convolution.channel[1]
+    filters = convolution.column[1]
+    weights = convolution.points * channels * filters
+    terms = 4 // convolution.dtype.bytes
+    arithmetic = tiles * weights / (2 * cpu.lanes * terms)  # two FMAs start per cycle
+    memory = convolution.dtype.bytes * weights / BYTES_PER_CYCLE
+    cycles = max(arithmetic, memory) + min(arithmetic, memory) / 4  # they mostly overlap
+    if convolution.is_direct:
+        return cycles
+    vectors = tiles * convolution.points * (channels / terms + filters) / cpu.lanes
+    return cycles + vectors * TRANSFORM_CYCLES
+
+
+def winograd_block(tile_bytes: int, weights: ReadOp, cpu: Cpu) -> int:
+    """The register tiles of a block: those whose samples and sums fill half of L2."""
+    if estimate(shaped_type(weights.source).bytes) > STREAMING_WEIGHTS * cpu.l2_bytes:
+        return MAX_WINOGRAD_TILES
+    return min(max(cpu.l2_bytes // 2 // tile_bytes, MIN_WINOGRAD_TILES), MAX_WINOGRAD_TILES)
+
+
+def streams(accesses: Collection[AccessOp]) -> tuple[bool, ...]:
+    """For each access, whether it is worth prefetching."""
+    return tuple(estimate(shaped_type(op.source).bytes) > MIN_STREAM_BYTES for op in accesses)
+
+
+# Attention
+
+# The queries of a group, in vectors. More would leave too few rows of keys in the register tile.
+ATTENTION_VECTORS = 2
+# A block's keys and values are copied once for this many groups of queries.
+MIN_GROUPS = 8
+MAX_GROUPS = 16
+# The register tiles in a block of keys, whose weights stay in the L1 cache.
+TILES_OF_KEYS = 16
+# Hides the cost of the loop around the products.
+ATTENTION_UNROLL = 4
+
+
+def attention_groups(group_bytes: int, cpu: Cpu) -> int:
+    """As many as keep their queries and sums in a quarter of L2."""
+    return min(max(cpu.l2_bytes // 4 // group_bytes, MIN_GROUPS), MAX_GROUPS)

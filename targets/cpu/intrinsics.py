@@ -1,0 +1,104 @@
+"""Emitters for what only a CPU has: dot products, the C library, scratch memory and polls."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from xdsl.dialects.builtin import f32
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects.loop import element_of, lanes_of
+from ...lowering.loops_to_llvm.writer import Emitters, Writer, llvm_type, result_type
+from ...runtime.abi import CHECKPOINT_OFFSET, FUEL_OFFSET
+
+INTRINSICS = Emitters()
+
+LIBM = (
+    *("exp", "expm1", "log", "log1p", "erf", "powf"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "tanh", "asinh", "acosh", "atanh"),
+)
+_RARELY = '!prof !{!"branch_weights", i32 1, i32 100000}'
+_VNNI = ["avx512vnni", "avxvnni"]
+# By the op and the lanes of its result: the features that imply the instruction, and its name.
+_DOT_INSTRUCTIONS = {
+    ("loop.dot", 4): (["sse3"], "llvm.x86.sse2.pmadd.wd"),
+    ("loop.dot", 8): (["avx2"], "llvm.x86.avx2.pmadd.wd"),
+    ("loop.dot", 16): (["avx512bw"], "llvm.x86.avx512.pmaddw.d.512"),
+    ("loop.usdot", 4): (_VNNI, "llvm.x86.avx512.vpdpbusd.128"),
+    ("loop.usdot", 8): (_VNNI, "llvm.x86.avx512.vpdpbusd.256"),
+    ("loop.usdot", 16): (_VNNI[:1], "llvm.x86.avx512.vpdpbusd.512"),
+    ("loop.sdot", 4): (["dotprod"], "llvm.aarch64.neon.sdot.v4i32.v16i8"),
+}
+
+
+@INTRINSICS.emits("loop.dot", "loop.sdot", "loop.usdot")
+def dot(w: Writer, op: Operation) -> str:
+    """A processor without the instruction runs it too, if only slowly."""
+    type = result_type(op)
+    lanes = lanes_of(op.results[0].type) or 0
+    features, instruction = _DOT_INSTRUCTIONS.get((op.name, lanes), ([], ""))
+    if any(map(w.processor.has, features)):
+        return w.call(type, instruction, *map(w.argument, op.operands))
+    *total, left, right = op.operands
+    terms = _products(w, [left, right], lanes, "zext" if op.name == "loop.usdot" else "sext")
+    return reduce(lambda a, b: w.let(f"add {type} {a}, {b}"), [*terms, *(w[t] for t in total)])
+
+
+def _products(w: Writer, factors: Sequence[SSAValue], lanes: int, extension: str) -> list[str]:
+    """The first product of each lane, then the second, and so on."""
+    count = lanes_of(factors[0].type) or 0
+    wide, terms = f"<{count} x i32>", count // lanes
+    left = w.let(f"{extension} {w.typed(factors[0])} to {wide}")
+    products = w.let(f"mul {wide} {left}, {w.let(f'sext {w.typed(factors[1])} to {wide}')}")
+    patterns = (", ".join(f"i32 {n}" for n in range(first, count, terms)) for first in range(terms))
+    return [
+        w.let(f"shufflevector {wide} {products}, {wide} poison, <{lanes} x i32> <{pattern}>")
+        for pattern in patterns
+    ]
+
+
+@INTRINSICS.emits(*(f"math.{name}" for name in LIBM))
+def library_call(w: Writer, op: Operation) -> str:
+    """Calls the C library, once for each lane."""
+    type = op.results[0].type
+    name = op.name.removeprefix("math.").replace("powf", "pow") + "f" * (element_of(type) == f32)
+    scalar, lanes = llvm_type(element_of(type)), lanes_of(type)
+    if lanes is None:
+        return w.call(scalar, name, *map(w.argument, op.operands))
+    result = "poison"
+    for lane in range(lanes):
+        values = [
+            w.let(f"extractelement {w.typed(operand)}, i64 {lane}") for operand in op.operands
+        ]
+        value = w.call(scalar, name, *((scalar, value) for value in values))
+        result = w.let(f"insertelement {llvm_type(type)} {result}, {scalar} {value}, i64 {lane}")
+    return result
+
+
+@INTRINSICS.emits("loop.scratch")
+def scratch(w: Writer, op: Operation) -> str:
+    return w.let(f"getelementptr i8, ptr %scratch, {w.typed(*op.operands)}")
+
+
+@INTRINSICS.emits("loop.count")
+def count(w: Writer, op: Operation) -> None:
+    w.do("atomicrmw add ptr %counter, i64 1 monotonic")
+
+
+@INTRINSICS.emits("loop.poll")
+def poll(w: Writer, op: Operation) -> None:
+    """The call is marked as rare, so that registers are saved only on the way to it."""
+    ask, stop, go_on = w.fresh("ask"), w.fresh("stop"), w.fresh("go_on")
+    fuel = w.let(f"getelementptr i8, ptr %scratch, i64 {FUEL_OFFSET}")
+    left = w.let(f"sub i64 {w.let(f'load i64, ptr {fuel}')}, {w[op.operands[0]]}")
+    w.do(f"store i64 {left}, ptr {fuel}")
+    is_empty = w.let(f"icmp slt i64 {left}, 0")
+    w.do(f"br i1 {is_empty}, label %{ask}, label %{go_on}, {_RARELY}")
+    w.start(ask)
+    field = w.let(f"getelementptr i8, ptr %scratch, i64 {CHECKPOINT_OFFSET}")
+    answer = w.let(f"call i64 {w.let(f'load ptr, ptr {field}')}(ptr %scratch)")
+    w.do(f"br i1 {w.let(f'icmp ne i64 {answer}, 0')}, label %{stop}, label %{go_on}, {_RARELY}")
+    w.start(stop)
+    w.do("ret i64 0")
+    w.start(go_on)

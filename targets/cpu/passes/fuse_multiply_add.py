@@ -1,0 +1,58 @@
+"""Joins the products and sums in the epilogue of a contraction.
+
+Needs unscheduled kernels. Only sums that depend on the contraction are changed: its terms are added
+in any order, so nothing after it relies on how a value is rounded. Code such as the coordinates of
+a Resize does.
+
+    %p = arith.mulf %sum, %scale       ->       %y = math.fma %sum, %scale, %bias
+    %y = arith.addf %p, %bias
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects import arith
+from xdsl.dialects.math import FmaOp
+from xdsl.ir import SSAValue
+
+from ....analysis.generics import contraction_in
+from ....dialects.kern import KernelOp
+from ....dialects.lin.ops import GenericOp
+from ....dialects.rewriting import erase, insert_before
+from ....passes.base import KernelPass
+from ....processors import Cpu
+
+
+@dataclass(frozen=True)
+class FuseMultiplyAdd(KernelPass):
+    """Turn a product and a sum after a contraction into one instruction."""
+
+    name = "fuse-multiply-add"
+    optional = True
+    runs_on = Cpu
+
+    def rewrite(self, kernel: KernelOp, cpu: Cpu) -> None:
+        for generic in kernel.body.ops:
+            if isinstance(generic, GenericOp) and (reduce := contraction_in(generic)):
+                _fuse_after(generic, reduce.result)
+
+
+def _fuse_after(generic: GenericOp, total: SSAValue) -> None:
+    varying = {total}
+    for op in list(generic.body.ops):
+        if varying.isdisjoint(op.operands):
+            continue
+        varying.update(op.results)
+        for term, other in (op.operands, op.operands[::-1]) if isinstance(op, arith.AddfOp) else ():
+            if (
+                isinstance(product := term.owner, arith.MulfOp)
+                and term in varying
+                and term.has_one_use()
+            ):
+                fused = FmaOp.create(operands=[*product.operands, other], result_types=[term.type])
+                op.results[0].replace_all_uses_with(insert_before(op, fused).results[0])
+                varying.update(fused.results)
+                erase(op)
+                erase(product)
+                break

@@ -1,0 +1,115 @@
+"""Copies one factor of each contraction into panels, in the order in which the tile reads it.
+
+Needs the schedules of `select-tiles`, and final layouts: the reduction is reordered to walk through
+the other factor's memory. Other weights that a blocked generic reads along its blocked axis, such
+as a depthwise filter, are copied into that layout. `hoist-constants` then moves the copies of
+weights to compile time.
+
+A factor may also be computed from several weights, which are then all packed. Where one instruction
+sums two or four products of integers, so many steps of the sum lie side by side in a panel.
+
+    ... schedule #cpu.register_tile<columns = i1, width = 64> { ... lin.read %w[k0, i1] ... }
+
+    %p = lin.generic [i0 < 24, i1 < 384, i2 < 64] { lin.yield %w[i1, 64*i0 + i2] }
+    ... { ... lin.read %p[i1/64, k0, i1 mod 64] ... }
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+
+from ....analysis.generics import constant_tensors, generics, ranges_in, read_of, reads_behind
+from ....builder.body import body, build_generic, indices_of
+from ....builder.scalars import Scalar, scalar
+from ....dialects.flow import host_ops
+from ....dialects.levels import Level
+from ....dialects.lin.ops import GenericOp, ReadOp
+from ....dialects.rewriting import insert_before, remove_dead_ops
+from ....dialects.sym.size import Size, ceil_div, stride, substitute, symbol, symbols_of
+from ....dialects.sym.types import SizesAttr, TensorType, tensor_type
+from ....passes.base import FunctionPass
+from ....passes.linalg.operands import block_weights, order_reduction
+from ....processors import Cpu
+from ..dots import terms_per_step
+from .tiling import Tiling, select_missing_tiles, tiling_of
+
+
+@dataclass(frozen=True)
+class PackOperands(FunctionPass):
+    """Pack one factor of each contraction into panels for the register tile."""
+
+    name = "pack-operands"
+    level = Level.LINALG
+    optional = True
+    runs_on = Cpu
+
+    def run(self, module: ModuleOp, target: Any) -> None:
+        select_missing_tiles(module, target)
+        super().run(module, target)
+
+    def rewrite(self, block: Block, cpu: Cpu) -> None:
+        constants = constant_tensors(host_ops(block))
+        for generic in generics(block):
+            if tiling := tiling_of(generic):
+                order_reduction(generic, tiling.reduce, tiling.streamed)
+                _pack(generic, tiling, cpu)
+            else:
+                block_weights(generic, constants)
+        remove_dead_ops(block)
+
+
+def _pack(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> None:
+    terms = _terms_side_by_side(generic, tiling, cpu)
+    for read in reads_behind(tiling.packed, generic):
+        if tiling.columns[0] in symbols_of(*read.indices):
+            _read_from_panels(generic, tiling, read, terms)
+
+
+def _terms_side_by_side(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> int:
+    """As many as one instruction takes, if they lie so in the streamed factor. Else 1."""
+    streamed = read_of(tiling.streamed)
+    packed = read_of(tiling.packed)
+    if not (streamed and packed and tiling.reduce.loops):
+        return 1
+    name, extent = tiling.reduce.loops[-1]
+    terms = terms_per_step(tiling.reduce, cpu)
+    adjacent = stride(ranges_in(generic).simplify(streamed.address), name) == 1
+    return terms if adjacent and name in symbols_of(*packed.indices) and extent % terms == 0 else 1
+
+
+def _read_from_panels(generic: GenericOp, tiling: Tiling, read: ReadOp, terms: int) -> None:
+    name, extent = tiling.columns
+    width = tiling.width
+    used = symbols_of(*read.indices)
+    dtype = tensor_type(read.source).dtype.compute
+    batch = tuple(loop for loop in generic.loops if loop[0] in used and loop[0] != name)
+    steps = tuple(loop for loop in tiling.reduce.loops if loop[0] in used)
+    needs_zeros = extent % width != 0 or read.padding is not None
+
+    def element(*at: Size) -> Scalar:
+        *outer, lane = at[:-1] if terms > 1 else at
+        if terms > 1:
+            outer[-1] = terms * outer[-1] + at[-1]
+        panel = outer.pop(len(batch))
+        values = dict(zip(dict(batch + steps), outer, strict=True))
+        indices = [substitute(i, values | {name: panel * width + lane}) for i in read.indices]
+        return body().read(read.source, indices, scalar(0, dtype) if needs_zeros else None)
+
+    column = symbol(name)
+    shape = [*dict(batch).values(), ceil_div(extent, width), *dict(steps).values(), width]
+    at = [*indices_of(batch), column // width, *indices_of(steps), column % width]
+    if terms > 1:
+        shape[-2:] = shape[-2] // terms, width, terms
+        at[-2:] = at[-2] // terms, at[-1], at[-2] % terms
+    type = TensorType.of(shape, dtype)
+    indices = tuple(map(ranges_in(generic).simplify, at))
+    if type == read.source.type and indices == read.indices:  # it is packed already
+        return
+    packed = insert_before(generic, build_generic(type, element))
+    packed.location = generic.location
+    read.operands = packed.results
+    read.properties["at"] = SizesAttr(indices)

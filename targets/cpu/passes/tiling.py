@@ -1,0 +1,52 @@
+"""Reads a register tile's panels off a generic at the linalg level, for the passes that pack."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from ....analysis.columns import can_be_packed, plain_contraction, streamed_and_packed
+from ....analysis.declined import Declined
+from ....analysis.generics import reads_behind
+from ....dialects.lin.ops import GenericOp, Loop, ReduceOp
+from ....processors import Cpu
+from ...base import Target
+from ..schedules.register_tile import RegisterTile
+from .select_tiles import SelectTiles
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """What `packed` is read from goes into panels, `width` wide along the loop `columns`."""
+
+    reduce: ReduceOp
+    streamed: SSAValue
+    packed: SSAValue
+    columns: Loop
+    width: int
+
+
+def select_missing_tiles(module: ModuleOp, target: Target[Cpu]) -> None:
+    """Does what is left to do if `select-tiles` has not run."""
+
+    def lacks_panels(generic: GenericOp) -> bool:
+        return not generic.schedule or not {"columns", "width"} <= generic.schedule.values.keys()
+
+    SelectTiles(winograd=False).select_where(lacks_panels, module, target)
+
+
+def tiling_of(generic: GenericOp) -> Tiling | None:
+    """None unless its schedule is a register tile with panels that can be packed."""
+    schedule = generic.schedule
+    if not isinstance(schedule, RegisterTile) or not {"columns", "width"} <= schedule.values.keys():
+        return None
+    reduce = plain_contraction(generic)
+    loops = dict(generic.loops)
+    if isinstance(reduce, Declined) or schedule.columns not in loops:
+        return None
+    roles = streamed_and_packed(generic, reduce, schedule.columns, schedule.width)
+    if isinstance(roles, Declined) or not can_be_packed(generic, reads_behind(roles[1], generic)):
+        return None
+    return Tiling(reduce, *roles, (schedule.columns, loops[schedule.columns]), schedule.width)

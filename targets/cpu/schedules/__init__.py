@@ -1,0 +1,1 @@
+"""The ways in which a CPU runs a kernel."""

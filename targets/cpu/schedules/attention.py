@@ -1,0 +1,507 @@
+"""The schedule of attention on a CPU. Vectors run along the queries.
+
+So keys and values are broadcast, and the softmax needs no work across lanes. A task has a few
+groups of queries, each as wide as the register tile.
+
+    copy the queries, transposed
+    for each block of keys:
+        copy them and their values, in whichever direction they are contiguous
+        for each group:
+            for a few keys at a time: scores = keys * queries, and the rest of the score on each
+            raise each query's peak, and turn the scores into weights
+            for a few features at a time: sums = rescaled sums + values * weights
+        after many blocks: set the sums aside, and start again from zero
+    the rest of the body, on the sums and the totals
+
+The values are scaled down as they are copied, and the totals at the end, so that no sum overflows.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import f32, i64
+from xdsl.dialects.math import FmaOp
+from xdsl.ir import SSAValue
+
+from ....analysis.declined import Declined
+from ....analysis.kernel_info import KernelInfo
+from ....analysis.nests import typical_stride
+from ....analysis.products import Attention, attend_in, count_of, only_read
+from ....builder.elementary import softmax_weight
+from ....dialects.lin.ops import Loops
+from ....dialects.lin.schedules import FieldValue, flag, number, one_of
+from ....dialects.sym.indexing import delinearize
+from ....dialects.sym.size import Size, as_int, ceil_div, estimate, minimum, product, substitute
+from ....lowering.kernels_to_loops.body import Body
+from ....lowering.kernels_to_loops.formulas import apply_formula, finite_peak, headroom
+from ....lowering.kernels_to_loops.lanes import Lanes, vector_fold
+from ....lowering.kernels_to_loops.loop_builder import LoopBuilder, Values
+from ....processors import Cpu
+from ...attention import NO_ATTENTION, attention_in
+from ...base import Target
+from ...schedule import require
+from .. import cost_model
+from .tiles import MultiplyingSchedule, Step, multiply, require_scratch
+
+# A sum is set aside after so many blocks, so that it does not grow until it rounds them away.
+BLOCKS_PER_ROUND = 64
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    """Scratch memory, with the steps from one row to the next and from one column to the next."""
+
+    b: LoopBuilder
+    memory: SSAValue
+    steps: tuple[int, int]
+
+    def at(self, row: Size, column: Size) -> Size:
+        return row * self.steps[0] + column * self.steps[1]
+
+    def __getitem__(self, place: tuple[Size, Size]) -> SSAValue:
+        return self.b.load(self.memory, self.at(*place))
+
+    def load(self, row: Size, lanes: int) -> Values:
+        starts = range(0, self.steps[0], lanes)
+        return [self.b.load(self.memory, self.at(row, start), lanes) for start in starts]
+
+    def store(self, row: Size, vectors: Values, lanes: int) -> None:
+        """More vectors than a row has go on into the next."""
+        for position, vector in enumerate(vectors):
+            self.b.store(vector, self.memory, self.at(row, position * lanes))
+
+
+@dataclass(frozen=True)
+class _State:
+    """For each group of queries: the peak so far, and the total and the sums relative to it."""
+
+    peaks: _Matrix
+    totals: _Matrix
+    sums: _Matrix
+
+
+class FlashAttention(MultiplyingSchedule):
+    """Attention with a running maximum, by blocks of keys and groups of queries."""
+
+    name = "cpu.attention"
+
+    vectors = one_of((1, 2), "the vectors of queries in a group")
+    groups = number(1, 64, "the most groups in a task")
+    block = number(1, 32, "the register tiles in a block of keys")
+    unroll = number(1, 16, "the steps of a product in one trip")
+    transpose_keys = flag("whether vectors run from key to key as the keys are copied")
+    transpose_values = flag("the same for the values")
+
+    @classmethod
+    def select(cls, kernel: KernelInfo, target: Target[Cpu], given: Self | None) -> Self | Declined:
+        if not attend_in(kernel.generic):
+            return NO_ATTENTION
+        cpu = target.processor
+        attention = attention_in(kernel)
+        head = kernel.nest(attention.reduce)
+        query_vectors = math.ceil(estimate(attention.queries[-1][1]) / cpu.lanes)
+        schedule = (given or cls.of()).filled(
+            vectors=max(min(cost_model.ATTENTION_VECTORS, query_vectors), 1)
+        )
+        sizes = as_int(count_of(head.loops)) + as_int(count_of(attention.features))
+        return schedule.filled(
+            rows=cost_model.tile_rows(cpu, schedule.vectors),
+            groups=cost_model.attention_groups(4 * schedule.vectors * cpu.lanes * sizes, cpu),
+            block=cost_model.TILES_OF_KEYS,
+            unroll=cost_model.ATTENTION_UNROLL,
+            transpose_keys=_lies_along_keys(kernel, attention, attention.key, head.loops),
+            transpose_values=_lies_along_keys(
+                kernel, attention, attention.attend.value, attention.features
+            ),
+            grain=cost_model.grain(kernel),
+        )
+
+    def check(self, kernel: KernelInfo, target: Target[Cpu]) -> None:
+        attention = attention_in(kernel)
+        require(kernel.nest(attention.reduce).loops, "a query has only one element")
+        lanes = kernel.processor.lanes
+        width = self.vectors * lanes
+        keys = self.block * self.rows
+        depth = as_int(count_of(attention.reduce.loops))
+        features = as_int(count_of(attention.features))
+        state = [self.groups * width, self.groups * width, self.groups * width * features]
+        copies = [(keys + lanes) * (size + lanes) for size in (depth, features)]
+        counts = [self.groups * width * depth, (keys + 1) * width, *state, *state, *copies]
+        require_scratch([4 * count for count in counts], "take fewer groups or a smaller block")
+
+    def choices(self, kernel: KernelInfo) -> Mapping[str, Iterable[FieldValue]]:
+        return {
+            "vectors": (1, 2),
+            "rows": range(1, 15),
+            "groups": (1, 3, 8, 16),
+            "block": (1, 4, 16, 32),
+            "unroll": (1, 2, 3, 4, 8),
+            "transpose_keys": (True, False),
+            "transpose_values": (True, False),
+        }
+
+    def grid(self, kernel: KernelInfo) -> list[Size]:
+        attention = attention_in(kernel)
+        *outer, (_, queries) = attention.queries
+        groups = ceil_div(queries, self.vectors * kernel.processor.lanes)
+        return [
+            *(extent for _, extent in (*attention.batch, *outer)),
+            ceil_div(groups, self.groups),
+        ]
+
+    def tasks(self, kernel: KernelInfo) -> Size:
+        return product(self.grid(kernel))
+
+    def emit(self, body: Body, task: Size) -> None:
+        _Task(self, body.info).emit(body, task)
+
+
+def _lies_along_keys(
+    kernel: KernelInfo, attention: Attention, value: SSAValue, loops: Loops
+) -> bool:
+    """Whether a value is closer to that of the next key than to the next along these loops."""
+    read = only_read(value, kernel.generic)
+    if read is None or not loops:
+        return False
+    head = kernel.nest(attention.reduce)
+    address = substitute(kernel.address_in(kernel.nest(kernel.generic), read), head.indices)
+    address = kernel.nest(kernel.generic).ranges.within(head.loops).simplify(address)
+    between_keys = typical_stride(address, attention.attend.loops[0][0])
+    return 0 < between_keys < typical_stride(address, loops[-1][0])
+
+
+class _Task:
+    """Builds the loops for some groups of queries."""
+
+    def __init__(self, schedule: FlashAttention, kernel: KernelInfo) -> None:
+        attention = attention_in(kernel)
+        self._schedule = schedule
+        self._info = kernel
+        self._attention = attention
+        self._lanes = kernel.processor.lanes
+        self._outer = (*attention.batch, *attention.queries[:-1])
+        self._query, self._queries = attention.queries[-1]
+        self._key, self._keys = attention.attend.loops[0]
+        self._head = kernel.nest(attention.reduce)
+        self._vectors = schedule.vectors
+        self._width = schedule.vectors * self._lanes
+        self._height = schedule.rows
+        self._block = schedule.block * schedule.rows
+        self._depth = as_int(count_of(self._head.loops))
+        self._features = as_int(count_of(attention.features))
+
+    def emit(self, body: Body, task: Size) -> None:
+        b = body.b
+        attention = self._attention
+        capacity = self._schedule.groups
+        grid = self._schedule.grid(self._info)
+        *outer, part = b.locate(task, grid)
+        body = body.entering(self._info.nest(self._info.generic))
+        body = body.entering_loops(attention.attend.loops)
+        body = body.at(dict(zip(dict(self._outer), outer, strict=True)))
+        all_groups = ceil_div(self._queries, self._width)
+        self._first_group = b.let(part * all_groups // grid[-1])
+        groups = b.let((part + 1) * all_groups // grid[-1] - self._first_group)
+
+        def rows(count: int) -> _Matrix:
+            return _Matrix(b, b.scratch(f32, count * self._width), (self._width, 1))
+
+        self._packed = rows(capacity * self._depth)
+        self._weights = rows(self._block + 1)
+
+        def state() -> _State:
+            return _State(rows(capacity), rows(capacity), rows(capacity * self._features))
+
+        self._state = state()
+        key_count = b.apply(arith.IndexCastOp, b.size(self._keys), element=i64)
+        self._scale = apply_formula(b, headroom, b.apply(arith.SIToFPOp, key_count, element=f32))
+        b.repeat(groups, partial(self._start, body.entering(self._head)))
+
+        def block(number: Size) -> None:
+            first = number * self._block
+            count = b.let(minimum(self._keys - first, self._block))
+            copy = partial(self._copy, first, count)
+            in_head = body.entering(self._head)
+            keys = copy(in_head, attention.key, self._head.loops, self._schedule.transpose_keys)
+            values = copy(
+                body,
+                attention.attend.value,
+                attention.features,
+                self._schedule.transpose_values,
+                self._scale,
+            )
+
+            def attend(group: Size) -> None:
+                old = self._state.peaks.load(group, self._lanes)
+                peaks = self._score(body, group, keys, first, count, old)
+                self._state.peaks.store(group, peaks, self._lanes)
+                shifts = [apply_formula(b, finite_peak, peak) for peak in peaks]
+                scales = [_weight(b, *pair) for pair in zip(old, shifts, strict=True)]
+                self._weigh(b, group, count, shifts, scales)
+                self._add_values(b, group, values, count, scales)
+
+            b.repeat(groups, attend)
+
+        blocks = ceil_div(self._keys, self._block)
+        if isinstance(blocks, int) and blocks <= BLOCKS_PER_ROUND:
+            b.repeat(blocks, block)
+        else:
+            self._in_rounds(b, b.let(blocks), block, groups, state())
+        b.repeat(groups, partial(self._finish, body))
+
+    def _in_rounds(
+        self,
+        b: LoopBuilder,
+        blocks: Size,
+        block: Callable[[Size], None],
+        groups: Size,
+        aside: _State,
+    ) -> None:
+        """Runs the blocks. If they take several rounds, `aside` gathers the sums of each."""
+        state = self._state
+        has_rounds = b.compare("ult", BLOCKS_PER_ROUND, blocks)
+
+        def gather(is_last: SSAValue, group: Size) -> None:
+            peaks = state.peaks.load(group, self._lanes)
+            shifts = [apply_formula(b, finite_peak, peak) for peak in peaks]
+            pairs = zip(aside.peaks.load(group, self._lanes), shifts, strict=True)
+            scales = [_weight(b, *pair) for pair in pairs]
+            aside.peaks.store(group, peaks, self._lanes)
+
+            def add(source: _Matrix, target: _Matrix, row: Size) -> None:
+                sums = self._rescaled(target, row, scales, source.load(row, self._lanes))
+                target.store(row, sums, self._lanes)
+                kept = [b.apply(arith.SelectOp, is_last, x, b.zero(f32)) for x in sums]
+                source.store(row, kept, self._lanes)
+
+            add(state.totals, aside.totals, group)
+            first = group * self._features
+            b.repeat(self._features, lambda row: add(state.sums, aside.sums, first + row))
+
+        def one_round(number: Size) -> None:
+            first = number * BLOCKS_PER_ROUND
+            b.repeat(b.let(minimum(blocks - first, BLOCKS_PER_ROUND)), lambda n: block(first + n))
+            with b.when(has_rounds):
+                is_last = b.compare("ule", blocks, first + BLOCKS_PER_ROUND)
+                b.repeat(groups, partial(gather, is_last))
+
+        with b.when(has_rounds):
+            b.repeat(groups, partial(self._clear, b, aside))
+        b.repeat(ceil_div(blocks, BLOCKS_PER_ROUND), one_round)
+
+    def _span(self, b: LoopBuilder, group: Size) -> tuple[Size, Size]:
+        """A group's first query, and how many it has."""
+        first = (self._first_group + group) * self._width
+        if self._queries % self._width == 0:
+            return first, self._width
+        return first, b.let(minimum(self._queries - first, self._width))
+
+    def _start(self, body: Body, group: Size) -> None:
+        """Lanes past the last query repeat it."""
+        b = body.b
+        first, used = self._span(b, group)
+
+        def copy(lane: Size, term: Size) -> None:
+            query = {self._query: first + minimum(lane, used - 1)}
+            value = body.at(query | _indices(term, self._head.loops)).evaluate(
+                self._attention.query
+            )
+            b.store(value, self._packed.memory, self._packed.at(group * self._depth + term, lane))
+
+        b.repeat(self._width, lambda lane: b.repeat(self._depth, partial(copy, lane)))
+        self._clear(b, self._state, group)
+
+    def _clear(self, b: LoopBuilder, state: _State, group: Size) -> None:
+        def fill(matrix: _Matrix, value: float, row: Size) -> None:
+            vector = b.splat(b.constant(value, f32), self._lanes)
+            matrix.store(row, [vector] * self._vectors, self._lanes)
+
+        b.repeat(self._features, lambda row: fill(state.sums, 0, group * self._features + row))
+        fill(state.peaks, -math.inf, group)
+        fill(state.totals, 0, group)
+
+    def _copy(
+        self,
+        first: Size,
+        count: Size,
+        body: Body,
+        value: SSAValue,
+        loops: Loops,
+        along_keys: bool,
+        scale: SSAValue | None = None,
+    ) -> _Matrix:
+        """A row for each of a block's keys. Strided rows would compete for a few cache sets."""
+        b = body.b
+        size = as_int(count_of(loops))
+        steps = (1, self._block + self._lanes) if along_keys else (size + -size % self._lanes, 1)
+        matrix = _Matrix(
+            b, b.scratch(f32, (self._block + self._lanes) * (size + self._lanes)), steps
+        )
+        *outer, (name, extent) = loops
+
+        def vector(line: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
+            key, column = (index, line) if along_keys else (line, index)
+            at = body.at(
+                {self._key: first + key, name: column} | _indices(part, tuple(outer)), lanes
+            )
+            place = matrix.at(key, part * extent + column) - lanes.index
+            copied = at.evaluate(value)
+            if scale:
+                copied = b.apply(arith.MulfOp, copied, scale)
+            b.store(b.splat(copied, lanes.count), matrix.memory, place)
+            return []
+
+        def line(number: Size, part: Size) -> None:
+            length = count if along_keys else extent
+            vector_fold(b, length, self._lanes, (), partial(vector, number, part))
+
+        b.repeat(
+            extent if along_keys else count,
+            lambda n: b.repeat(count_of(tuple(outer)), partial(line, n)),
+        )
+        return matrix
+
+    def _score(
+        self, body: Body, group: Size, keys: _Matrix, first: Size, count: Size, peaks: Values
+    ) -> Values:
+        """Store the scores of a block, and return the new peaks. Rows past the end are ignored."""
+        b = body.b
+        attention = self._attention
+        start, used = self._span(b, group)
+        ops = self._info.ops_behind(attention.attend.score)
+        lanes = [
+            Lanes.first(b, self._lanes, self._lanes if used == self._width else used - offset)
+            for offset in range(0, self._width, self._lanes)
+        ]
+
+        def finish(row: Size, peaks: Values) -> Values:
+            scores: Values = []
+            for part, vector in enumerate(self._weights.load(row, self._lanes)):
+                query = start + part * self._lanes + lanes[part].index
+                at = body.at({self._key: first + row, self._query: query}, lanes[part])
+                at.values[attention.reduce.result] = vector
+                at.emit(op for op in ops if not attention.reduce.is_ancestor(op))
+                scores.append(at.values[attention.attend.score])
+            self._weights.store(row, scores, self._lanes)
+            return [_greater(b, *pair) for pair in zip(scores, peaks, strict=True)]
+
+        def tile(number: Size, peaks: Values) -> Values:
+            top = number * self._height
+
+            def step(term: Size) -> Step:
+                scalars = [keys[top + row, term] for row in range(self._height)]
+                return scalars, self._packed.load(group * self._depth + term, self._lanes)
+
+            zeros = [b.zero(f32, self._lanes)] * (self._height * self._vectors)
+            self._weights.store(top, self._multiply(b, self._depth, zeros, step), self._lanes)
+            return b.fold(
+                minimum(count - top, self._height), peaks, lambda n, p: finish(top + n, p)
+            )
+
+        return b.fold(ceil_div(count, self._height), peaks, tile)
+
+    def _multiply(
+        self, b: LoopBuilder, count: Size, totals: Values, step: Callable[[Size], Step]
+    ) -> Values:
+        unroll = self._schedule.unroll
+        return multiply(b, totals, count, lambda trip, n: step(trip * unroll + n), unroll=unroll)
+
+    def _weigh(
+        self, b: LoopBuilder, group: Size, count: Size, shifts: Values, scales: Values
+    ) -> None:
+        """Two rows make one long vector, whose parts hide each other's latency."""
+        lanes = 2 * self._width
+        weights = self._weights
+        shift = b.shuffle(shifts[0], shifts[-1], [lane % self._width for lane in range(lanes)])
+        b.store(
+            b.splat(b.constant(-math.inf, f32), self._width), weights.memory, weights.at(count, 0)
+        )
+
+        def step(pair: Size, total: Values) -> Values:
+            both = _weight(b, b.load(weights.memory, pair * lanes, lanes), shift)
+            b.store(both, weights.memory, pair * lanes)
+            halves = (b.shuffle(both, both, range(n, n + self._width)) for n in (0, self._width))
+            return [b.apply(arith.AddfOp, total[0], b.apply(arith.AddfOp, *halves))]
+
+        [total] = b.fold(ceil_div(count, 2), [b.zero(f32, self._width)], step)
+        starts = range(0, self._width, self._lanes)
+        parts = [b.shuffle(total, total, range(n, n + self._lanes)) for n in starts]
+        totals = self._state.totals
+        totals.store(group, self._rescaled(totals, group, scales, parts), self._lanes)
+
+    def _rescaled(self, matrix: _Matrix, row: Size, scales: Values, added: Values) -> Values:
+        """`matrix[row] * scales + added`"""
+        operands = zip(matrix.load(row, self._lanes), scales, added, strict=True)
+        return [matrix.b.apply(FmaOp, *three) for three in operands]
+
+    def _add_values(
+        self, b: LoopBuilder, group: Size, values: _Matrix, count: Size, scales: Values
+    ) -> None:
+        sums = self._state.sums
+
+        def tile(start: int, height: int, number: Size) -> None:
+            features = [start + number * height + row for row in range(height)]
+            rows = [group * self._features + feature for feature in features]
+
+            def step(key: Size) -> Step:
+                return [values[key, f] for f in features], self._weights.load(key, self._lanes)
+
+            zeros = [b.zero(f32, self._lanes)] * (height * self._vectors)
+            products = self._multiply(b, count, zeros, step)
+            for number, row in enumerate(rows):
+                added = products[number * self._vectors : (number + 1) * self._vectors]
+                sums.store(row, self._rescaled(sums, row, scales, added), self._lanes)
+
+        # Heights that differ by at most one, so that no tile is thin.
+        tiles = math.ceil(self._features / self._height)
+        least, taller = divmod(self._features, tiles)
+        b.repeat(taller, partial(tile, 0, least + 1))
+        b.repeat(tiles - taller, partial(tile, taller * (least + 1), least))
+
+    def _finish(self, body: Body, group: Size) -> None:
+        b = body.b
+        attention = self._attention
+        first, used = self._span(b, group)
+        *outer, (name, extent) = attention.features
+        line = b.stack(f32, self._features + self._lanes)
+
+        def vector(lane: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
+            at = body.at(
+                {self._query: first + lane, name: index} | _indices(part, tuple(outer)), lanes
+            )
+            sums = b.load(line, part * extent + index - lanes.index, lanes.count)
+            total = b.apply(arith.MulfOp, self._state.totals[group, lane], self._scale)
+            at.finish({attention.attend.sum: sums, attention.attend.total: total})
+            return []
+
+        def query(lane: Size) -> None:
+            b.repeat(
+                self._features,
+                lambda n: b.store(self._state.sums[group * self._features + n, lane], line, n),
+            )
+            b.repeat(
+                count_of(tuple(outer)),
+                lambda part: vector_fold(b, extent, self._lanes, (), partial(vector, lane, part)),
+            )
+
+        b.repeat(used, query)
+
+
+def _indices(position: Size, loops: Loops) -> dict[str, Size]:
+    at = delinearize(position, [extent for _, extent in loops])
+    return dict(zip((name for name, _ in loops), at, strict=True))
+
+
+def _weight(b: LoopBuilder, score: SSAValue, shift: SSAValue) -> SSAValue:
+    return apply_formula(b, softmax_weight, b.apply(arith.SubfOp, score, shift))
+
+
+def _greater(b: LoopBuilder, score: SSAValue, peak: SSAValue) -> SSAValue:
+    """One instruction, which may drop a NaN. Its weight is NaN all the same."""
+    return b.apply(arith.SelectOp, b.compare_floats("ogt", score, peak), score, peak)

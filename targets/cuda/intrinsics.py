@@ -1,0 +1,217 @@
+"""Emitters for the `simt` dialect, and the entry of a kernel on the GPU.
+
+Pointers are generic, and LLVM works out which address space each is in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...analysis.generics import constant_number
+from ...dialects import simt
+from ...dialects.kern import KernelOp
+from ...dialects.locations import OpError
+from ...dialects.loop import element_of, lanes_of
+from ...lowering.loops_to_llvm.memory import element_bytes, pointer_to
+from ...lowering.loops_to_llvm.writer import Emitters, Writer, global_name, llvm_type, result_type
+from ...processors import Gpu
+from ...runtime.abi import MAX_KERNEL_ARGUMENTS
+
+INTRINSICS = Emitters()
+
+GLOBAL = 1
+SHARED = 3
+_NVVM = "llvm.nvvm."
+
+
+def gpu_kernel(w: Writer, kernel: KernelOp) -> str:
+    """After its own arguments, it takes the word for the run's first error, and its launch's code.
+
+    A task that fails writes that code plus its status.
+    """
+    assert kernel.grid is not None
+    (*arguments, task), (*ops, end) = kernel.body.args, kernel.body.ops
+    w.names.update((argument, w.fresh()) for argument in arguments)
+    if len(arguments) > MAX_KERNEL_ARGUMENTS:
+        parameters = [f"ptr addrspace({GLOBAL}) noalias readonly %arguments"]
+        _load_arguments(w, arguments)
+    else:
+        parameters = [w.typed(x).replace("ptr ", f"ptr noalias {_access(x)}") for x in arguments]
+    w.names[task] = _register(w, "ctaid.x")
+    w.ops(ops)
+    if constant_number(end.operands[0]) != 0:
+        status = w.typed(*end.operands)
+        w.do(f"br i1 {w.let(f'icmp eq {status}, 0')}, label %passed, label %failed")
+        w.start("failed")
+        code = w.let(f"add {status}, %launch")
+        w.do(f"cmpxchg ptr %error, i64 0, i64 {code} monotonic monotonic")
+        w.do("br label %passed")
+        w.start("passed")
+    w.do("ret void")
+    header = f"{global_name(w.name)}({', '.join([*parameters, 'ptr %error', 'i64 %launch'])})"
+    bounds = f'"nvvm.maxntid"="{kernel.grid.threads}" '
+    if kernel.grid.shared_bytes:  # else ptxas spills a tile's registers to fit one more block
+        bounds += '"nvvm.minctasm"="1" '
+    return w.definition(f"ptx_kernel void {header}", bounds)
+
+
+def _load_arguments(w: Writer, arguments: Sequence[SSAValue]) -> None:
+    """From an array on the device, as they are too many for a kernel's parameters."""
+    pointer = f"ptr addrspace({GLOBAL})"
+    for position, argument in enumerate(arguments):
+        place = w.let(f"getelementptr i64, {pointer} %arguments, i64 {position}")
+        if llvm_type(argument.type) == "ptr":
+            memory = w.let(f"load {pointer}, {pointer} {place}")
+            w.names[argument] = w.let(f"addrspacecast {pointer} {memory} to ptr")
+        else:
+            w.names[argument] = w.let(f"load i64, {pointer} {place}")
+
+
+def _access(argument: SSAValue) -> str:
+    """What is only read may go through the cache for constant data."""
+    writes = any(use.operation.name.endswith(("store", "scatter")) for use in argument.uses)
+    return "" if writes else "readonly "
+
+
+def _register(w: Writer, name: str) -> str:
+    return w.let(f"zext i32 {w.call('i32', f'{_NVVM}read.ptx.sreg.{name}')} to i64")
+
+
+def _in_space(w: Writer, pointer: str, space: int) -> tuple[str, str]:
+    type = f"ptr addrspace({space})"
+    return type, w.let(f"addrspacecast ptr {pointer} to {type}")
+
+
+def _require_chip(w: Writer, op: Operation, least: int) -> int:
+    """LLVM would abort on an instruction that the chip lacks."""
+    gpu = w.processor
+    assert isinstance(gpu, Gpu)
+    if gpu.chip < least:
+        raise OpError(op, f"this '{op.name}' needs cuda:sm_{least} or later, not {gpu.cpu}")
+    return gpu.chip
+
+
+@INTRINSICS.emits("simt.thread")
+def thread(w: Writer, op: Operation) -> str:
+    return _register(w, "tid.x")
+
+
+@INTRINSICS.emits("simt.shared")
+def shared(w: Writer, op: simt.SharedOp) -> str:
+    name = global_name(f"{w.name}_shared")
+    w.globals[name] = f"{name} = external addrspace({SHARED}) global [0 x i8], align {simt.CHUNK}"
+    start = w.let(f"addrspacecast ptr addrspace({SHARED}) {name} to ptr")
+    return w.let(f"getelementptr i8, ptr {start}, {w.typed(op.offset)}")
+
+
+@INTRINSICS.emits("simt.barrier")
+def barrier(w: Writer, op: Operation) -> None:
+    w.call("void", f"{_NVVM}barrier.cta.sync.aligned.all", ("i32", "0"))
+
+
+@INTRINSICS.emits("simt.shuffle")
+def shuffle(w: Writer, op: simt.ShuffleOp) -> str:
+    """The instruction moves 32 bits."""
+    type, bits = result_type(op), getattr(op.value.type, "bitwidth", 64)
+    mask = "i32", w.let(f"trunc {w.typed(op.bits)} to i32")
+    words = f"<{max(bits // 32, 1)} x i32>"
+    value = w.let(f"zext {w.typed(op.value)} to i32") if bits < 32 else w[op.value]
+    value = w.let(f"bitcast {'i32' if bits < 32 else type} {value} to {words}")
+    for number in range(max(bits // 32, 1)):
+        word = "i32", w.let(f"extractelement {words} {value}, i32 {number}")
+        moved = w.call(
+            "i32", f"{_NVVM}shfl.sync.bfly.i32", ("i32", "-1"), word, mask, ("i32", "31")
+        )
+        value = w.let(f"insertelement {words} {value}, i32 {moved}, i32 {number}")
+    value = w.let(f"bitcast {words} {value} to {'i32' if bits < 32 else type}")
+    return w.let(f"trunc i32 {value} to {type}") if bits < 32 else value
+
+
+def _alignment(vector: Attribute) -> int:
+    return min(simt.CHUNK, (lanes_of(vector) or 1) * element_bytes(element_of(vector)))
+
+
+@INTRINSICS.emits("simt.load")
+def load(w: Writer, op: simt.LoadOp) -> str:
+    pointer = pointer_to(w, op, op.base, op.index)
+    return w.let(f"load {result_type(op)}, ptr {pointer}, align {_alignment(op.result.type)}")
+
+
+@INTRINSICS.emits("simt.store")
+def store(w: Writer, op: simt.StoreOp) -> None:
+    pointer = pointer_to(w, op, op.base, op.index)
+    w.do(f"store {w.typed(op.value)}, ptr {pointer}, align {_alignment(op.value.type)}")
+
+
+@INTRINSICS.emits("simt.copy_async")
+def copy_async(w: Writer, op: simt.CopyAsyncOp) -> None:
+    _require_chip(w, op, 80)
+    target = _in_space(w, pointer_to(w, op, op.target, op.target_index), SHARED)
+    source = _in_space(w, pointer_to(w, op, op.source, op.source_index), GLOBAL)
+    count = "i32", w.let(f"select {w.typed(op.valid)}, i32 {simt.CHUNK}, i32 0")
+    w.call("void", f"{_NVVM}cp.async.cg.shared.global.16.s", target, source, count)
+
+
+@INTRINSICS.emits("simt.commit")
+def commit(w: Writer, op: Operation) -> None:
+    _require_chip(w, op, 80)
+    w.call("void", f"{_NVVM}cp.async.commit.group")
+
+
+@INTRINSICS.emits("simt.wait")
+def wait(w: Writer, op: simt.WaitOp) -> None:
+    _require_chip(w, op, 80)
+    if constant_number(op.groups) is None:
+        raise OpError(op, "the number of groups must be a constant")
+    w.call("void", f"{_NVVM}cp.async.wait.group", ("i32", w[op.groups]))
+
+
+def _record(element: str) -> str:
+    return f"{{{', '.join([element] * 4)}}}"
+
+
+def _vector(w: Writer, type: str, element: str, records: Sequence[str]) -> str:
+    """A vector of the fields of some records of four."""
+    vector = "poison"
+    for lane in range(4 * len(records)):
+        field = w.let(f"extractvalue {_record(element)} {records[lane // 4]}, {lane % 4}")
+        vector = w.let(f"insertelement {type} {vector}, {element} {field}, i32 {lane}")
+    return vector
+
+
+@INTRINSICS.emits("simt.load_matrix")
+def load_matrix(w: Writer, op: simt.LoadMatrixOp) -> str:
+    pointer = _in_space(w, pointer_to(w, op, op.base, op.index), SHARED)
+    name = f"{_NVVM}ldmatrix.sync.aligned.m8n8.x4.b16.p{SHARED}"
+    return _vector(w, result_type(op), "i32", [w.call(_record("i32"), name, pointer)])
+
+
+@INTRINSICS.emits("simt.mma")
+def mma(w: Writer, op: simt.MmaOp) -> str:
+    """An instruction gives 8 columns. On sm_75 it also takes only half of the terms."""
+    matrix = op.matrix.data
+    halved = _require_chip(w, op, 75 if matrix == "f16" else 80) < 80
+    shape = "m16n8k8" if halved or matrix == "tf32" else "m16n8k16"
+    name = f"{_NVVM}mma.{shape}.row.col.{'f32.f32' if matrix == 'f16' else matrix}"
+
+    def parts(position: int, element: str, count: int) -> list[tuple[str, str]]:
+        vector = w.typed(op.operands[position])
+        values = [w.let(f"extractelement {vector}, i32 {lane}") for lane in range(count)]
+        if (element, matrix) != ("i32", "f16"):
+            return [(element, value) for value in values]
+        return [("<2 x half>", w.let(f"bitcast i32 {value} to <2 x half>")) for value in values]
+
+    left, right, total = parts(0, "i32", 4), parts(1, "i32", 4), parts(2, "float", 8)
+    records: list[str] = []
+    for side in 0, 1:
+        sums, columns = total[4 * side : 4 * side + 4], right[side::2]
+        if halved:
+            first = w.call(_record("float"), name, *left[:2], columns[0], *sums)
+            sums = [
+                ("float", w.let(f"extractvalue {_record('float')} {first}, {n}")) for n in range(4)
+            ]
+        factors = [*left[2:], columns[1]] if halved else [*left, *columns]
+        records.append(w.call(_record("float"), name, *factors, *sums))
+    return _vector(w, llvm_type(op.result.type), "float", records)

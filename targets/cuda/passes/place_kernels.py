@@ -1,0 +1,118 @@
+"""Puts the kernels of `@main` on the GPU, and copies what the host must see.
+
+Needs outlined kernels that are not merged yet. Routines, which are sequential, stay on the host,
+and so does float64 math that needs the C library. A kernel is told which of its buffers may not
+start at a multiple of 16 bytes.
+
+    kern.launch @sort [n] reads() writes(%y)      %h = kern.download %y : !kern.buffer<..., host>
+    flow.bind [v0] = %y                     ->    kern.launch @sort [n] reads() writes(%h)
+                                                  kern.upload %h, %y
+                                                  flow.bind [v0] = %h
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, f32
+from xdsl.ir import Block, Operation, SSAValue
+
+from ....dialects import kern
+from ....dialects.flow import BindOp, ControlOp, host_blocks
+from ....dialects.kern import KernelOp, buffer_type, root_buffer
+from ....dialects.levels import Level
+from ....dialects.lin.float_ops import RemainderOp
+from ....dialects.lin.routines import RoutineOp
+from ....dialects.locations import OpError
+from ....dialects.module import MAIN, find_function, kernels
+from ....dialects.rewriting import insert_after, insert_before, retype
+from ....dialects.simt import CHUNK
+from ....dialects.sym.size import Size
+from ....dialects.sym.types import SizesAttr
+from ....passes.base import Machine, Pass
+from ....passes.kernels.approximate_math import APPROXIMATIONS
+from ....processors import Gpu
+
+
+@dataclass(frozen=True)
+class PlaceKernels(Pass):
+    """Choose where each kernel runs, and copy buffers to and from the host."""
+
+    name = "place-kernels"
+    level = Level.KERNELS
+    runs_on = Gpu
+
+    def run(self, module: ModuleOp, target: Machine) -> None:
+        main = find_function(module, MAIN)
+        if main is None:
+            return
+        by_name = {kernel.sym_name.data: kernel for kernel in kernels(module)}
+        for block in host_blocks(main.body.block):
+            _Placer(by_name).place(block)
+
+
+class _Placer:
+    def __init__(self, kernels: Mapping[str, KernelOp]) -> None:
+        self._kernels = kernels
+        self._copies: dict[SSAValue, SSAValue] = {}  # those on the host that are up to date
+
+    def place(self, block: Block) -> None:
+        for op in list(block.ops):
+            if isinstance(op, ControlOp | kern.ExtendOp):
+                self._copies.clear()
+            elif isinstance(op, BindOp):
+                op.operands = [self._on_host(op.source, op)]
+            elif isinstance(op, kern.LaunchOp):
+                self._place_launch(op, self._kernels[op.kernel.data])
+
+    def _place_launch(self, launch: kern.LaunchOp, kernel: KernelOp) -> None:
+        if any(buffer_type(buffer).data.on_host for buffer in launch.operands):
+            return
+        written = list(dict.fromkeys(map(root_buffer, launch.operands[launch.read_count.data :])))
+        if not needs_the_host(kernel):
+            loose = [n for n, buffer in enumerate(launch.operands) if _offset(buffer) % CHUNK != 0]
+            if kernel.on_device and not set(loose) <= set(kernel.misaligned_buffers):
+                raise OpError(launch, "run place-kernels before merge-kernels")
+            if not kernel.on_device:
+                kernel.properties["on_device"] = UnitAttr()
+                if loose:
+                    kernel.properties["misaligned"] = SizesAttr(tuple(loose))
+            for root in written:
+                self._copies.pop(root, None)
+            return
+        launch.operands = [self._on_host(buffer, launch) for buffer in launch.operands]
+        for argument in kernel.body.args:
+            retype(argument, buffer_type(argument).on_host())
+        for root in written:
+            upload = kern.UploadOp.create(operands=[self._copies[root], root])
+            insert_after(launch, upload).location = launch.location
+
+    def _on_host(self, buffer: SSAValue, user: Operation) -> SSAValue:
+        type, view = buffer_type(buffer), buffer.owner
+        if type.data.on_host:
+            return buffer
+        if isinstance(view, kern.ViewOp):
+            source = self._on_host(view.source, user)
+            copy = kern.ViewOp.of(source, view.offset.data[0], type.on_host())
+            return insert_before(user, copy).results[0]
+        if buffer not in self._copies:
+            download = kern.DownloadOp.create(operands=[buffer], result_types=[type.on_host()])
+            insert_before(user, download).location = user.location
+            self._copies[buffer] = download.result
+        return self._copies[buffer]
+
+
+def needs_the_host(kernel: Operation) -> bool:
+    return any(
+        isinstance(op, RoutineOp | RemainderOp)
+        or (type(op) in APPROXIMATIONS and op.results[0].type != f32)
+        for op in kernel.walk()
+    )
+
+
+def _offset(buffer: SSAValue) -> Size:
+    """In bytes from the start of its memory."""
+    if not isinstance(view := buffer.owner, kern.ViewOp):
+        return 0
+    return _offset(view.source) + view.offset.data[0] * buffer_type(buffer).dtype.bytes

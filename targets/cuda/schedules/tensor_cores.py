@@ -1,0 +1,83 @@
+"""Tells from the factors of a product whether tensor cores can multiply them as they are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects import builtin
+from xdsl.ir import Block, Operation, SSAValue
+
+from ....analysis.generics import constant_number
+from ....builder.blocks import BlockBuilder
+from ....builder.scalars import Scalar, building
+from ....dialects.lin.ops import ReadOp
+from ....dialects.lin.schedules import flag, one_of
+from ....dtypes import HALVES, u16
+from ....passes.kernels.expand_narrow_types import decode
+from ....processors import Gpu
+from ...schedule import Schedule, require
+
+Steps = tuple[tuple[object, ...], ...]
+
+
+class TiledSchedule(Schedule):
+    cores = one_of(("f16", "bf16", "tf32", None), "the type that tensor cores multiply, if any")
+    asynchronous = flag("whether panels go to shared memory without passing through registers")
+
+    def check_instructions(self, factors: Sequence[SSAValue], gpu: Gpu) -> None:
+        can_copy = gpu.copies_asynchronously or not self.asynchronous
+        require(can_copy, f"{gpu.cpu} has no asynchronous copies")
+        if self.cores:
+            hint = "; add +tf32 to the target" if self.cores == "tf32" and gpu.chip >= 80 else ""
+            reason = f"the tensor cores of {gpu.name} do not multiply {self.cores}{hint}"
+            require(self.cores in gpu.matrix_types, reason)
+            reason = f"its factors are not all plain reads of {self.cores}, padded with zeros"
+            require(matrix_type(factors, gpu) == self.cores, reason)
+
+    @staticmethod
+    def instructions(factors: Sequence[SSAValue], gpu: Gpu) -> Mapping[str, str | bool | None]:
+        """The best values for the fields of this class."""
+        return {"cores": matrix_type(factors, gpu), "asynchronous": gpu.copies_asynchronously}
+
+
+def matrix_type(factors: Sequence[SSAValue], gpu: Gpu) -> str | None:
+    """The type of the GPU's tensor cores that all these factors are read as."""
+    types = {_stored_type(factor, gpu) for factor in factors}
+    return next((name for name in gpu.matrix_types if types == {name}), None)
+
+
+def _stored_type(factor: SSAValue, gpu: Gpu) -> str | None:
+    """Narrow types are expanded by now, so a factor shows its type by how it is decoded."""
+    steps, source = _steps_to(factor)
+    read = source.owner
+    if not isinstance(read, ReadOp) or (read.padding and not _is_zero(read.padding)):
+        return None
+    if not steps:
+        return "tf32" if factor.type == builtin.f32 else None
+    block = Block(arg_types=[builtin.i16])
+    with building(BlockBuilder(block)):
+        for dtype in HALVES:
+            decoded = decode(Scalar(u16, block.args[0]), dtype, gpu).value
+            if source.type == builtin.i16 and steps == _steps_to(decoded)[0]:
+                return dtype.name
+    return None
+
+
+def _steps_to(value: SSAValue) -> tuple[Steps, SSAValue]:
+    """The ops that make a value of one other and of constants, from the last, and that other."""
+    op = value.owner
+    if not isinstance(op, Operation) or op.dialect_name() != "arith":
+        return (), value
+    numbers = [constant_number(operand) for operand in op.operands]
+    if numbers.count(None) != 1:
+        return (), value
+    earlier, source = _steps_to(op.operands[numbers.index(None)])
+    return ((op.name, value.type, *numbers), *earlier), source
+
+
+def _is_zero(value: SSAValue) -> bool:
+    """Zero stays zero through the casts that encode it."""
+    op = value.owner
+    if isinstance(op, Operation) and op.name in ("arith.bitcast", "arith.truncf", "arith.trunci"):
+        return _is_zero(op.operands[0])
+    return constant_number(value) == 0

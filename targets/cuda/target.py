@@ -1,0 +1,116 @@
+"""NVIDIA's GPUs as a target. What cannot run on one is left to its host, a CPU target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from xdsl.ir import Block, Dialect
+
+from ...dialects.kern import KernelOp
+from ...dialects.levels import Level
+from ...dialects.locations import OpError
+from ...dialects.sym.size import as_int
+from ...lowering.loops_to_llvm.writer import Writer
+from ...passes.base import Pass
+from ...passes.linalg.block_channels import BlockChannels
+from ...passes.linalg.fuse import Fuse
+from ...passes.linalg.fuse_attention import FuseAttention
+from ...passes.linalg.hoist_checks import HoistChecks
+from ...passes.linalg.hoist_constants import HoistConstants
+from ...passes.linalg.narrow_concats import NarrowConcats
+from ...passes.linalg.round_halves import RoundHalves
+from ...processors import LEVELS, Cpu, Gpu, gpu_named, host_cpu
+from ...runtime.artifact import Program
+from ..base import Target
+from ..stages import kernels_stage, onnx_stage
+from . import cost_model
+from .builder import BlockOfThreads
+from .intrinsics import INTRINSICS, gpu_kernel
+from .passes.align_operands import AlignOperands
+from .passes.lower_host import LowerPlacedHost
+from .passes.place_kernels import PlaceKernels
+from .passes.split_reductions import SplitReductions
+from .passes.use_exp2 import UseExp2
+from .schedules.attention import FlashAttention
+from .schedules.matrix import Matrix
+from .schedules.threads import Threads
+
+# The host does little, so its code is for what every machine with such a GPU has.
+_HOST = "cpu:x86-64-v2"
+_JETSON_ORIN = 87
+
+
+class CudaTarget(Target[Gpu]):
+    name = "cuda"
+    schedules = (FlashAttention, Matrix, Threads)
+    dialects = (Dialect("cuda", [], list(schedules)),)
+    intrinsics = INTRINSICS
+    emits_assembly = True
+
+    def __init__(self, processor: Gpu, host: Target[Cpu]) -> None:
+        super().__init__(processor)
+        self._host = host
+
+    @classmethod
+    def create(cls, processor: str, find: Callable[[str], Target[Any]]) -> Self | None:
+        gpu = gpu_named(processor)
+        return cls(gpu, find(_HOST)) if gpu else None
+
+    def on(self, processor: Gpu) -> Self:
+        return type(self)(processor, self._host)
+
+    @property
+    def host(self) -> Target[Cpu]:
+        return self._host
+
+    def host_processors(self) -> list[Cpu]:
+        here = host_cpu().triple
+        if not here.startswith("x86_64"):
+            return [replace(LEVELS["aarch64"], triple=here)]
+        hosts = [replace(self._host.processor, triple=here)]
+        if self.processor.chip == _JETSON_ORIN:  # an Arm board, but usually compiled for elsewhere
+            hosts.append(LEVELS["aarch64"])
+        return hosts
+
+    def pipeline(self, level: Level) -> list[Pass]:
+        match level:
+            case Level.ONNX:
+                return onnx_stage()
+            case Level.LINALG:
+                return [
+                    RoundHalves(narrow_factors=True),
+                    HoistChecks(),
+                    NarrowConcats(),
+                    Fuse(least_tasks=self.processor.multiprocessors),
+                    FuseAttention(cost_model.MAX_HEAD_SIZE, cost_model.MIN_QUERIES),
+                    # Tiles write either layout equally well.
+                    BlockChannels(channels_last=True, copy_back=False),
+                    AlignOperands(),
+                    SplitReductions(),
+                    HoistConstants(),
+                ]
+            case Level.KERNELS:
+                return kernels_stage(on_each_launch=[PlaceKernels()], on_merged=[])
+            case Level.LOOPS:
+                # The host's own passes leave the kernels on the GPU alone.
+                *on_kernels, _ = self._host.pipeline(level)
+                return [UseExp2(), *on_kernels, LowerPlacedHost()]
+
+    def kernel_builder(self, kernel: KernelOp, block: Block) -> BlockOfThreads:
+        if len(kernel.body.ops) != 1:
+            raise OpError(kernel, "a kernel on the GPU holds exactly one lin.generic")
+        return BlockOfThreads(block, [block.args[as_int(n)] for n in kernel.misaligned_buffers])
+
+    def define_kernel(self, writer: Writer, kernel: KernelOp) -> str:
+        return gpu_kernel(writer, kernel)
+
+    def with_device_code(self, program: Program, code: Sequence[bytes]) -> Program:
+        return replace(program, chip=self.processor.chip, ptx=join_ptx(code))
+
+
+def join_ptx(modules: Sequence[bytes]) -> bytes:
+    """One module, which the driver loads faster than many. Only the first keeps its header."""
+    bodies = (module.partition(b".address_size 64\n")[2] for module in modules[1:])
+    return b"".join([*modules[:1], *bodies])

@@ -1,0 +1,59 @@
+"""What only ptxas and the simulator can tell: spills, coalescing and bank conflicts."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import stepwell
+from devices import is_simulated, require_ptxas
+from graphs import Graph
+from networks import attention, detector, encoder
+from ptxsim import build
+from stepwell.processors import GPUS
+from stepwell.runtime.artifact import read_artifact
+
+
+@pytest.mark.parametrize("chip", GPUS)
+def test_ptxas_takes_the_kernels_without_spills(chip, tmp_path):
+    require_ptxas()
+    networks = detector(np.float16), encoder(layers=1), attention(size=128, dtype=np.float16)
+    for g, y in networks:
+        stepwell.compile(g.model(y), f"cuda:sm_{chip}").save(tmp_path / "m.stepwell")
+        artifact = read_artifact(tmp_path / "m.stepwell")
+        kernels = build.assemble(artifact.program.ptx.decode(), str(chip), tmp_path)
+        assert kernels.keys() == {launch.kernel for launch in artifact.program.launches}
+        assert not any(resources.spill_bytes for resources in kernels.values())
+        assert max(x.shared_bytes for x in artifact.program.launches) <= GPUS[chip].shared_bytes
+        triples = [artifact.triple, *artifact.other_hosts]
+        assert chip != 87 or any(triple.startswith("aarch64") for triple in triples)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_convolutions_are_coalesced_and_free_of_bank_conflicts(dtype, tmp_path, monkeypatch):
+    if not is_simulated():
+        pytest.skip("only the simulator counts accesses")
+    g = Graph()
+    x = g.input(1, 3, 32, 32, dtype=dtype)
+    for channels, filters, stride in (3, 32, 2), (32, 64, 1):
+        w = g.weight(filters, channels, 3, 3, dtype=dtype)
+        x = g.silu(g.Conv(x, w, pads=[1] * 4, strides=[stride] * 2))
+    monkeypatch.setenv("PTXSIM_COUNTERS", str(tmp_path / "counters"))
+    stepwell.compile(g.model(g.GlobalMaxPool(x)), "cuda:sm_80").run(g.feeds())
+    launches = [json.loads(line) for line in (tmp_path / "counters").read_text().splitlines()]
+    assert sum(launch["mma_flops"] > 0 for launch in launches) == 2 * (dtype == np.float16)
+    for launch in launches[:3]:
+        for kind in "global_load", "global_store", "shared":
+            _, cost, ideal = launch[kind].values()
+            assert cost <= 1.3 * ideal, (launch["kernel"], kind)
+
+
+@pytest.mark.slow
+def test_the_simulator_catches_planted_faults():
+    require_ptxas()
+    folder = Path(build.__file__).with_name("tests")
+    command = [sys.executable, "-m", "pytest", "-q", f"--confcutdir={folder}", folder]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
