@@ -35,7 +35,8 @@ def onnxruntime_runner(
 ) -> Runner:
     ort = import_peer("onnxruntime")
     options = ort.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
     if not spin:  # its idle threads would take the cores from ours
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not optimize:

@@ -181,7 +181,8 @@ class VariantModel(SourceModel):
 
 def as_declared(value: ValueInfoProto) -> ValueInfo:
     """What the file says of a value. Where it says nothing, the type is `object`."""
-    optional, tensor = value.type.HasField("optional_type"), innermost_tensor(value.type)
+    optional = value.type.HasField("optional_type")
+    tensor = innermost_tensor(value.type)
     dtype = dtypes.BY_ONNX_CODE.get(tensor.elem_type)
     shape = tuple(
         dim.dim_value

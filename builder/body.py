@@ -45,7 +45,8 @@ def body() -> BodyBuilder:
 
 def build_generic(type: TensorType, element: Callable[..., Scalar]) -> GenericOp:
     """A generic whose elements are `element(*indices)`."""
-    loops, block = loops_over(type.shape), Block()
+    loops = loops_over(type.shape)
+    block = Block()
     with building(BodyBuilder(block, loops)):
         block.add_op(YieldOp.create(operands=[element(*indices_of(loops)).value]))
     return GenericOp.of(loops, block, type)
@@ -58,7 +59,8 @@ class BodyBuilder(BlockBuilder):
         super().__init__(block)
         self.ranges = Ranges(loops)
         self._symbol_depths: dict[str, int] = {}
-        self._reduced, self._from_data = count(), count()
+        self._reduced = count()
+        self._from_data = count()
 
     def read(self, tensor: SSAValue, indices: Sequence[Size], padding: Scalar | None) -> Scalar:
         type = shaped_type(tensor)
@@ -96,7 +98,8 @@ class BodyBuilder(BlockBuilder):
     @contextmanager
     def sequence(self, extent: Size) -> Iterator[tuple[Loops, Block]]:
         """Open the body of a sequential loop."""
-        loops, block = ((f"k{next(self._reduced)}", extent),), Block()
+        loops = ((f"k{next(self._reduced)}", extent),)
+        block = Block()
         with self.inside(block, conditional=True):
             self._bind(loops, self.depth)
             yield loops, block

@@ -145,7 +145,8 @@ class Builder(Functions, Requirements, Control, Routines):
                     else self.require_equal(other, size, "cannot sum over sizes {} and {}")
                 )
         summed = [label for label in extents if label not in result]
-        wide, dtype = dtype, dtype or operands[0][0].dtype
+        wide = dtype
+        dtype = dtype or operands[0][0].dtype
 
         def element(*indices: Size) -> Scalar:
             def term(*along: Size) -> Scalar:
@@ -221,7 +222,8 @@ class Builder(Functions, Requirements, Control, Routines):
 
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         first = parts[0]
-        axis, shape = first.axis(axis), list(first.shape)
+        axis = first.axis(axis)
+        shape = list(first.shape)
         for number, part in enumerate(parts):
             if part.rank != first.rank:
                 raise ModelError(

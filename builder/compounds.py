@@ -68,7 +68,8 @@ class TensorSequence(Compound):
         if isinstance(self, ListedSequence) and isinstance(other, ListedSequence):
             if [x.rank for x in self.items] == [x.rank for x in other.items]:
                 return self
-        packed, shapes = self.packed(), _merged(self._shapes() + other._shapes())
+        packed = self.packed()
+        shapes = _merged(self._shapes() + other._shapes())
         return packed if shapes == packed.shapes else replace(packed, shapes=shapes)
 
     def __repr__(self) -> str:
@@ -143,7 +144,9 @@ class PackedSequence(TensorSequence):
         return self.table.shape[0]
 
     def at(self, position: Size) -> Tensor:
-        b, data, shared = self.b, self.data, self.shared_shape
+        b = self.b
+        data = self.data
+        shared = self.shared_shape
         if not self.shapes:
             raise ModelError("the sequence is empty")
         if shared is None:
@@ -209,7 +212,8 @@ class Optional(Compound):
         return other if isinstance(other, Optional) else Optional(1, other)
 
     def widened(self, other: Any) -> Compound:
-        other, value = self.admit(other), self.value
+        other = self.admit(other)
+        value = self.value
         if isinstance(value, Tensor) and isinstance(other.value, Tensor):
             # The type of an empty optional need not declare a rank.
             if self.present == 0 and value.rank < other.value.rank:
@@ -223,7 +227,8 @@ class Optional(Compound):
         return [self.present, *flatten([self.value])]
 
     def with_parts(self, parts: Iterator[Any]) -> Self:
-        present, form = next(parts), self.value
+        present = next(parts)
+        form = self.value
         value = form.with_parts(parts) if isinstance(form, Compound) else next(parts)
         return replace(self, present=present, value=value)
 

@@ -150,7 +150,8 @@ class Control(Scopes):
         key = self.node, _outline(initial)
         initial, varying = self._recall(key, initial)
         while True:  # until the carried values' form fits what the body yields
-            parts, symbols = flatten(initial), {place: self.new_symbol() for place in varying}
+            parts = flatten(initial)
+            symbols = {place: self.new_symbol() for place in varying}
             block = Block(arg_types=_types(parts, symbols))
             with self.inside(Scope()) as scope:
                 result = step(
@@ -163,7 +164,8 @@ class Control(Scopes):
                 yielded = flatten(list(map(widen, result.carried, initial)))
             wider = list(map(widen, initial, result.carried))
             if any(new is not old for new, old in zip(wider, initial, strict=True)):
-                initial, varying = wider, []
+                initial = wider
+                varying = []
             elif more := [place for place in _differences(parts, yielded) if place not in varying]:
                 varying += more
             else:
@@ -228,11 +230,13 @@ class Control(Scopes):
         self, parts: Sequence[Part], symbols: dict[_Place, Size], values: Sequence[Any]
     ) -> list[Part]:
         """Parts like these, with symbols for the sizes that vary, and these values in the IR."""
-        types, sources = iter(_types(parts, symbols)), iter(values)
+        types = iter(_types(parts, symbols))
+        sources = iter(values)
         stand_ins: list[Part] = []
         for position, part in enumerate(parts):
             if isinstance(part, Tensor):
-                shape, value = next(types).shape, cast(SSAValue, next(sources, None))
+                shape = next(types).shape
+                value = cast(SSAValue, next(sources, None))
                 stand_ins.append(
                     Tensor(self._b, shape, part.dtype, build=lambda value=value: value)
                 )

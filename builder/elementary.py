@@ -30,7 +30,8 @@ TANH = (
 # Adding this rounds to an integer, and leaves that integer in the low bits.
 ROUNDER = 1.5 * 2**23
 WIDE_ROUNDER = 1.5 * 2**52
-MANTISSA_BITS, EXPONENT_BIAS = 23, 127
+MANTISSA_BITS = 23
+EXPONENT_BIAS = 127
 LN2 = math.log(2)
 # Has few enough bits that its product with any exponent is exact.
 LN2_HIGH = 355 / 512
@@ -167,7 +168,8 @@ def tan(x: Scalar) -> Scalar:
 def atan(x: Scalar) -> Scalar:
     """Turns by pi/4 or pi/2 to get within pi/8 of zero."""
     size = abs(x)
-    steep, middle = size > math.tan(3 * math.pi / 8), size > math.tan(math.pi / 8)
+    steep = size > math.tan(3 * math.pi / 8)
+    middle = size > math.tan(math.pi / 8)
     top = f.where(steep, -1.0, f.where(middle, size - 1, size))
     t = top / f.where(steep, size, f.where(middle, size + 1, 1.0))
     turn = f.where(steep, math.pi / 2, f.where(middle, math.pi / 4, 0.0))
@@ -184,7 +186,8 @@ def acos(x: Scalar) -> Scalar:
 
 
 def sinh(x: Scalar) -> Scalar:
-    grown, root = expm1(abs(x)), exp(0.5 * abs(x))
+    grown = expm1(abs(x))
+    root = exp(0.5 * abs(x))
     return f.copysign(
         f.where(abs(x) < 20, 0.5 * (grown + grown / (grown + 1)), 0.5 * root * root), x
     )

@@ -8,8 +8,11 @@ from .functions import Functions as f
 from .scalars import Scalar, scalar, wrap_integer
 
 # The fields of float32.
-_MANTISSA, _BIAS = 23, 127
-_MAGNITUDE, _INFINITY, _NAN = 0x7FFFFFFF, 0x7F800000, 0x7FC00000
+_MANTISSA = 23
+_BIAS = 127
+_MAGNITUDE = 0x7FFFFFFF
+_INFINITY = 0x7F800000
+_NAN = 0x7FC00000
 
 
 def bits_type(dtype: DType) -> DType:
@@ -37,7 +40,8 @@ def encode(value: Scalar, dtype: DType) -> Scalar:
 
 
 def _decode_float(bits: Scalar, format: FloatFormat) -> Scalar:
-    shift, sign_bit = _MANTISSA - format.mantissa, format.sign_bit
+    shift = _MANTISSA - format.mantissa
+    sign_bit = format.sign_bit
     if format.specials == "scale":
         return f.where(f.equal(bits, 0xFF), _NAN, f.maximum(bits << shift, 1 << (shift - 1)))
     if format.bias == _BIAS:
@@ -57,8 +61,10 @@ def _decode_float(bits: Scalar, format: FloatFormat) -> Scalar:
 
 
 def _encode_float(value: Scalar, format: FloatFormat) -> Scalar:
-    bits, is_nan = value.bitcast(u32), f.not_equal(value, value)
-    shift, sign_bit = _MANTISSA - format.mantissa, format.sign_bit
+    bits = value.bitcast(u32)
+    is_nan = f.not_equal(value, value)
+    shift = _MANTISSA - format.mantissa
+    sign_bit = format.sign_bit
     if format.specials == "scale":
         code = f.where(value <= 2.0**-_BIAS, 0, (bits + (1 << (shift - 1))) >> shift)
         return f.where(value > 0, code, 0xFF)

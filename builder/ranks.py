@@ -61,7 +61,8 @@ class OpenRank(Compound):
 
     def padded(self) -> Tensor:
         """A tensor of the highest rank, whose extra axes are in front and have size 1."""
-        b, highest = self.data.builder, max(self.shapes)
+        b = self.data.builder
+        highest = max(self.shapes)
         shapes = [(1,) * (highest - rank) + shape for rank, shape in self.shapes.items()]
         flags = [_is_zero(self.rank - rank) for rank in self.shapes]
         return _view(self.data, [_choose(b, flags, sizes) for sizes in zip(*shapes, strict=True)])

@@ -42,7 +42,8 @@ class Ratio:
 
 def fold_ratios(name: str, operands: list[Ratio]) -> Ratio | None:
     """Apply a primitive, or return None."""
-    a, b = operands[0], operands[-1]
+    a = operands[0]
+    b = operands[-1]
     if name in ("floor", "ceil"):
         return Ratio(
             a.numerator // a.denominator

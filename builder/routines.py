@@ -38,7 +38,8 @@ class Buffer:
 
     def __init__(self, memory: SSAValue) -> None:
         self._memory = memory
-        self.shape, self.dtype = shaped_type(memory).shape, shaped_type(memory).dtype
+        self.shape = shaped_type(memory).shape
+        self.dtype = shaped_type(memory).dtype
 
     def __getitem__(self, indices: Index | Sequence[Index]) -> Scalar:
         load = LoadOp.create(
@@ -75,11 +76,13 @@ class Routines(Scopes):
 
         Results that serve only as scratch memory may be ignored.
         """
-        scope, location = self.scope, self.location
+        scope = self.scope
+        location = self.location
 
         @cache
         def build() -> Operation:
-            values, loops = [tensor.value for tensor in initial], loops_over(parallel)
+            values = [tensor.value for tensor in initial]
+            loops = loops_over(parallel)
             block = Block(arg_types=map(buffer_for, values))
             with building(BodyBuilder(block, loops)):
                 run(*indices_of(loops), *map(Buffer, block.args))
@@ -118,7 +121,8 @@ class Routines(Scopes):
 
     @contextmanager
     def when(self, condition: Operand) -> Iterator[None]:
-        test, block = scalar(condition, boolean).value, Block()
+        test = scalar(condition, boolean).value
+        block = Block()
         with body().inside(block, conditional=True):
             yield
         body().add(ForOp.of((), [test], block))

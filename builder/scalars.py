@@ -78,17 +78,28 @@ class Value:
     dtype: DType
     __array_ufunc__ = None  # makes NumPy scalars defer to the reflected operators
 
-    __add__, __radd__ = _forward("add"), _reflected("add")
-    __sub__, __rsub__ = _forward("sub"), _reflected("sub")
-    __mul__, __rmul__ = _forward("mul"), _reflected("mul")
-    __truediv__, __rtruediv__ = _forward("div"), _reflected("div")
-    __and__, __rand__ = _forward("and"), _reflected("and")
-    __or__, __ror__ = _forward("or"), _reflected("or")
-    __xor__, __rxor__ = _forward("xor"), _reflected("xor")
-    __lshift__, __rlshift__ = _forward("shl"), _reflected("shl")
-    __rshift__, __rrshift__ = _forward("shr"), _reflected("shr")
-    __lt__, __gt__ = _forward("lt"), _reflected("lt")
-    __le__, __ge__ = _forward("le"), _reflected("le")
+    __add__ = _forward("add")
+    __radd__ = _reflected("add")
+    __sub__ = _forward("sub")
+    __rsub__ = _reflected("sub")
+    __mul__ = _forward("mul")
+    __rmul__ = _reflected("mul")
+    __truediv__ = _forward("div")
+    __rtruediv__ = _reflected("div")
+    __and__ = _forward("and")
+    __rand__ = _reflected("and")
+    __or__ = _forward("or")
+    __ror__ = _reflected("or")
+    __xor__ = _forward("xor")
+    __rxor__ = _reflected("xor")
+    __lshift__ = _forward("shl")
+    __rlshift__ = _reflected("shl")
+    __rshift__ = _forward("shr")
+    __rrshift__ = _reflected("shr")
+    __lt__ = _forward("lt")
+    __gt__ = _reflected("lt")
+    __le__ = _forward("le")
+    __ge__ = _reflected("le")
 
     def __neg__(self) -> Self:
         return apply("neg", self) if self.dtype.is_float else 0 - self
@@ -121,7 +132,8 @@ class Scalar(Value):
 
     @property
     def value(self) -> SSAValue:
-        content, type = self._content, scalar_type(self.dtype)
+        content = self._content
+        type = scalar_type(self.dtype)
         if isinstance(content, SSAValue):
             return content
         body = current_body()
@@ -136,7 +148,9 @@ class Scalar(Value):
 
     def cast(self, dtype: DType) -> Scalar:
         """The nearest value of `dtype`. Floats become integers by rounding towards zero."""
-        source, target, known = self.dtype, dtype.compute, self.known
+        source = self.dtype
+        target = dtype.compute
+        known = self.known
         if dtype is source:
             return self
         if dtype is boolean:
@@ -250,7 +264,8 @@ def apply(name: str, *operands: Operand) -> Any:
 
 
 def _apply(name: str, operands: list[Scalar], result: DType) -> Scalar:
-    primitive, dtype = PRIMITIVES[name], operands[0].dtype
+    primitive = PRIMITIVES[name]
+    dtype = operands[0].dtype
     op_type = primitive.op_for(dtype)
     if op_type is None:
         raise ModelError(f"'{name}' is not defined for {dtype.numpy_name}")
@@ -290,7 +305,8 @@ def where(condition: Operand, if_true: Operand, if_false: Operand) -> Any:
     dtype = common_type([if_true, if_false])
 
     def choose(condition: Operand, first: Operand, second: Operand) -> Scalar:
-        test, choices = scalar(condition, boolean), [scalar(first, dtype), scalar(second, dtype)]
+        test = scalar(condition, boolean)
+        choices = [scalar(first, dtype), scalar(second, dtype)]
         if test.known is not None:
             return choices[0 if test.known else 1]
         return emit(arith.SelectOp, [test, *choices], dtype)

@@ -37,7 +37,8 @@ if TYPE_CHECKING:
 
 Index: TypeAlias = "Size | Scalar"
 
-MAX_ELEMENTS, MAX_RANK = 2**48, 32
+MAX_ELEMENTS = 2**48
+MAX_RANK = 32
 MAX_SHAPE_LENGTH = 8
 
 
@@ -74,11 +75,13 @@ class Tensor(Value):
         element: Callable[..., Operand] | None = None,
         build: Callable[[], SSAValue | Operation] | None = None,
     ) -> None:
-        self.builder, self._scope = builder, builder.scope
+        self.builder = builder
+        self._scope = builder.scope
         self.shape: Shape = tuple(shape)
         self.dtype = dtype
         self.name: str | None = None  # for the value in the text
-        self._element, self._build = element, build
+        self._element = element
+        self._build = build
         if len(self.shape) > MAX_RANK:
             raise ModelError(f"a tensor has at most {MAX_RANK} axes, not {len(self.shape)}")
         if not symbols_of(*self.shape) and estimate(self.count) > MAX_ELEMENTS:

@@ -117,7 +117,8 @@ class Graph:
                 path.fork = Fork(node, error.condition, (first, second))
 
     def _run_node(self, b: Builder, node: NodeOp, values: Values, copies: int) -> None:
-        inputs, first_op = [values[operand] for operand in node.operands], len(b.scope.ops)
+        inputs = [values[operand] for operand in node.operands]
+        first_op = len(b.scope.ops)
         if node.op_type not in TAKE_OPTIONALS:
             inputs = [unwrapped(b, x) for x in inputs]
         node.verify_inputs([_type_to_verify(x) for x in inputs])
@@ -159,7 +160,8 @@ class Graph:
         b.output_count = len(node.results)
         if self._own_nodes:
             b.node = node
-            b.subject, b.location = subject(node), node.location
+            b.subject = subject(node)
+            b.location = node.location
         try:
             yield
         except (ModelError, VerifyException) as error:
@@ -261,9 +263,11 @@ def _sources(node: NodeOp, error: StructureError, values: Values) -> list[str]:
     pending = direct or [
         x for x in node.operands[1:] if _is_small(values[x]) and not values[x].dtype.is_float
     ]
-    seen, arguments = set[SSAValue](), set[str]()
+    seen = set[SSAValue]()
+    arguments = set[str]()
     while pending:
-        value, tensor = pending[-1], values.get(pending.pop())
+        value = pending[-1]
+        tensor = values.get(pending.pop())
         if (
             value in seen
             or tensor is None
@@ -290,7 +294,8 @@ class _DisagreementError(Exception):
     """The branches of an If differ in rank, so the path that it is on has to fork."""
 
     def __init__(self, condition: Size, branches: Sequence[Branch]) -> None:
-        self.condition, self.branches = condition, branches
+        self.condition = condition
+        self.branches = branches
 
 
 def _if(

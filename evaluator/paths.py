@@ -90,7 +90,9 @@ class Paths:
         values: Values,
         defining: Callable[[NodeOp, Values], AbstractContextManager[None]],
     ) -> None:
-        self._b, self._block, self._defining = b, block, defining
+        self._b = b
+        self._block = block
+        self._defining = defining
         self.root = Path(b.scope, values)
 
     @property
@@ -157,7 +159,8 @@ class Paths:
                 fork.live.pop(value, None)
 
     def _join(self, path: Path) -> None:
-        b, fork = self._b, path.fork
+        b = self._b
+        fork = path.fork
         if fork is None:
             return
         with b.inside(path.scope), self._defining(fork.node, path.values):

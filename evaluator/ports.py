@@ -29,7 +29,8 @@ class Arguments:
     """The `values` of a block's arguments. Those that are no tensors are made of new arguments."""
 
     def __init__(self, b: Builder, block: Block) -> None:
-        self._b, self._block = b, block
+        self._b = b
+        self._block = block
         self._lengths = (symbol(f"p{n}") for n in count())
         self._stand_ins: dict[SSAValue, Block] = {}
         self.values = [self._value_of(argument) for argument in block.args]

@@ -50,7 +50,8 @@ def import_model(
     shapes: Shapes | None = None,
     bindings: Bindings | None = None,
 ) -> ModuleOp:
-    graph, bindings = model.proto.graph, bindings or Bindings()
+    graph = model.proto.graph
+    bindings = bindings or Bindings()
     types = InputTypes(graph, dims or {}, shapes or {}, bindings)
     inputs = types.inputs
     block = Block(arg_types=map(types.type_of, inputs))

@@ -37,7 +37,8 @@ class ModelFile:
     """A model, and every tensor in it under a unique name."""
 
     def __init__(self, proto: onnx.ModelProto, path: Path | None = None) -> None:
-        self.proto, self.path = proto, path
+        self.proto = proto
+        self.path = path
         self.label = str(path) if path else "the model"
         if not proto.HasField("graph"):
             raise ModelError(f"{self.label} has no graph")
@@ -47,7 +48,8 @@ class ModelFile:
         for name, source in _tensors_of(proto):
             while name in self._sources:
                 name += f"#{len(self._sources)}"
-            self._sources[name], self._names[id(source)] = source, name
+            self._sources[name] = source
+            self._names[id(source)] = name
 
     @classmethod
     def open(
@@ -91,7 +93,8 @@ class ModelFile:
     @cached_property
     def inferred_types(self) -> dict[str, onnx.TypeProto]:
         """The types that onnx's own inference finds. They are hints, and may be missing."""
-        graph, helper = self.proto.graph, onnx.helper
+        graph = self.proto.graph
+        helper = onnx.helper
         small = [tensor for tensor in graph.initializer if math.prod(tensor.dims) <= 64]
         inputs = {
             t.name: helper.make_tensor_value_info(t.name, t.data_type, t.dims)

@@ -70,7 +70,8 @@ class InputTypes:
         return self._plain_type(value, value.type)
 
     def _plain_type(self, value: ValueInfoProto, proto: TypeProto) -> TensorType | SequenceType:
-        what, tensor = f"input '{value.name}'", innermost_tensor(proto)
+        what = f"input '{value.name}'"
+        tensor = innermost_tensor(proto)
         declared = declared_type(proto, what, self._dims)
         dtype = declared.dtype
         chosen = {**self._bindings.outlines, **self._shapes}

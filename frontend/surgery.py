@@ -86,9 +86,11 @@ def extract(
     constants: Iterable[TensorProto] = (),
 ) -> ModelProto:
     """A model that needs no other file, with the weights that its nodes use."""
-    given, constants = {value.name for value in inputs}, list(constants)
+    given = {value.name for value in inputs}
+    constants = list(constants)
     given.update(tensor.name for tensor in constants)
-    outputs, weights = list(outputs), weight_names(model)
+    outputs = list(outputs)
+    weights = weight_names(model)
     wanted = dict.fromkeys([*needs_of(nodes), *(value.name for value in outputs)])
     stored = [name for name in wanted if name in weights and name not in given]
     constants += [numpy_helper.from_array(model.array(name), name) for name in stored]

@@ -84,7 +84,8 @@ def restore_narrow_types(feeds: Arrays, inputs: Sequence[ValueInfo]) -> Arrays:
 
 def write_npz(values: Arrays, path: str) -> None:
     """Not `np.savez`, whose own parameter names an output might have."""
-    data, arrays = io.BytesIO(), dict[str, np.ndarray]()
+    data = io.BytesIO()
+    arrays = dict[str, np.ndarray]()
     for name, value in values.items():
         if isinstance(value, list):
             arrays.update(zip(_item_keys(name), value, strict=False))
@@ -111,7 +112,8 @@ def random_inputs(
     An open size is 1 on an input's first axis, else 64, which most strided networks accept.
     A sequence has two items, and an optional is present.
     """
-    random, sizes = np.random.default_rng(abs(seed)), dict[Any, int](dims)
+    random = np.random.default_rng(abs(seed))
+    sizes = dict[Any, int](dims)
 
     def array(info: ValueInfo) -> np.ndarray:
         shape = shapes.get(info.name) or [

@@ -93,7 +93,8 @@ def _check(model: ModelFile, settings: Settings, bindings: Bindings) -> Report:
         sum(math.prod(shape) * bits // 8 for shape, bits in tensors),
     )
     places: dict[str, str] | None = None
-    nodes, unsupported = list(walk_nodes(graph.node)), list[tuple[NodeProto, str]]()
+    nodes = list(walk_nodes(graph.node))
+    unsupported = list[tuple[NodeProto, str]]()
     try:
         nodes = list(walk_nodes(ordered_nodes(model)))
         report.parts = _placed_parts(model, settings) if settings.fallback else []
@@ -154,7 +155,9 @@ def _place_of(
 
 def _infer(module: ModuleOp, report: Report) -> None:
     """What follows a faulty node is unknown, so it is not blamed as well."""
-    main, b, errors = main_function(module), Builder(emits=False), list[NodeError]()
+    main = main_function(module)
+    b = Builder(emits=False)
+    errors = list[NodeError]()
     arguments = Arguments(b, main.body.block).values
     report.inputs = dict(
         zip(port_names(main, "inputs", len(arguments)), map(repr, arguments), strict=True)
@@ -180,7 +183,9 @@ def _lower(module: ModuleOp, report: Report, on_gpu: bool) -> dict[str, str]:
     run_pipeline(module, "convert-onnx-to-linalg")
     main = main_function(module)
     ops = list(host_ops(main.body.block))
-    constants, places, flops = constant_tensors(ops), dict[str, str](), 0
+    constants = constant_tensors(ops)
+    places = dict[str, str]()
+    flops = 0
     for op in ops:
         if isinstance(op, LoopNestOp | ConcatOp) and constants.isdisjoint(op.results):
             flops += Work(op).flops if isinstance(op, LoopNestOp) else 0

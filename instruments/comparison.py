@@ -26,15 +26,18 @@ def relative_error(got: Any, wanted: Any, floor: float = 1e-30) -> float:
             (relative_error(*pair, floor) for pair in zip(got or (), wanted or (), strict=True)),
             default=0,
         )
-    got, wanted = np.asarray(got), np.asarray(wanted)
+    got = np.asarray(got)
+    wanted = np.asarray(wanted)
     if "float" not in wanted.dtype.name:
         return 0 if np.array_equal(got, wanted) else math.inf
     with np.errstate(all="ignore"):
-        got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+        got = got.astype(np.float64)
+        wanted = wanted.astype(np.float64)
         finite = np.isfinite(wanted) & np.isfinite(got)
         if not np.array_equal(got[~finite], wanted[~finite], equal_nan=True):
             return math.inf
-        got, wanted = got[finite], wanted[finite]
+        got = got[finite]
+        wanted = wanted[finite]
         if not wanted.size:
             return 0
         scale = max(float(np.abs(wanted).max()), floor)  # keeps the squares in range

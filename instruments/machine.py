@@ -51,7 +51,9 @@ def _best_seconds(
         [numpy_helper.from_array(operand, "w")],
     )
     model = compile(helper.make_model(graph), target, threads=threads, device=device)
-    feeds, times, end = {"x": np.ones(shape, np.float32)}, list[float](), 0.0
+    feeds = {"x": np.ones(shape, np.float32)}
+    times = list[float]()
+    end = 0.0
 
     def observe(_launch: object, _arguments: object, run: object) -> None:
         assert callable(run)

@@ -14,7 +14,8 @@ from ..runtime.control import RunOptions
 from ..runtime.model import Model
 from .launches import kind_of, work_of
 
-MIN_RUNS, MAX_RUNS = 3, 200
+MIN_RUNS = 3
+MAX_RUNS = 200
 
 
 @dataclass
@@ -66,7 +67,8 @@ _Sample = tuple[Launch, Sequence[int], float, float, int]
 
 
 def profile(model: Model, inputs: Mapping[str, Any], seconds: float = 1.0) -> Profile:
-    model, runs = model.variant_for(inputs), list[list[_Sample]]()
+    model = model.variant_for(inputs)
+    runs = list[list[_Sample]]()
     model.run(inputs)
 
     def observe(launch: Launch, arguments: Sequence[int], run: Callable[[], int | None]) -> None:

@@ -99,9 +99,11 @@ def _linked(row: Row, number: int, shape: str) -> str:
 
 def _timeline(profile: Profile, places: dict[int, int]) -> Iterator[str]:
     """The launches end to end, without the time that measuring them takes."""
-    total, start = max(sum(event.seconds for event in profile.events), 1e-9), 0.0
+    total = max(sum(event.seconds for event in profile.events), 1e-9)
+    start = 0.0
     for event in profile.events:
-        left, width = start / total * WIDTH, event.seconds / total * WIDTH
+        left = start / total * WIDTH
+        width = event.seconds / total * WIDTH
         shape = f'rect x="{left:.2f}" y="4" width="{max(width - 0.6, width / 2):.2f}" height="52"'
         yield _linked(event.row, places[id(event.row)], shape)
         start += event.seconds

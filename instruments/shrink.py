@@ -44,8 +44,11 @@ class Parts:
     """
 
     def __init__(self, model: ModelFile, values: Mapping[str, Any], fed: Sequence[str]) -> None:
-        self._model, self._values, graph = model, values, model.proto.graph
-        self._all, self._weights = ordered_nodes(model), weight_names(model).difference(fed)
+        self._model = model
+        self._values = values
+        graph = model.proto.graph
+        self._all = ordered_nodes(model)
+        self._weights = weight_names(model).difference(fed)
         self.nodes = [
             node for node in self._all if node.op_type != "Constant" and not is_random(node)
         ]
@@ -62,7 +65,9 @@ class Parts:
         used = {name for node in self._all if id(node) not in inside for name in names_used(node)}
         made = (name for node in nodes for name in node.output if name)
         leaving = [name for name in made if expose_all or name in used or name in self._results]
-        inputs, constants, feeds = list[ValueInfoProto](), [], dict[str, Any]()
+        inputs = list[ValueInfoProto]()
+        constants = []
+        feeds = dict[str, Any]()
         for name in needs_of(nodes):
             if name in self._weights:
                 continue
@@ -99,7 +104,9 @@ class Parts:
             return True
 
         for keep_front in True, False:
-            nodes, passing, failing = best.nodes, 0, len(best.nodes)
+            nodes = best.nodes
+            passing = 0
+            failing = len(best.nodes)
             while failing - passing > 1:
                 count = (passing + failing) // 2
                 if shrinks(nodes[:count] if keep_front else nodes[-count:]):
@@ -121,7 +128,8 @@ def _is_structure(value: np.ndarray) -> bool:
 
 def _ancestors(nodes: Sequence[NodeProto]) -> list[NodeProto]:
     """The last node, and those of the others that lead to it."""
-    kept, needed = [nodes[-1]], set(names_used(nodes[-1]))
+    kept = [nodes[-1]]
+    needed = set(names_used(nodes[-1]))
     for node in reversed(nodes[:-1]):
         if not needed.isdisjoint(filter(None, node.output)):
             kept.insert(0, node)

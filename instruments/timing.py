@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-ROUNDS, ROUND_SECONDS = 7, 0.5
+ROUNDS = 7
+ROUND_SECONDS = 0.5
 # Long enough for the last engine's threads to stop spinning.
 PAUSE_SECONDS = 0.2
 
@@ -44,7 +45,8 @@ def time_in_rounds(
 
 def _median_seconds(function: Callable[[], object], seconds: float) -> float:
     function()  # warms the caches and wakes the threads
-    times, end = list[float](), time.perf_counter() + seconds
+    times = list[float]()
+    end = time.perf_counter() + seconds
     while not times or time.perf_counter() < end:
         start = time.perf_counter()
         function()

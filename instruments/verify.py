@@ -29,7 +29,9 @@ from .shrink import Part, Parts, is_random
 REFERENCES = ("onnxruntime", "onnx")
 # Relative errors that rounding alone does not reach. Engines round narrow types at different
 # places, and a quantized value that lands on the other side of a step moves by the whole step.
-TOLERANCE, NARROW_TOLERANCE, QUANTIZED_TOLERANCE = 1e-3, 3e-2, 0.2
+TOLERANCE = 1e-3
+NARROW_TOLERANCE = 3e-2
+QUANTIZED_TOLERANCE = 0.2
 # Errors are relative to at least this, so that noise around an exact zero does not count.
 FLOOR = 1e-4
 
@@ -68,8 +70,11 @@ class Verifier:
         reference: str,
         tolerance: float,
     ) -> None:
-        self._model, self._feeds, self._settings = model, dict(feeds), settings
-        self._reference, self._tolerance = reference, tolerance
+        self._model = model
+        self._feeds = dict(feeds)
+        self._settings = settings
+        self._reference = reference
+        self._tolerance = tolerance
         self._nodes = ordered_nodes(model)
         self.has_random_ops = any(map(is_random, self._nodes))
 
@@ -77,13 +82,15 @@ class Verifier:
         """How far each of the compiled model's outputs is from the reference's."""
         if self.has_random_ops:  # both sides must get the reference's random numbers
             whole = self._parts.of(self._parts.nodes)
-            outputs, wanted = self._run(whole) if whole else {}, self._values
+            outputs = self._run(whole) if whole else {}
+            wanted = self._values
         else:
             wanted = self._run_reference(list(outputs))
         return {name: relative_error(value, wanted[name], FLOOR) for name, value in outputs.items()}
 
     def _run_reference(self, names: Sequence[str]) -> dict[str, Any]:
-        model, graph = self._model, self._model.proto.graph
+        model = self._model
+        graph = self._model.proto.graph
         is_whole = list(names) == [value.name for value in graph.output]
         with self._blaming_the_reference():
             if (
@@ -191,7 +198,8 @@ class Verifier:
     def source_of_non_finite(self, output: str) -> NodeProto | None:
         """Follows NaN, or else infinity, back from an output, unless it comes from an input."""
         producers = {name: node for node in self._nodes for name in node.output if name}
-        node, name = None, output
+        node = None
+        name = output
         while name in producers:
             node = producers[name]
             kinds = {other: non_finite(self._values.get(other)) for other in names_used(node)}

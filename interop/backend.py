@@ -23,7 +23,8 @@ class BackendRep(base.BackendRep):
     """A compiled model that takes its inputs by position."""
 
     def __init__(self, model: Model, output_names: Sequence[str]) -> None:
-        self.model, self._output_names = model, output_names
+        self.model = model
+        self._output_names = output_names
         self._outputs = base.namedtupledict("Outputs", output_names)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:

@@ -19,7 +19,8 @@ from ..runtime.cuda.probe import usable_gpus
 from ..runtime.model import load
 from ..runtime.signature import ValueInfo
 
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
 _TYPE_NAMES = {"float32": "float", "float64": "double", "object": "string"}
 
 
@@ -45,7 +46,8 @@ class SessionOptions:
         self.execution_mode = ExecutionMode.ORT_SEQUENTIAL
         self.enable_cpu_mem_arena = self.enable_mem_pattern = self.enable_mem_reuse = True
         self.enable_profiling = False
-        self.log_severity_level, self.log_verbosity_level = -1, 0
+        self.log_severity_level = -1
+        self.log_verbosity_level = 0
         self.dims: dict[str, int] = {}
         self._entries: dict[str, str] = {}
 
@@ -64,7 +66,8 @@ class SessionOptions:
 class RunOptions:
     """Has no effect."""
 
-    log_severity_level, log_verbosity_level = -1, 0
+    log_severity_level = -1
+    log_verbosity_level = 0
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         pass
@@ -111,7 +114,8 @@ class InferenceSession:
             self.model = load(path_or_bytes, threads, gpu)
             self._on_gpu = bool(self.model.artifact.program.chip)
         else:
-            target, self._on_gpu = "cpu" if gpu is None else "cuda", gpu is not None
+            target = "cpu" if gpu is None else "cuda"
+            self._on_gpu = gpu is not None
             extra: dict[str, Any] = {"fallback": fallback, "deny": deny, "device": gpu}
             self.model = compile(path_or_bytes, target, options.dims, threads=threads, **extra)
         self._output_names = [info.name for info in self.model.outputs]

@@ -31,7 +31,8 @@ from .samples import Calibration, Sample, read_samples
 # The first that has a scale for each channel.
 LEAST_OPSET = 13
 # Each layer's cost is measured on this many samples, and the outputs' errors on at most this many.
-COST_SAMPLES, ERROR_SAMPLES = 2, 32
+COST_SAMPLES = 2
+ERROR_SAMPLES = 32
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,8 @@ class _Judge:
     ) -> None:
         proto, self._switches = switched_model(source, layers)
         self._switched = compile_with(proto, Settings(), progress)
-        self._count, self._progress = len(layers), progress
+        self._count = len(layers)
+        self._progress = progress
         self._samples = samples[:: -(-len(samples) // ERROR_SAMPLES)]
         self._wanted = cache(lambda number: reference.run(self._samples[number]))
         floats = (info for info in reference.outputs if "float" in info.dtype.name)
@@ -160,7 +162,8 @@ def _require_nodes(model: ModelFile, names: Collection[str]) -> None:
 def _prepared(model: ModelFile) -> ModelFile:
     """A copy that needs no other file, with all its weights as initializers and none as inputs."""
     proto = model.self_contained()
-    graph, stored = proto.graph, weight_names(model)
+    graph = proto.graph
+    stored = weight_names(model)
     inputs = [value for value in graph.input if value.name not in stored]
     del graph.input[:]
     graph.input.extend(inputs)

@@ -31,7 +31,8 @@ def calibrate(
 
     ranges = dict.fromkeys((layer.input for layer in layers), (0.0, 0.0))
     for name, x in tensors("finding ranges"):
-        low, high = float(x.min()), float(x.max())
+        low = float(x.min())
+        high = float(x.max())
         if not np.isfinite([low, high]).all():
             raise InputError(f"the calibration data makes NaN or infinity in tensor '{name}'")
         ranges[name] = min(ranges[name][0], low), max(ranges[name][1], high)
@@ -60,6 +61,7 @@ def calibrate(
 
 def _trimmed(counts: np.ndarray, low: float, high: float, percentile: float) -> tuple[float, float]:
     """Each end leaves out at most 100 - `percentile` percent of the values."""
-    spare, width = counts.sum() * (1 - percentile / 100), (high - low) / len(counts)
+    spare = counts.sum() * (1 - percentile / 100)
+    width = (high - low) / len(counts)
     below, above = (int((np.cumsum(side) <= spare).sum()) for side in (counts, counts[::-1]))
     return low + below * width, high - above * width

@@ -51,7 +51,8 @@ class Grid:
 
     @classmethod
     def spanning(cls, low: float, high: float) -> Grid:
-        low, high = min(low, 0), max(high, 0)
+        low = min(low, 0)
+        high = max(high, 0)
         scale = np.float32((high - low) / 255 if high - low > 1e-20 else 1)
         return cls(scale, np.int8(np.clip(round(-128 - low / scale), -128, 127)))
 
@@ -101,7 +102,8 @@ def find_layers(model: ModelFile) -> list[Layer]:
             continue
         given = {"alpha": 1, "beta": 1, "transA": 0, "transB": 0}
         given |= {item.name: helper.get_attribute_value(item) for item in node.attribute}
-        weights, is_conv = array(node.input[1]), node.op_type == "Conv"
+        weights = array(node.input[1])
+        is_conv = node.op_type == "Conv"
         if weights is None or not weights.size or not (is_conv or weights.ndim == 2):
             continue
         if node.input[0] in stored or (given["alpha"], given["beta"], given["transA"]) != (1, 1, 0):

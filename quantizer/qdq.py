@@ -30,9 +30,11 @@ def switched_model(model: ModelFile, layers: Sequence[QuantizedLayer]) -> tuple[
 
 class _Writer:
     def __init__(self, model: ModelFile, layers: Sequence[QuantizedLayer], switched: bool) -> None:
-        self._proto, self._nodes = ModelProto(), list[NodeProto]()
+        self._proto = ModelProto()
+        self._nodes = list[NodeProto]()
         self._proto.CopyFrom(model.proto)
-        self._graph, self._taken = self._proto.graph, set(_names_in(model.proto.graph))
+        self._graph = self._proto.graph
+        self._taken = set(_names_in(model.proto.graph))
         self._snapped: dict[str, str] = {}
         self.switches = self._fresh("switches") if switched else ""
         if switched:
@@ -57,7 +59,9 @@ class _Writer:
         return self._proto
 
     def _add_layer(self, quantized: QuantizedLayer, number: int) -> None:
-        layer, grid, own = quantized.layer, quantized.grid, quantized.layer.node.input[1]
+        layer = quantized.layer
+        grid = quantized.grid
+        own = quantized.layer.node.input[1]
         if layer.input not in self._snapped:
             scale = self._constant(f"{layer.input}_scale", grid.scale)
             zero = self._constant(f"{layer.input}_zero", grid.zero)
@@ -79,7 +83,8 @@ class _Writer:
         self._nodes.append(node)
         node.input[:] = inputs
         if node.op_type == "MatMul":  # it takes no bias
-            result, node.output[0] = node.output[0], self._fresh(f"{node.output[0]}_product")
+            result = node.output[0]
+            node.output[0] = self._fresh(f"{node.output[0]}_product")
             addends = node.output[0], node.input.pop()
             self._nodes.append(helper.make_node("Add", addends, [result], self._fresh(result)))
 

@@ -40,7 +40,8 @@ class Interface:
         feeds = {info.name: feeds.get(info.name) for info in self.inputs}
         packed: dict[str, Any] = {}
         for info in self.inputs:
-            value, parts = feeds[info.name], list[Any]()
+            value = feeds[info.name]
+            parts = list[Any]()
             absent = info.optional and value is None
             if info.optional:
                 parts.append(np.ones(0 if absent else 1, bool))
@@ -83,7 +84,9 @@ def _pack_sequence(info: ValueInfo, items: Any) -> list[np.ndarray]:
             f"input '{info.name}' is a sequence, so it must be a list of arrays, "
             f"not {type(items).__name__}"
         )
-    table, flats, offset = np.zeros((len(items), ROW_LENGTH), np.int64), list[np.ndarray](), 0
+    table = np.zeros((len(items), ROW_LENGTH), np.int64)
+    flats = list[np.ndarray]()
+    offset = 0
     for position, item in enumerate(items):
         wanted = replace(info, name=f"{info.name}[{position}]", kind="tensor", optional=False)
         array = to_array(wanted, item)

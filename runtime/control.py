@@ -64,7 +64,8 @@ class Watch:
         return self._state[1] is not None
 
     def raise_reason(self, place: str) -> NoReturn:
-        reason, self._state[1] = self._state[1], None
+        reason = self._state[1]
+        self._state[1] = None
         if not isinstance(reason, BaseException):
             raise RunError(f"the run timed out after {self.timeout:g} s{place}")
         if isinstance(reason, KeyboardInterrupt):

@@ -13,7 +13,9 @@ import numpy as np
 from ..dtypes import ALL, BY_NUMPY_NAME
 from .native import link_for_good
 
-CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+CPU = 1
+CUDA = 2
+CUDA_MANAGED = 13
 # How a consumer names CUDA's legacy default stream.
 DEFAULT_STREAM = 1
 _KINDS = {"signed": 0, "unsigned": 1, "float": 2, "bool": 6}
@@ -55,7 +57,8 @@ def borrow(capsule: object) -> tuple[int, np.dtype[Any], tuple[int, ...], tuple[
     tensor = Tensor.from_address(_content(capsule, _FRESH))
     if tensor.lanes != 1 or (tensor.code, tensor.bits) not in _CODES:
         raise TypeError(f"DLPack type {tensor.code} of {tensor.bits} bits is not supported")
-    dtype, shape = _CODES[tensor.code, tensor.bits].numpy, tuple(tensor.shape[: tensor.ndim])
+    dtype = _CODES[tensor.code, tensor.bits].numpy
+    shape = tuple(tensor.shape[: tensor.ndim])
     steps = tensor.strides[: tensor.ndim] if tensor.strides else None
     strides = steps and tuple(step * dtype.itemsize for step in steps)
     return (tensor.data or 0) + tensor.byte_offset, dtype, shape, strides or None

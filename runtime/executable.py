@@ -31,7 +31,8 @@ class Executable:
     """`constants` are addresses of memory that the caller keeps alive."""
 
     def __init__(self, program: Program, constants: Sequence[int], threads: int) -> None:
-        self._program, self._threads = program, threads
+        self._program = program
+        self._threads = threads
         self._native = native()
         self._library = link(program.objects, [program.entry])
         self._entry = self._library[program.entry]
@@ -57,9 +58,11 @@ class Executable:
         finally:
             size = context.call.arena_bytes
             self._idle.put(context, size, has_shrunk=size < held)
-        results, start = list[np.ndarray](), 0
+        results = list[np.ndarray]()
+        start = 0
         for dtype, count, name in self._outputs:
-            shape, free = tuple(words[start + 1 : start + count]), self._native.free_block
+            shape = tuple(words[start + 1 : start + count])
+            free = self._native.free_block
             array = np.asarray(Memory(words[start], shape, name or f"<u{dtype.itemsize}", free))
             results.append(array if name else array.view(dtype))
             start += count
@@ -103,12 +106,11 @@ class Executable:
 
         `functions` replace those of the CPU's table.
         """
-        call, watch = context.call, context.watch
+        call = context.call
+        watch = context.watch
         context.arguments[:] = [*inputs, *map(sizes.__getitem__, self._program.sizes)]
-        call.pool, call.poll_interval = (
-            self._native.pool(self._threads),
-            watch.start(options.timeout),
-        )
+        call.pool = self._native.pool(self._threads)
+        call.poll_interval = watch.start(options.timeout)
         if options.observer:
             functions = {**(functions or {}), "launch": context.observed_launch(options.observer)}
         call.table = self._native.table
@@ -129,7 +131,8 @@ class Context:
     """What one call at a time needs. Its arena is kept for the next call."""
 
     def __init__(self, program: Program, constants: int, draws: int) -> None:
-        self._native, self._program = native(), program
+        self._native = native()
+        self._program = program
         self.watch = Watch()
         self.call = PythonCall(constants=constants, draws=draws, poll=self.watch.address)
         self.address = ctypes.addressof(self.call)

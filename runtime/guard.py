@@ -29,7 +29,8 @@ _libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
 
 class _GuardedRun(Executable):
     def __init__(self, artifact: Artifact, at_the_end: bool) -> None:
-        self._at_the_end, self._blocks = at_the_end, dict[int, np.ndarray]()
+        self._at_the_end = at_the_end
+        self._blocks = dict[int, np.ndarray]()
         spans = zip(artifact.constants, artifact.constant_bytes, strict=True)
         constants = [self._copy(artifact.weights[start : start + size]) for start, size in spans]
         super().__init__(artifact.program, constants, 1)
@@ -77,7 +78,8 @@ class _GuardedRun(Executable):
         arrays, sizes = bind_inputs(
             self._program.inputs, interface.pack(feeds) if interface else feeds
         )
-        inputs, context = map(self._copy, arrays), self._new_context()
+        inputs = map(self._copy, arrays)
+        context = self._new_context()
         words = iter(self._call(context, inputs, sizes, options or RunOptions(), functions))
         results = [
             self._blocks[next(words)]

@@ -40,8 +40,10 @@ class Model:
     ) -> None:
         if device is not None and not artifact.program.chip:
             raise InputError("a device can only be chosen for a model with the target 'cuda'")
-        self._artifact, self._device = artifact, device
-        self._asked_threads, self._threads = threads, thread_count(threads)
+        self._artifact = artifact
+        self._device = device
+        self._asked_threads = threads
+        self._threads = thread_count(threads)
         self._output_names = [info.name for info in artifact.program.ports.outputs]
         self._general: Model | None = None
         # For a general variant, the declaration that its calls depart from.

@@ -15,7 +15,8 @@ import numpy as np
 from ..errors import ModelError, RunError
 from ..forks import new_lock
 
-_POINTER, _WORD = ctypes.c_void_p, ctypes.c_int64
+_POINTER = ctypes.c_void_p
+_WORD = ctypes.c_int64
 _FUNCTIONS = {
     "run": (_WORD, _POINTER, _POINTER, _POINTER, _POINTER),
     "pages": (_POINTER, _WORD),
@@ -57,7 +58,8 @@ def link_for_good(source: str, symbols: tuple[str, ...]) -> Mapping[str, int]:
 
 class _Library:
     def __init__(self, engine: Any, tracker: Any) -> None:
-        self.tracker, self.engine = tracker, engine
+        self.tracker = tracker
+        self.engine = engine
 
     def __getitem__(self, symbol: str) -> int:
         return self.tracker[symbol]
@@ -117,7 +119,8 @@ class Memory:
     __slots__ = ("__array_interface__", "_address", "_free")
 
     def __init__(self, address: int, shape: tuple[int, ...], typestr: str, free: Any) -> None:
-        self._address, self._free = address, free
+        self._address = address
+        self._free = free
         self.__array_interface__ = {
             "data": (address, False),
             "shape": shape,

@@ -50,7 +50,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"other engines cannot run {arguments.model}; give the .onnx file")
     for name in arguments.against:
         import_peer(name)
-    model, threads = session.open_model(arguments), thread_count(arguments.threads)
+    model = session.open_model(arguments)
+    threads = thread_count(arguments.threads)
     feeds = session.gather_inputs(arguments, model.inputs)
     ours = list(model.run(feeds).values())
     engines: dict[str, Callable[[], object]] = {"stepwell": partial(model.run, feeds)}

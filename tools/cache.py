@@ -14,6 +14,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.action == "clear":
         cache.clear()
-    sizes, limit = [size for _, size, _ in cache.entries()], cache.size_limit()
+    sizes = [size for _, size, _ in cache.entries()]
+    limit = cache.size_limit()
     used = f"{sum(sizes) / 2**20:.1f} of {limit / 2**20:.0f} MiB"
     print(f"{cache_folder()}: {len(sizes)} entries, {used}")

@@ -17,7 +17,9 @@ from .table import printable
 if TYPE_CHECKING:
     from ..instruments.check import Fault, Report
 
-SHOWN_PORTS, SHOWN_NODES, LONGEST_FORMULA = 12, 5, 70
+SHOWN_PORTS = 12
+SHOWN_NODES = 5
+LONGEST_FORMULA = 70
 _PLACES = {
     "cpu": "on the CPU",
     "gpu": "on the GPU",

@@ -18,7 +18,8 @@ _EXPECTATION = re.compile(r"//\s*expected-error\s*(?:@([+-]\d+|below|above))?\s*
 
 def verify_diagnostics(source: Source, transform: Callable[[Source], str]) -> str:
     """Returns the transformed text, or nothing where the expected error came instead."""
-    expected, result = list(_expectations(source)), ""
+    expected = list(_expectations(source))
+    result = ""
     try:
         result = transform(source)
     except InternalError:
@@ -40,7 +41,8 @@ def _expectations(source: Source) -> Iterator[tuple[int, str]]:
     lines = source.text.split("\n")
     for number, line in enumerate(lines):
         if match := _EXPECTATION.search(line):
-            target, step = number, {"below": 1, "above": -1}.get(match[1] or "")
+            target = number
+            step = {"below": 1, "above": -1}.get(match[1] or "")
             if step is None:
                 target += int(match[1] or 0)
             while step and 0 <= target < len(lines) and _EXPECTATION.search(lines[target]):

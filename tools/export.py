@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from ..interop.c.export import export, library_name
 
-    name, folder = library_name(arguments.model, arguments.name), Path(arguments.output)
+    name = library_name(arguments.model, arguments.name)
+    folder = Path(arguments.output)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; -o takes a folder")
     with progress_line() as progress:

@@ -64,10 +64,12 @@ def run(arguments: argparse.Namespace) -> None:
         options.write_text(list_passes(arguments.target), arguments.output)
         return
     require_known_names(",".join([*arguments.passes, *arguments.print_ir_after]))
-    text, name = read_text(arguments.file), "<stdin>" if arguments.file == "-" else arguments.file
+    text = read_text(arguments.file)
+    name = "<stdin>" if arguments.file == "-" else arguments.file
     chunks = re.split(f"(?m)^{SEPARATOR} *$", text) if arguments.split_input_file else [text]
     results: list[str] = []
-    spent, line = Counter[str](), 1
+    spent = Counter[str]()
+    line = 1
     with paused_garbage_collection(), collecting_remarks() as remarks:
         for chunk in chunks:
             source = Source(chunk, name, line)

@@ -13,7 +13,8 @@ _BAR_WIDTH = 20
 
 @contextmanager
 def progress_line() -> Iterator[Callable[[str, int, int], None]]:
-    start, visible = time.monotonic(), sys.stderr.isatty()
+    start = time.monotonic()
+    visible = sys.stderr.isatty()
 
     def write(text: str) -> None:
         if visible:

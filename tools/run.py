@@ -64,7 +64,8 @@ def _tracer(program: Program) -> Observer:
     spent = [0.0]
 
     def trace(launch: Launch, arguments: Sequence[int], run: Callable[[], object]) -> None:
-        nodes, sizes = printable(", ".join(launch.nodes)), work_of(program, launch, arguments).sizes
+        nodes = printable(", ".join(launch.nodes))
+        sizes = work_of(program, launch, arguments).sizes
         print(
             f"{spent[0] * 1e3:9.3f} ms  {kind_of(launch)} [{nodes}]  {sizes}",
             file=sys.stderr,

@@ -96,10 +96,8 @@ def _explain(culprit: Culprit, arguments: argparse.Namespace) -> None:
         inputs = inputs.with_suffix(".reduced.npz")
     write_atomically(path, [culprit.part.proto.SerializeToString()])
     arrays.write_npz(culprit.part.feeds, str(inputs))
-    count, command = (
-        len(culprit.part.nodes),
-        ["stepwell", "verify", str(path), "--inputs", str(inputs)],
-    )
+    count = len(culprit.part.nodes)
+    command = ["stepwell", "verify", str(path), "--inputs", str(inputs)]
     command += [word for plugin in arguments.plugin for word in ("--plugin", plugin)]
     command += ["--target", arguments.target] * (arguments.target != "cpu")
     print(

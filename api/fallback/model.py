@@ -47,7 +47,8 @@ class PartitionedModel(SourceModel):
         self._parts = parts
         self._runners: dict[tuple[object, ...], Runner] = {}
         self._lock = new_lock()
-        graph, weights = sized.proto.graph, weight_names(source)
+        graph = sized.proto.graph
+        weights = weight_names(source)
         self._inputs = [as_declared(value) for value in graph.input if value.name not in weights]
         inferred = sized.inferred_types
         self._types = {name: type for name, type in inferred.items() if _is_complete(type)}
@@ -82,7 +83,8 @@ class PartitionedModel(SourceModel):
     def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]:
         if options.keep_on_device:
             raise InputError("keep_on_device needs a model that is compiled as a whole")
-        values, start = self._checked(inputs), time.monotonic()
+        values = self._checked(inputs)
+        start = time.monotonic()
         for number, part in enumerate(self._parts):
             feeds = {name: values[name] for name in part.inputs}
             left = options.timeout and options.timeout - (time.monotonic() - start)
@@ -136,7 +138,8 @@ class PartitionedModel(SourceModel):
     ) -> Runner:
         inputs = [ValueInfoProto(name=name, type=types[name]) for name in part.inputs]
         outputs = (ValueInfoProto(name=name) for name in part.outputs)
-        proto, settings = extract(source, part.nodes, inputs, outputs), self._settings
+        proto = extract(source, part.nodes, inputs, outputs)
+        settings = self._settings
         if part.is_compiled:
             plain = replace(settings, dims=None, shapes=None, outputs=None, fallback=None, deny=())
             if plain.schedules:
@@ -150,7 +153,8 @@ class PartitionedModel(SourceModel):
             for dim in value.type.tensor_type.shape.dim:
                 if dim.dim_param:
                     dim.Clear()
-        threads, data = thread_count(settings.threads), proto.SerializeToString()
+        threads = thread_count(settings.threads)
+        data = proto.SerializeToString()
         opening = partial(onnxruntime_runner, data, threads, spin=False)
         run = _blaming_the_peer(opening, part, ModelError)
         return lambda feeds, _: _blaming_the_peer(partial(run, feeds), part, RunError)

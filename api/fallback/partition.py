@@ -39,7 +39,8 @@ def partition(model: ModelFile, settings: Settings) -> list[Part]:
     groups = min((_groups(computing, foreign, first) for first in (0, 1)), key=len) or [[]]
 
     wanted = [value.name for value in model.proto.graph.output]
-    stored, parts = {*constants, *weight_names(model)}, list[Part]()
+    stored = {*constants, *weight_names(model)}
+    parts = list[Part]()
     for group in reversed(groups):
         outputs = {name for node in group for name in node.output}
         outputs |= set() if parts else stored  # the last part also gives constant outputs

@@ -195,7 +195,8 @@ def _list(side: str, infos: Sequence[ValueInfo]) -> Iterator[str]:
 
 
 def _shared_library(code: bytes, name: str, target: Cpu) -> bytes | None:
-    processor, here = target.triple.partition("-")[0], host_cpu().triple
+    processor = target.triple.partition("-")[0]
+    here = host_cpu().triple
     is_native = here.startswith(processor) and "linux" in here
     linkers = [*["cc", "gcc", "clang"] * is_native, f"{processor}-linux-gnu-gcc"]
     with tempfile.TemporaryDirectory() as folder:

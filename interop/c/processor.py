@@ -57,7 +57,8 @@ def name_processor(target: str) -> str:
 def processor_check(target: Cpu) -> str:
     """`@missing_feature` returns a feature's name, or null. Functions with `#0` use no feature."""
     header = "define internal ptr @missing_feature() #0 {"
-    lines, names = ["%registers = alloca [4 x i32]"], list[str]()
+    lines = ["%registers = alloca [4 x i32]"]
+    names = list[str]()
 
     def require(feature: str, word: str, mask: int) -> None:
         n = len(names)
@@ -74,14 +75,16 @@ def processor_check(target: Cpu) -> str:
         require(feature, f"load i32, ptr {address}", 1 << bit)
 
     if target.triple.startswith("x86_64"):
-        preamble, baseline = _INSTRUCTIONS, '"target-cpu"="x86-64" "target-features"="+sse2"'
+        preamble = _INSTRUCTIONS
+        baseline = '"target-cpu"="x86-64" "target-features"="+sse2"'
         for feature in sorted(target.required_features, key=_CPUID.__getitem__):
             require_bit(feature, *_CPUID[feature])
             if feature in _SAVED_STATE:
                 require_bit(feature, *_HAS_XGETBV)
                 require(feature, "call i32 @xgetbv()", _SAVED_STATE[feature])
     else:  # every AArch64 processor has NEON
-        preamble, baseline = "declare i64 @getauxval(i64)", ""
+        preamble = "declare i64 @getauxval(i64)"
+        baseline = ""
         if target.has("dotprod"):
             lines.append(f"%capabilities = call i64 @getauxval(i64 {AT_HWCAP})")
             require("dotprod", "trunc i64 %capabilities to i32", HWCAP_ASIMDDP)

@@ -89,9 +89,11 @@ def _arguments(program: Program) -> list[object]:
 
 
 def _ports(side: str, infos: Sequence[ValueInfo]) -> list[str]:
-    lines, ports = list[str](), list[str]()
+    lines = list[str]()
+    ports = list[str]()
     for number, info in enumerate(infos):
-        name, code = f"{side}.{number}", BY_NUMPY_NAME[info.dtype.name].onnx_code
+        name = f"{side}.{number}"
+        code = BY_NUMPY_NAME[info.dtype.name].onnx_code
         sizes = (size if isinstance(size, int) else -1 for size in info.shape)
         lines += [string(f"{name}.name", info.name), string(f"{name}.text", str(info))]
         lines.append(array(f"{name}.shape", "i64", sizes))
@@ -104,8 +106,11 @@ def _ports(side: str, infos: Sequence[ValueInfo]) -> list[str]:
 
 def _checksum(weights: np.ndarray) -> int:
     """Fletcher's: the sum of the running sums of the 32-bit words, modulo 2^64."""
-    words, running, total = weights.view("<u4"), np.uint64(0), 0
+    words = weights.view("<u4")
+    running = np.uint64(0)
+    total = 0
     for start in range(0, len(words), _CHECKSUM_CHUNK):
         sums = np.cumsum(words[start : start + _CHECKSUM_CHUNK], dtype=np.uint64) + running
-        running, total = sums[-1], total + int(sums.sum())
+        running = sums[-1]
+        total = total + int(sums.sum())
     return total % 2**64

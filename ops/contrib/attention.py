@@ -59,7 +59,8 @@ def _attend(
         b.require_shape(bias, starts[-1:], "the bias")
         q = _with_bias(b, q, bias, 0)
         if key is None or key.rank != 4:  # a cached key and value have theirs already
-            k, v = _with_bias(b, k, bias, starts[1]), _with_bias(b, v, bias, starts[2])
+            k = _with_bias(b, k, bias, starts[1])
+            v = _with_bias(b, v, bias, starts[2])
 
     past = 0 if past_key is None else past_key.shape[past_key.axis(2)]
     keys = past + k.shape[2]

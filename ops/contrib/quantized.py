@@ -229,7 +229,8 @@ def qgemm(
         raise ModelError("the factors must have rank 2, and the bias must be int32")
     x, w = (b.transpose(m, [1, 0]) if flag else m for m, flag in ((x, transA), (w, transB)))
     sums = matmul_integer(b, x, w, _one(b, x_zero), w_zero)
-    sums, unit = (sums if bias is None else sums + bias).cast(f32), alpha * x_scale * w_scale
+    sums = (sums if bias is None else sums + bias).cast(f32)
+    unit = alpha * x_scale * w_scale
     y = sums * (unit if scale is None else unit / _one(b, scale))
     return y if zero is None else _codes(b, y, zero, x.dtype)
 
@@ -276,7 +277,8 @@ def dynamic_quantize_lstm(b: Builder, x: Tensor, *inputs: Any, **attributes: Any
         scale, zero = (b.reshape(v, [v.shape[0], 1, *(v.shape[1:] or [1])]) for v in (scale, zero))
         return b.transpose((codes.cast(f32) - zero.cast(f32)) * scale, [0, 2, 1])
 
-    w, r = weights(inputs[0], *inputs[7:9]), weights(inputs[1], *inputs[9:])
+    w = weights(inputs[0], *inputs[7:9])
+    r = weights(inputs[1], *inputs[9:])
     return call_checked(DEFINITIONS["", "LSTM"], b, (x, w, r, *inputs[2:7]), attributes)
 
 
@@ -296,7 +298,9 @@ def gather_block_quantized(
     """Only the rows that are gathered are unpacked. An index that is out of range gives zeros."""
     if not data.dtype.is_integer or data.dtype.bits > 8 or bits not in (2, 4, 8) or block_size < 1:
         raise ModelError("the data must be integers of 2, 4 or 8 bits, in blocks of at least 1")
-    axis, along, is_packed = data.axis(gather_axis), data.axis(quantize_axis), data.dtype is u8
+    axis = data.axis(gather_axis)
+    along = data.axis(quantize_axis)
+    is_packed = data.dtype is u8
     per_byte = 8 // bits if is_packed else 1
     shape = (*data.shape[:-1], data.shape[-1] * per_byte)
     blocks = replaced(shape, along, ceil_div(shape[along], block_size))

@@ -27,7 +27,8 @@ def loop(
     *initial: Any,
     body: Graph,
 ) -> list[Any]:
-    trips, condition = unwrapped(b, trips), unwrapped(b, condition)
+    trips = unwrapped(b, trips)
+    condition = unwrapped(b, condition)
     count, starts = b.sizes_from(
         lambda: BindOp.LIMIT if trips is None else trips.item(),
         lambda: 1 if condition is None else condition.item(),
@@ -36,7 +37,8 @@ def loop(
     index_shape = () if trips is None else [1] * min(trips.rank, 1)
 
     def step(index: Size, *carried: Any) -> Step:
-        counter, true = b.constant([index], i64, index_shape), b.constant([1], boolean, flag_shape)
+        counter = b.constant([index], i64, index_shape)
+        true = b.constant([1], boolean, flag_shape)
         proceed, *outputs = body(b, counter, true, *carried)
         proceed, *rows = _tensors(b, [proceed, *outputs[len(carried) :]])
         return Step(outputs[: len(carried)], rows, b.size_from(OpenRank.of(proceed).data.item))
@@ -69,7 +71,8 @@ def scan(
         return b.transpose(stack, order)
 
     def one_sequence(*inputs: Tensor) -> list[Tensor | OpenRank]:
-        states, sources = inputs[:-num_scan_inputs], inputs[-num_scan_inputs:]
+        states = inputs[:-num_scan_inputs]
+        sources = inputs[-num_scan_inputs:]
         axes = [x.axis(_entry(scan_input_axes, n)) for n, x in enumerate(sources)]
         length = _common_size(b, sources, axes)
 

@@ -28,7 +28,9 @@ def convert(b: Builder, x: Scalar, to: DType, saturate: int = 1, round_mode: str
 
 
 def _power_of_two(b: Builder, x: Scalar, saturate: int, round_mode: str) -> Scalar:
-    least, greatest, magnitude = 2.0**-127, 2.0**127, abs(x.cast(f64))
+    least = 2.0**-127
+    greatest = 2.0**127
+    magnitude = abs(x.cast(f64))
     bits = b.clip(magnitude, least, greatest).bitcast(u64) + _ROUNDING[round_mode]
     power = ((bits >> 52) << 52).bitcast(f64).cast(f32)
     is_valid = b.equal(x, x) if saturate else (magnitude >= least) & (magnitude <= greatest)

@@ -31,7 +31,9 @@ def running(
     so that a long axis does not drift."""
     wide = f64 if x.dtype.is_float else x.dtype.compute
     axis = x.axis(axis)
-    outer, length, inner = product(x.shape[:axis]), x.shape[axis], product(x.shape[axis + 1 :])
+    outer = product(x.shape[:axis])
+    length = x.shape[axis]
+    inner = product(x.shape[axis + 1 :])
     source = b.reshape(x, [outer, length, inner])
 
     def run(row: Size, strip: Size, y: Buffer, totals: Buffer) -> None:

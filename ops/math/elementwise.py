@@ -196,7 +196,8 @@ def power(b: Builder, x: Tensor, y: Tensor) -> Tensor:
 def _integer_power(base: Scalar, exponent: Scalar) -> Scalar:
     """By squaring. From 64 on, only 0, 1 and -1 have powers that fit, so parity is enough."""
     bits = _f.where((exponent < 0) | (exponent > 64), (exponent & 1) + 64, exponent)
-    result, square = _f.scalar(1, base.dtype), base
+    result = _f.scalar(1, base.dtype)
+    square = base
     for bit in range(7):
         result = result * _f.where(_f.not_equal(bits & (1 << bit), 0), square, 1)
         square = square * square
@@ -206,7 +207,8 @@ def _integer_power(base: Scalar, exponent: Scalar) -> Scalar:
 @built_in("", "IsInf")
 def is_inf(b: Builder, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
     def test(x: Scalar) -> Scalar:
-        below, above = b.equal(x, -math.inf), b.equal(x, math.inf)
+        below = b.equal(x, -math.inf)
+        above = b.equal(x, math.inf)
         return (below & bool(detect_negative)) | (above & bool(detect_positive))
 
     return b.elementwise(test, x, dtype=boolean)

@@ -20,7 +20,8 @@ def matmul(b: Builder, left: Tensor, right: Tensor) -> Tensor:
 def matrix_product(b: Builder, left: Tensor, right: Tensor, dtype: DType | None = None) -> Tensor:
     if not left.rank or not right.rank:
         raise ModelError("a scalar cannot be a factor of a matrix product")
-    rows, columns = ["m"] * (left.rank > 1), ["n"] * (right.rank > 1)
+    rows = ["m"] * (left.rank > 1)
+    columns = ["n"] * (right.rank > 1)
     left_batch, right_batch = (list(range(2 - x.rank, 0)) for x in (left, right))
     operands = (left, [*left_batch, *rows, "k"]), (right, [*right_batch, "k", *columns])
     return b.contract(operands, [*max(left_batch, right_batch, key=len), *rows, *columns], dtype)

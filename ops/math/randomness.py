@@ -65,7 +65,8 @@ def random_uniform(
     high: float = 1.0,
     seed: float | None = None,
 ) -> Tensor:
-    type, uniform = _checked(shape, dtype), _stream(b, seed)
+    type = _checked(shape, dtype)
+    uniform = _stream(b, seed)
     return b.map(shape, type, lambda *at: low + (high - low) * uniform(linearize(at, shape), type))
 
 
@@ -79,7 +80,8 @@ def random_normal(
     scale: float = 1.0,
     seed: float | None = None,
 ) -> Tensor:
-    type, uniform = _checked(shape, dtype), _stream(b, seed)
+    type = _checked(shape, dtype)
+    uniform = _stream(b, seed)
 
     def box_muller(*at: Size) -> Scalar:
         radius, turn = (uniform(2 * linearize(at, shape) + n, type.compute) for n in (0, 1))
@@ -111,7 +113,8 @@ def multinomial(
     one_of("dtype", dtype, (i32.onnx_code, i64.onnx_code))
     if x.rank != 2 or sample_size < 1:
         raise ModelError("the input must be a matrix, and sample_size at least 1")
-    (rows, classes), uniform = x.shape, _stream(b, seed)
+    rows, classes = x.shape
+    uniform = _stream(b, seed)
     b.require_at_most(minimum(rows, 1), classes, "there are no classes")
     odds = b.exp(x.cast(f64) - b.reduce("max", x, [1]).cast(f64))
 
@@ -122,7 +125,8 @@ def multinomial(
             sums[row, k] = total.value
         with b.repeat(sample_size) as n:
             mark = uniform(row * sample_size + n, f64) * total.value
-            low, high = b.variable(0, i64), b.variable(classes - 1, i64)
+            low = b.variable(0, i64)
+            high = b.variable(classes - 1, i64)
             with b.repeat(64):
                 b.exit_if(low.value >= high.value)
                 middle = (low.value + high.value) >> 1

@@ -54,7 +54,9 @@ def _transform(b: Builder, x: Tensor, sign: int) -> Tensor:
     rotations = b.map([length, 2, 2], f64, rotation)
 
     def stage(y: Tensor, radix: Size) -> Tensor:
-        done, rest, parts = y.shape[-3], y.shape[-2] // radix, y.shape[-1]
+        done = y.shape[-3]
+        rest = y.shape[-2] // radix
+        parts = y.shape[-1]
 
         def element(k: Size, *at: Size) -> Scalar:
             *row, m, column = at
@@ -100,7 +102,8 @@ def dft(
         raise ModelError("the axis must be one number, and not that of the last axis")
     _require_signal(b, x)
     order = [*(a for a in range(x.rank - 1) if a != along[0]), along[0], x.rank - 1]
-    signal, mirrored = b.transpose(x, order), inverse and onesided
+    signal = b.transpose(x, order)
+    mirrored = inverse and onesided
     *rows, length, parts = signal.shape
     if dft_length is not None:
         length = _count(b, "dft_length", dft_length, 1)
@@ -135,7 +138,8 @@ def stft(
     x = b.reshape(x, [*x.shape, 1]) if x.rank == 2 else x  # as PyTorch exports a real signal
     b.require_rank(x, 3, "the signal")
     _require_signal(b, x)
-    (batch, samples, parts), step = x.shape, _count(b, "frame_step", frame_step, 1)
+    batch, samples, parts = x.shape
+    step = _count(b, "frame_step", frame_step, 1)
     length = samples if window is None else window.count
     if frame_length is not None:
         length = _count(b, "frame_length", frame_length, 1)
@@ -199,10 +203,8 @@ def mel_weight_matrix(
     *,
     output_datatype: int = 1,
 ) -> Tensor:
-    bands, length = (
-        _count(b, "num_mel_bins", num_mel_bins, 0),
-        _count(b, "dft_length", dft_length, 0),
-    )
+    bands = _count(b, "num_mel_bins", num_mel_bins, 0)
+    length = _count(b, "dft_length", dft_length, 0)
     rate = _count(b, "sample_rate", sample_rate, 1)
     limits = [b.reshape(edge, []).cast(f64) for edge in (lower_edge, upper_edge)]
 
@@ -215,7 +217,8 @@ def mel_weight_matrix(
     edges = b.map([bands + 2], f64, edge)
 
     def element(bin: Size, band: Size) -> Scalar:
-        at, (left, peak, right) = b.scalar(bin, f64), (edges[band + k] for k in range(3))
+        at = b.scalar(bin, f64)
+        left, peak, right = (edges[band + k] for k in range(3))
         slope = b.where(at < peak, (at - left) / (peak - left), (right - at) / (right - peak))
         return b.where(b.equal(at, peak), 1, b.where((at > left) & (at < right), slope, 0))
 

@@ -38,7 +38,8 @@ def scaler(
 
 @built_in(ML, "Normalizer")
 def normalizer(b: Builder, x: Tensor, *, norm: str = "MAX") -> Tensor:
-    x, norm = x.cast(f32), choice("norm", norm, ("MAX", "L1", "L2"))
+    x = x.cast(f32)
+    norm = choice("norm", norm, ("MAX", "L1", "L2"))
     name, terms = {"MAX": ("max", x), "L1": ("add", abs(x)), "L2": ("add", x * x)}[norm]
     total = b.reduce(name, terms, [-1])
     return x / b.where(b.equal(total, 0), 1, b.sqrt(total) if norm == "L2" else total)
@@ -60,9 +61,13 @@ def imputer(
     replaced_value_int64: int = 0,
 ) -> Tensor:
     if x.dtype.is_float:
-        name, values, gap = "imputed_value_floats", imputed_value_floats, replaced_value_float
+        name = "imputed_value_floats"
+        values = imputed_value_floats
+        gap = replaced_value_float
     else:
-        name, values, gap = "imputed_value_int64s", imputed_value_int64s, replaced_value_int64
+        name = "imputed_value_int64s"
+        values = imputed_value_int64s
+        gap = replaced_value_int64
     is_gap = b.equal(x, gap) if gap == gap else b.not_equal(x, x)
     return b.where(is_gap, _per_feature(b, name, values, x, x.dtype), x)
 
@@ -116,7 +121,8 @@ def label_encoder(b: Builder, x: Tensor, **tables: Any) -> Tensor:
             return b.table(tables[f"{role}_floats"], f32)
         return b.table(tables.get(f"{role}_int64s", []), i64)
 
-    keys, values = column("keys"), column("values")
+    keys = column("keys")
+    values = column("values")
     if keys.dtype is not x.dtype:
         raise ModelError(f"the input must have the type of the keys, {keys.dtype.numpy_name}")
     name, fallback = ("default_float", -0.0) if values.dtype.is_float else ("default_int64", -1)
@@ -131,7 +137,8 @@ def _look_up(b: Builder, x: Tensor, keys: Tensor, values: Tensor, default: Tenso
     if not isinstance(count, int) or count == 0:
         raise ModelError("the table of keys is empty")
     order = first_positions(b, [], count, count, lambda i, j: stably(b, keys[i], keys[j], i < j))
-    ascending, answers = take(b, keys, 0, order), take(b, values, 0, order)
+    ascending = take(b, keys, 0, order)
+    answers = take(b, values, 0, order)
 
     def search(key: Scalar, otherwise: Scalar | int) -> Scalar:
         place = b.scalar(0)
@@ -173,7 +180,8 @@ def tf_idf_vectorizer(
         for number, gram in enumerate(_grams(pool_int64s, ngram_counts, ngram_indexes))
         if min_gram_length <= len(gram) <= max_gram_length
     }
-    count, width = len(ngram_indexes), max(ngram_indexes) + 1
+    count = len(ngram_indexes)
+    width = max(ngram_indexes) + 1
     columns = b.table(ngram_indexes, i64)
     factors = vector(b, "weights", weights if weights and mode != "TF" else [1.0] * count, count)
     words = samples(b, x, i64)
@@ -211,7 +219,8 @@ def _find_grams(b: Builder, x: Tensor, grams: dict[Gram, int], skips: int) -> li
     words = {word: n for n, word in enumerate({word for gram in grams for word in gram})}
     ids = _place_among(b, x, list(words))
     numbers: dict[Gram, int] = {(): 0}
-    states, levels = b.full([rows, 1, length], 0, i64), list[Tensor]()
+    states = b.full([rows, 1, length], 0, i64)
+    levels = list[Tensor]()
     for n in range(1, max(map(len, grams)) + 1):
         prefixes = sorted({gram[:n] for gram in grams if len(gram) >= n})
         edges = [numbers[prefix[:-1]] * len(words) + words[prefix[-1]] for prefix in prefixes]

@@ -131,7 +131,8 @@ def svm_classifier(
     prob_b: Floats = (),
     post_transform: str = "NONE",
 ) -> list[Tensor]:
-    labels, count = class_labels(b, classlabels_ints, classlabels_strings), len(classlabels_ints)
+    labels = class_labels(b, classlabels_ints, classlabels_strings)
+    count = len(classlabels_ints)
     if not any(vectors_per_class):
         scores = _affine(b, x, coefficients, [*rho[:1]] * count, count)
         return [best_label(b, labels, scores), transformed(b, scores, post_transform)]
@@ -159,12 +160,16 @@ def _duels(
     b: Builder, kernels: Tensor, weights: Tensor, rho: Floats, sizes: Sequence[int]
 ) -> list[Tensor]:
     """The score of each pair of classes, and how many of its pairs each class wins."""
-    pairs, starts = _pairs(b, len(sizes)), b.table([0, *accumulate(sizes)], i32)
-    rows, offsets = kernels.shape[0], vector(b, "rho", rho, pairs.shape[0])
+    pairs = _pairs(b, len(sizes))
+    starts = b.table([0, *accumulate(sizes)], i32)
+    rows = kernels.shape[0]
+    offsets = vector(b, "rho", rho, pairs.shape[0])
 
     def run(row: Size, scores: Buffer, votes: Buffer) -> None:
         with b.repeat(offsets.count) as pair:
-            first, second, total = pairs[pair, 0], pairs[pair, 1], b.variable(0, f32)
+            first = pairs[pair, 0]
+            second = pairs[pair, 1]
+            total = b.variable(0, f32)
             for own, rival in (first, second - 1), (second, first):
                 start = starts[own]
                 with b.repeat(b.index(starts[own + 1] - start, max(sizes) + 1)) as k:
@@ -178,16 +183,20 @@ def _duels(
 
 def _coupled(b: Builder, chances: Tensor, count: int) -> Tensor:
     """Each class's probability from those of the pairs, by the iteration of Wu, Lin and Weng."""
-    rows, pairs = chances.shape[0], _pairs(b, count)
+    rows = chances.shape[0]
+    pairs = _pairs(b, count)
 
     def run(row: Size, p: Buffer, q: Buffer, qp: Buffer) -> None:
         with b.repeat(pairs.shape[0]) as pair:
-            i, j, chance = pairs[pair, 0], pairs[pair, 1], chances[row, pair]
+            i = pairs[pair, 0]
+            j = pairs[pair, 1]
+            chance = chances[row, pair]
             q[row, i, i] += (1 - chance) * (1 - chance)
             q[row, j, j] += chance * chance
             q[row, i, j] = q[row, j, i] = -chance * (1 - chance)
         with b.repeat(max(100, count)):
-            pqp, error = b.variable(0, f32), b.variable(0, f32)
+            pqp = b.variable(0, f32)
+            error = b.variable(0, f32)
             with b.repeat(count) as t:
                 qp[row, t] = 0
                 with b.repeat(count) as k:
@@ -205,5 +214,6 @@ def _coupled(b: Builder, chances: Tensor, count: int) -> Tensor:
                     qp[row, k] = (qp[row, k] + step * q[row, t, k]) / (1 + step)
                     p[row, k] /= 1 + step
 
-    even, zeros = b.full([rows, count], 1 / count, f32), b.full([rows, count], 0, f32)
+    even = b.full([rows, count], 1 / count, f32)
+    zeros = b.full([rows, count], 0, f32)
     return b.routine([even, b.full([rows, count, count], 0, f32), zeros], run, [rows])[0]

@@ -73,7 +73,8 @@ def transformed(b: Builder, scores: Tensor, post_transform: str | int) -> Tensor
 
 def _probit(b: Builder, p: Scalar) -> Scalar:
     """Winitzki's approximation of the inverse error function, which the standard's results use."""
-    x, a = 2 * p - 1, 0.147
+    x = 2 * p - 1
+    a = 0.147
     logarithm = b.log((1 - x) * (1 + x))
     middle = 2 / (math.pi * a) + logarithm / 2
     return b.copysign(b.sqrt(2 * (b.sqrt(middle * middle - logarithm / a) - middle)), x)

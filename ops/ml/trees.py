@@ -25,7 +25,11 @@ BLOCK = 128
 AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 
 # The outcomes of comparing a feature with a split, as bits.
-LESS, EQUAL, GREATER, MISSING, MEMBER = 1, 2, 4, 8, 16
+LESS = 1
+EQUAL = 2
+GREATER = 4
+MISSING = 8
+MEMBER = 16
 # The outcomes for which each mode takes the true branch, in the order of the modes' numbers.
 MODES = {
     "BRANCH_LEQ": LESS | EQUAL,
@@ -53,15 +57,18 @@ class Forest:
 
     def scores(self, b: Builder, x: Tensor, count: int, aggregate_function: str | int) -> Tensor:
         aggregate = choice("aggregate_function", aggregate_function, AGGREGATES)
-        rows, is_sum = x.shape[0], aggregate in ("AVERAGE", "SUM")
+        rows = x.shape[0]
+        is_sum = aggregate in ("AVERAGE", "SUM")
 
         def run(block: Size, totals: Buffer, voted: Buffer | None = None) -> None:
             first = block * BLOCK
             with b.repeat(self.roots.count) as tree, b.repeat(minimum(BLOCK, rows - first)) as n:
                 leaf = self._find_leaf(b, x, first + n, tree)
-                start, end = self.first_votes[leaf], self.first_votes[leaf + 1]
+                start = self.first_votes[leaf]
+                end = self.first_votes[leaf + 1]
                 with b.repeat(b.index(end - start, self.weights.count + 1)) as k:
-                    at, weight = (first + n, self.targets[start + k]), self.weights[start + k]
+                    at = (first + n, self.targets[start + k])
+                    weight = self.weights[start + k]
                     total = apply("add" if is_sum else aggregate.lower(), totals[at], weight)
                     totals[at] = total if voted is None else b.where(voted[at], total, weight)
                     if voted is not None:
@@ -72,7 +79,8 @@ class Forest:
         return totals / self.roots.count if aggregate == "AVERAGE" else totals
 
     def _find_leaf(self, b: Builder, x: Tensor, row: Size, tree: Size) -> Scalar:
-        link, count = b.variable(self.roots[tree], i32), self.splits.count
+        link = b.variable(self.roots[tree], i32)
+        count = self.splits.count
         with b.repeat(count):
             b.exit_if(link.value < 0)
             node = b.index(link.value, count)
@@ -82,14 +90,17 @@ class Forest:
         return ~link.value
 
     def _holds(self, b: Builder, node: Size, value: Scalar) -> Scalar:
-        split, outcomes = self.splits[node], self.outcomes
+        split = self.splits[node]
+        outcomes = self.outcomes
         if outcomes == MODES["BRANCH_LEQ"]:
             return value <= split
         outcome = b.where(value > split, GREATER, b.where(b.equal(value, split), EQUAL, MISSING))
         outcome = b.where(value < split, LESS, outcome)
         if self.sets:
-            (ranges, members), found = self.sets, b.variable(0, boolean)
-            start, end = ranges[node, 0], ranges[node, 1]
+            ranges, members = self.sets
+            found = b.variable(0, boolean)
+            start = ranges[node, 0]
+            end = ranges[node, 1]
             with b.repeat(b.index(end - start, members.count + 1)) as k:
                 found.value |= b.equal(members[start + k], value)
             absent = b.where(b.equal(value, value), outcome & ~MISSING, MISSING)
@@ -144,7 +155,8 @@ def _forest_by_ids(
     for mode in set(modes):
         choice("a node's mode", mode, [*list(MODES)[:-1], "LEAF"])
     outcomes = np.array([MODES.get(mode, 0) for mode in modes])
-    is_leaf, count = outcomes == 0, len(modes)
+    is_leaf = outcomes == 0
+    count = len(modes)
     places = {key: place for place, key in enumerate(zip(trees, ids, strict=True))}
 
     def find(trees: Sequence[int], ids: Sequence[int]) -> np.ndarray:
@@ -206,7 +218,8 @@ def tree_ensemble_classifier(
     post_transform: str = "NONE",
     **tables: Any,
 ) -> list[Tensor]:
-    x, count = samples(b, x, f64 if x.dtype is f64 else f32), len(classlabels_int64s)
+    x = samples(b, x, f64 if x.dtype is f64 else f32)
+    count = len(classlabels_int64s)
     labels = class_labels(b, classlabels_int64s, classlabels_strings)
     forest = _forest_by_ids(b, x, tables, "class_", count)
     scores = _plus_base(b, forest.scores(b, x, count, "SUM"), tables)
@@ -235,11 +248,14 @@ def tree_ensemble(
     post_transform: int = 0,
     **tables: Any,
 ) -> Tensor:
-    dtype, x = x.dtype, samples(b, x, f64 if x.dtype is f64 else f32)
+    dtype = x.dtype
+    x = samples(b, x, f64 if x.dtype is f64 else f32)
     names = "featureids", "falsenodeids", "falseleafs", "truenodeids", "trueleafs"
     features, *sides = _columns(tables, "nodes_", *names)
-    [targets], [roots] = _columns(tables, "leaf_", "targetids"), _columns(tables, "tree_", "roots")
-    count, leaves = len(features), len(targets)
+    [targets] = _columns(tables, "leaf_", "targetids")
+    [roots] = _columns(tables, "tree_", "roots")
+    count = len(features)
+    leaves = len(targets)
     links = [np.where(sides[n + 1], np.invert(sides[n]), sides[n]) for n in (0, 2)]
     for ids, is_leaf in map(np.array, (sides[:2], sides[2:])):
         _numbers_below("a node", ids[is_leaf == 0], count)

@@ -30,7 +30,8 @@ def attend(
     """
     if (q.rank, k.rank, v.rank) != (4, 4, 4):
         raise ModelError("the query, the key and the value must have rank 4")
-    (batch, heads, queries, depth), (_, shared, keys, _) = q.shape, k.shape
+    batch, heads, queries, depth = q.shape
+    _, shared, keys, _ = k.shape
     k = b.require_shape(k, [batch, shared, keys, depth], "the key")
     v = b.require_shape(v, [batch, shared, keys, v.shape[3]], "the value")
     group = 1 if heads == shared else heads // maximum(shared, 1)
@@ -91,7 +92,8 @@ def _merge_heads(b: Builder, x: Tensor) -> Tensor:
 def _masked(b: Builder, scores: Tensor, mask: Tensor) -> Tensor:
     """A mask hides the keys that lie beyond its last axis."""
     if mask.rank:
-        short, keys = mask, scores.shape[3]
+        short = mask
+        keys = scores.shape[3]
         b.require_at_most(short.shape[-1], keys, "the mask covers {} keys, but there are {}")
         if mask.dtype is not boolean:
             short = short.cast(scores.dtype)
@@ -115,7 +117,8 @@ def _windowed(
         b.require_shape(lengths, scores.shape[:1], "nonpad_kv_seqlen")
 
     def element(n: Size, head: Size, query: Size, key: Size) -> Scalar:
-        score, ahead = scores[n, head, query, key], b.scalar(key - query - past, i64)
+        score = scores[n, head, query, key]
+        ahead = b.scalar(key - query - past, i64)
         if lengths is not None:
             score = b.where(lengths[n] > key, score, -inf)
             ahead = ahead + scores.shape[2] - lengths[n]
@@ -156,7 +159,8 @@ def attention(
     if past_key is not None or past_value is not None:
         if past_key is None or past_value is None or lengths is not None:
             raise ModelError("past_key and past_value go together, and without nonpad_kv_seqlen")
-        k, v = b.concat([past_key, k], 2), b.concat([past_value, v], 2)
+        k = b.concat([past_key, k], 2)
+        v = b.concat([past_value, v], 2)
         past = past_key.shape[2]
     stages: list[Tensor] = []
 

@@ -57,7 +57,8 @@ def convolve(
         first = m // per_group * depth if group > 1 else 0
 
         def term(c: Size, *tap: Size) -> Scalar:
-            value, weight = read(n, first + c, position, tap), w[m, c, *tap]
+            value = read(n, first + c, position, tap)
+            weight = w[m, c, *tap]
             return value.cast(dtype) * weight.cast(dtype) if dtype else value * weight
 
         return b.fold("add", [depth, *window.taps], term, dtype or x.dtype)
@@ -198,7 +199,8 @@ def _convolve_phases(
 def col2im(
     b: Builder, x: Tensor, image_shape: Tensor, block_shape: Tensor, **geometry: Any
 ) -> Tensor:
-    sizes, block = image_shape.sizes("the image shape"), block_shape.sizes("the block shape")
+    sizes = image_shape.sizes("the image shape")
+    block = block_shape.sizes("the block shape")
     if x.rank != 3 or not sizes:
         raise ModelError("the input needs 3 axes, and the image at least 1")
     for size in sizes:
@@ -252,7 +254,8 @@ def deform_conv(
 ) -> Tensor:
     """Samples the input under every tap first, so that the sum is a plain contraction."""
     window = slide(b, spatial_shape(x), w.shape[2:], **geometry)
-    rank, taps = x.rank - 2, product(window.taps)
+    rank = x.rank - 2
+    taps = product(window.taps)
     sharing = _group_size(b, x.shape[1], "channels", offset_group)
     for name, tensor, each in ("offsets", offsets, rank), ("mask", mask, 1):
         if tensor is not None:

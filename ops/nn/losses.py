@@ -30,7 +30,8 @@ def negative_log_likelihood(
         raise ModelError("the labels must have the input's axes, without axis 1 for the classes")
     for have, want in zip(labels.shape, (x.shape[0], *x.shape[2:]), strict=True):
         b.require_equal(have, want, "the labels have a size of {} where the input has {}")
-    classes, real = x.shape[1], x.dtype.compute
+    classes = x.shape[1]
+    real = x.dtype.compute
     b.require_at_most(minimum(labels.count, 1), classes, "there are no classes")
     weights = b.full([classes], 1, real) if weights is None else b.reshape(weights, [classes])
 

@@ -121,7 +121,8 @@ def batch_normalization(
     if x.rank == 1:
         x = b.reshape(x, [x.count, 1])
     _channels(x)
-    wide, is_spatial = x.dtype.compute, scale.rank <= 1
+    wide = x.dtype.compute
+    is_spatial = scale.rank <= 1
 
     def spread(values: Tensor) -> Tensor:
         return per_channel(b, values, x) if is_spatial else b.reshape(values, x.shape[1:])

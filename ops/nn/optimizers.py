@@ -77,7 +77,8 @@ def adam(
         rate: Tensor, step: Tensor, x: Tensor, g: Tensor, mean: Tensor, squares: Tensor
     ) -> list[Tensor]:
         g = g + norm_coefficient * x
-        mean, squares = alpha * mean + (1 - alpha) * g, beta * squares + (1 - beta) * (g * g)
+        mean = alpha * mean + (1 - alpha) * g
+        squares = beta * squares + (1 - beta) * (g * g)
         unbiased = rate * b.sqrt(1 - b.pow(beta, step)) / (1 - b.pow(alpha, step))
         x = x - b.where(step > 0, unbiased, rate) * mean / (b.sqrt(squares) + epsilon)
         return [(1 - norm_coefficient_post) * x, mean, squares]

@@ -106,7 +106,9 @@ def max_unpool(
     for size in shape:
         b.require_at_most(0, size, "a size cannot be {}", size)
     b.require_equal(indices.count, x.count, "there are {} indices for {} values")
-    count, values, places = product(shape), b.reshape(x, [x.count]), b.reshape(indices, [x.count])
+    count = product(shape)
+    values = b.reshape(x, [x.count])
+    places = b.reshape(indices, [x.count])
     require_indexable(b, indices, count)
 
     def scatter(y: Buffer) -> None:

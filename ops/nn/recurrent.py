@@ -61,7 +61,10 @@ class _Layer:
         one_of("layout", layout, (0, 1))
         if (x.rank, w.rank, r.rank) != (3, 3, 3):
             raise ModelError("X, W and R must have rank 3")
-        self.b, self.dtype, self.layout, self.clip = b, x.dtype, layout, clip
+        self.b = b
+        self.dtype = x.dtype
+        self.layout = layout
+        self.clip = clip
         self.backwards = _BACKWARDS[direction]
         self.x = self.swapped(x).cast(x.dtype.compute)
         self.steps, self.batch, width = self.x.shape
@@ -74,7 +77,8 @@ class _Layer:
         self.w_bias, self.r_bias = zip(*(self.split(both, 2) for both in biases), strict=True)
         self.lengths = None if lengths is None else self._checked(lengths)
 
-        names, each = activations or [*defaults] * len(self.backwards), len(defaults)
+        names = activations or [*defaults] * len(self.backwards)
+        each = len(defaults)
         if len(names) not in (each * len(self.backwards), each * 2):
             raise ModelError(f"expected {each} activations for each direction, got {len(names)}")
         functions = _activations(b, names, activation_alpha, activation_beta)
@@ -86,7 +90,9 @@ class _Layer:
 
     def by_direction(self, name: str, x: Tensor | None, *shape: Size) -> list[Tensor]:
         """The part of an operand for each direction; zeros if it is left out."""
-        b, wide, count = self.b, self.dtype.compute, len(self.backwards)
+        b = self.b
+        wide = self.dtype.compute
+        count = len(self.backwards)
         if x is None:
             return [b.full(shape, 0, wide)] * count
         whole = b.require_shape(x, [count, *shape], name)
@@ -122,7 +128,9 @@ class _Layer:
     def _run_one(
         self, cell: Callable[..., list[Tensor]], d: int, initial: list[Tensor]
     ) -> list[Tensor]:
-        b, steps, backwards = self.b, self.steps, self.backwards[d]
+        b = self.b
+        steps = self.steps
+        backwards = self.backwards[d]
         inputs = b.contract([(self.x, "tbk"), (self.w[d], "gk")], "tbg") + self.w_bias[d]
 
         def step(index: Size, *states: Tensor) -> Step:
@@ -160,7 +168,8 @@ def _activations(
 ) -> list[Activation]:
     """Only the functions that take an alpha or a beta use one up."""
     known = {name.lower(): entry for name, entry in _ACTIVATIONS.items()}
-    sources, functions = (iter(alphas), iter(betas)), list[Activation]()
+    sources = (iter(alphas), iter(betas))
+    functions = list[Activation]()
     for name in names:
         if name.lower() not in known:
             raise ModelError(f"the activation '{name}' is not one of {', '.join(_ACTIVATIONS)}")
@@ -210,7 +219,9 @@ def gru(
     layer = _Layer(b, 3, ["Sigmoid", "Tanh"], x, w, r, bias, lengths, **attributes)
 
     def cell(d: int, given: Tensor, h: Tensor) -> list[Tensor]:
-        (f, g), inputs, hidden = layer.activations[d], layer.split(given, 3), layer.hidden
+        f, g = layer.activations[d]
+        inputs = layer.split(given, 3)
+        hidden = layer.hidden
 
         def recur(state: Tensor, first: int, gates: int) -> list[Tensor]:
             weights, shift = (

@@ -106,9 +106,12 @@ class _Places:
     dtype: DType
 
     def __call__(self, index: Size) -> Scalar:
-        b, axis, mode = self.b, self.axis, self.mode
+        b = self.b
+        axis = self.axis
+        mode = self.mode
         i, old, new = (b.scalar(size, self.dtype) for size in (index, axis.old, axis.new))
-        scale, steps = axis.scale().cast(self.dtype), maximum(axis.new - 1, 1)
+        scale = axis.scale().cast(self.dtype)
+        steps = maximum(axis.new - 1, 1)
         if mode == "asymmetric":
             return i / scale
         if mode == "align_corners":
@@ -126,7 +129,9 @@ class _Places:
 
     def origin(self) -> Fraction | None:
         """The place of index 0, if each further one lies exactly `1 / ratio` after the last."""
-        ratio, new, mode = self.axis.ratio, self.axis.new, self.mode
+        ratio = self.axis.ratio
+        new = self.axis.new
+        mode = self.mode
         if ratio is None or mode in ("align_corners", "tf_crop_and_resize"):
             return None
         if mode == "half_pixel_symmetric" and ratio.denominator > 1:
@@ -143,7 +148,9 @@ class _Places:
 
 def _nearest(b: Builder, places: _Places, rounding: str) -> Callable[[Size], Size]:
     """The input index for an output index: an expression where that is exact, else a table."""
-    axis, origin, legacy = places.axis, places.origin(), rounding == _LEGACY_ROUNDING
+    axis = places.axis
+    origin = places.origin()
+    legacy = rounding == _LEGACY_ROUNDING
     shift, up = (0.0, axis.ratio and axis.ratio < 1) if legacy else _ROUNDINGS[rounding]
     if axis.ratio and origin is not None:
         unit = 2 * axis.ratio.numerator
@@ -170,7 +177,8 @@ def _filter(
     exclude_outside: int,
 ) -> Tensor:
     """Resize one axis by a weighted sum. Antialiasing stretches the kernel as the axis shrinks."""
-    axis, dtype = places.axis, x.dtype
+    axis = places.axis
+    dtype = x.dtype
 
     def density() -> Scalar:
         return b.clip(axis.scale(), 2.0**-30, 1.0).cast(dtype) if antialias else b.scalar(1, dtype)
@@ -248,7 +256,8 @@ def resize(
     one_of("coordinate_transformation_mode", coordinates, _COORDINATES)
     if nearest_mode != _LEGACY_ROUNDING:
         one_of("nearest_mode", nearest_mode, _ROUNDINGS)
-    along, crops = x.axes(axes or range(x.rank)), coordinates == "tf_crop_and_resize"
+    along = x.axes(axes or range(x.rank))
+    crops = coordinates == "tf_crop_and_resize"
     region = b.constant([0.0] * len(along) + [1.0] * len(along), f32)
     if crops and roi is not None and roi.count != 0:
         b.require_equal(roi.count, 2 * len(along), "the roi has {} numbers, but needs {}")

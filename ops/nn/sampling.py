@@ -54,7 +54,8 @@ def grid_sample(
 ) -> Tensor:
     one_of("mode", mode, _TAPS)
     one_of("padding_mode", padding_mode, ["zeros", "border", "reflection"])
-    sizes, dtype = spatial_shape(x), working_type(x.dtype)
+    sizes = spatial_shape(x)
+    dtype = working_type(x.dtype)
     b.require_rank(grid, x.rank, "the grid")
     b.require_shape(grid, [x.shape[0], *grid.shape[1:-1], len(sizes)], "the grid")
 
@@ -86,7 +87,8 @@ def affine_grid(b: Builder, theta: Tensor, size: Tensor, *, align_corners: int =
     shape = size.sizes("the size")
     if len(shape) not in (4, 5):
         raise ModelError(f"the size has {len(shape)} entries, but needs 4 or 5")
-    sizes, rank = shape[2:], len(shape) - 2
+    sizes = shape[2:]
+    rank = len(shape) - 2
     b.require_shape(theta, [shape[0], rank, rank + 1], "theta")
     for extent in sizes:
         b.require_at_most(0, extent, "a size cannot be {}", extent)
@@ -143,7 +145,8 @@ def roi_align(
     _check_regions(b, x, regions, 4)
     b.require_shape(images, regions.shape[:1], "the batch indices")
     bins = per_axis("the output's height and width", [output_height, output_width], 2, 1)
-    centred, dtype = coordinate_transformation_mode == "half_pixel", x.dtype.compute
+    centred = coordinate_transformation_mode == "half_pixel"
+    dtype = x.dtype.compute
 
     def side(region: Size, axis: int) -> tuple[Scalar, Scalar, Scalar]:
         """Where the region starts, the length of a bin, and the samples in a bin."""
@@ -154,20 +157,23 @@ def roi_align(
         return start, length, b.where(count > MAX_SAMPLES, 0, b.maximum(count, 0))
 
     def taps(region: Size, axis: int, bin: Size, sample: Size) -> list[tuple[Size, Scalar]]:
-        (start, length, count), size = side(region, axis), x.shape[axis + 2]
+        start, length, count = side(region, axis)
+        size = x.shape[axis + 2]
         place = start + length * bin + (b.scalar(sample, dtype) + 0.5) * length / count.cast(dtype)
         inside = (place >= -1) & (place <= size)
         found = linear_taps(b, b.clip(place, 0.0, size - 1))
         return [(b.index(whole(b, at), size), b.where(inside, w, 0)) for at, w in found]
 
     def accumulate(region: Size, row: Size, column: Size, y: Buffer) -> None:
-        n, (high, wide) = _image(b, x, images[region]), (side(region, a)[2] for a in (0, 1))
+        n = _image(b, x, images[region])
+        high, wide = (side(region, a)[2] for a in (0, 1))
         share = 1 / (high * wide).cast(dtype)
         with (
             b.repeat(b.index(high, MAX_SAMPLES + 1)) as i,
             b.repeat(b.index(wide, MAX_SAMPLES + 1)) as j,
         ):
-            rows, columns = taps(region, 0, row, i), taps(region, 1, column, j)
+            rows = taps(region, 0, row, i)
+            columns = taps(region, 1, column, j)
             corners = [(r, c, u * v) for r, u in rows for c, v in columns]
             with b.repeat(x.shape[1]) as channel:
                 terms = [weighted(b, x[n, channel, r, c], weight) for r, c, weight in corners]
@@ -199,14 +205,17 @@ def max_roi_pool(
         """The first index of a bin, and how many it has."""
         ends = (regions[region, k - axis] * spatial_scale for k in (2, 4))
         start, end = (b.trunc(place + b.copysign(0.5, place)) for place in ends)
-        length, size = b.maximum(end - start + 1, 1.0) / bins[axis], x.shape[axis + 2]
+        length = b.maximum(end - start + 1, 1.0) / bins[axis]
+        size = x.shape[axis + 2]
         edges = b.floor(length * bin), b.ceil(length * (bin + 1))
         first, stop = (b.clip(whole(b, start + edge), 0, size) for edge in edges)
         return first, b.index(stop - first, size + 1)
 
     def search(region: Size, c: Size, row: Size, column: Size, y: Buffer) -> None:
-        n, at = _image(b, x, whole(b, regions[region, 0])), (region, c, row, column)
-        (top, high), (left, wide) = side(region, 0, row), side(region, 1, column)
+        n = _image(b, x, whole(b, regions[region, 0]))
+        at = (region, c, row, column)
+        top, high = side(region, 0, row)
+        left, wide = side(region, 1, column)
         with b.repeat(high) as i, b.repeat(wide) as j:
             value = x[n, c, top + i, left + j]
             y[at] = b.where(b.equal(i + j, 0), value, b.maximum(y[at], value))

@@ -56,7 +56,8 @@ def non_max_suppression(
         threshold = b.scalar(0, f32) if overlap is None else overlap.item()
         b.check((threshold >= 0) & (threshold <= 1), "iou_threshold must be from 0 to 1")
         heap = Heap(b, slots, (image, kind), is_better)
-        found, kept = b.variable(0, i64), b.variable(0, i64)
+        found = b.variable(0, i64)
+        kept = b.variable(0, i64)
         with b.repeat(length) as n, b.when(floor is None or scores[image, kind, n] > floor.item()):
             heap[found.value] = n
             found.value += 1
@@ -65,7 +66,8 @@ def non_max_suppression(
         with b.repeat(candidates) as n:
             b.exit_if(kept.value >= (0 if limit is None else limit.item()))
             best = heap.pop(candidates - n)
-            own, suppressed = box(image, best), b.variable(0, boolean)
+            own = box(image, best)
+            suppressed = b.variable(0, boolean)
             with b.repeat(b.index(kept.value, length + 1)) as earlier:
                 other = box(image, heap[length - 1 - earlier])
                 suppressed.value = _overlap_exceeds(b, own, other, threshold)

@@ -152,7 +152,8 @@ def slide(
             total = Ranges().simplify(maximum((positions - 1) * stride + reach - size, 0))
             axes.append((*split_padding(total, auto_pad), positions))
             continue
-        before, after = pads[axis], pads[axis + rank]
+        before = pads[axis]
+        after = pads[axis + rank]
         room = size + before + after + (stride - 1 if ceil_mode else 0)
         message = (
             f"a window of {{}} does not fit axis {axis + 2}, which is {{}} long with its padding"

@@ -56,7 +56,8 @@ def _five_bits(k: Block, offset: int, n: Size) -> Scalar:
 
 def _q2_k(k: Block, n: Size) -> Scalar:
     both = k.byte(n // 16)
-    gain, shift = k.number(80) * _real(both & 15), k.number(82) * _real(both >> 4)
+    gain = k.number(80) * _real(both & 15)
+    shift = k.number(82) * _real(both >> 4)
     return gain * _real(k.code(16, 2, 32, n)) - shift
 
 
@@ -70,7 +71,8 @@ def _with_minimum(k: Block, n: Size, code: Scalar) -> Scalar:
     """Each 32 codes have a gain and a shift of 6 bits. The last four of each are split up."""
 
     def six_bits(offset: int, nibble: int) -> Scalar:
-        own, shared = k.byte(offset + n // 32 % 4), k.byte(12 + n // 32 % 4)
+        own = k.byte(offset + n // 32 % 4)
+        shared = k.byte(12 + n // 32 % 4)
         split = ((shared >> nibble) & 15) | ((own >> 6) << 4)
         return _real(f.where(f.scalar(n) < 128, own & 63, split))
 
@@ -89,7 +91,8 @@ def _iq4_xs(k: Block, n: Size) -> Scalar:
 
 def _tq1_0(k: Block, n: Size) -> Scalar:
     """Bytes are fractions in base 3, in runs of 32, 16 and 4."""
-    byte, place = f.scalar(0, i32), f.scalar(0)
+    byte = f.scalar(0, i32)
+    place = f.scalar(0)
     for first, offset, run in (0, 0, 32), (160, 32, 16), (240, 48, 4):
         within = f.scalar(n) >= first
         byte = f.where(within, k.byte(offset + n % run), byte)
@@ -155,7 +158,8 @@ def dequantize_packed(
         raise ModelError(f"shape must be sizes that end in a multiple of {length}, not {shape}")
     if x.rank != 1:
         raise ModelError("the input must be a vector of bytes")
-    blocks, levels = math.prod(shape) // length, b.constant(_LEVELS, f32)
+    blocks = math.prod(shape) // length
+    levels = b.constant(_LEVELS, f32)
     b.require_equal(x.count, blocks * size, "there are {} bytes, but the shape takes {}")
     y = b.map([blocks, length], f32, lambda block, n: formula(Block(x, block * size, levels), n))
     return b.reshape(y, shape).cast(element_type(output_dtype))

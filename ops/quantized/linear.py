@@ -132,7 +132,9 @@ def dequantize_linear(
     zero = None if zero is None else _parameter(b, zero, x, axis, block_size)
     scale = _parameter(b, scale, x, axis, block_size)
     if x.dtype in (i8, u8) and (zero is None or zero.dtype is x.dtype):
-        x, zero = _centred(x, zero), None  # so that it is shared with any product of these codes
+        # so that it is shared with any product of these codes
+        x = _centred(x, zero)
+        zero = None
     return b.elementwise(element, x, scale, zero, dtype=dtype)
 
 
@@ -201,7 +203,8 @@ def qlinear_matmul(
     zero: Tensor,
 ) -> Tensor:
     if left.dtype.is_float != right.dtype.is_float:
-        left, right = left.cast(f32), right.cast(f32)
+        left = left.cast(f32)
+        right = right.cast(f32)
     sums = matmul_integer(b, left, right, left_zero, right_zero)
     left_scale = _per_row(b, left_scale, left)
     if right.rank == 1 and left_scale.rank:  # the result has no axis of columns

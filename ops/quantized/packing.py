@@ -16,7 +16,8 @@ def _groups(bits: int | None, radix: int | None, group_size: int | None) -> tupl
     """The radix of the codes, how many form a group, and the bits of a group."""
     if bits is not None and radix is None and group_size is None and 1 <= bits <= 8:
         return 2**bits, 1, bits
-    base, digits = radix or 0, group_size or 0
+    base = radix or 0
+    digits = group_size or 0
     if bits is None and 2 <= base <= 256 and 1 <= digits < 63 and base**digits < 2**63:
         return base, digits, (base**digits - 1).bit_length()
     raise ModelError(
@@ -30,7 +31,8 @@ def _recut(b: Builder, x: Tensor, axis: int, old: int, new: int, count: Size, to
     overlaps = -(-new // old) + bool(old % new and new % old)
 
     def element(*at: Size) -> Scalar:
-        first, skipped = at[axis] * new // old, b.scalar(at[axis] * new % old)
+        first = at[axis] * new // old
+        skipped = b.scalar(at[axis] * new % old)
         value = x.read(replaced(at, axis, first), 0).cast(i64) >> skipped
         for n in range(1, overlaps):
             part = x.read(replaced(at, axis, first + n), 0).cast(i64)
@@ -52,7 +54,8 @@ def pack(
     output_type: int = u8.onnx_code,
 ) -> Tensor:
     one_of("output_type", output_type, (u8.onnx_code, u32.onnx_code))
-    axis, word = x.axis(axis), u8 if output_type == u8.onnx_code else u32
+    axis = x.axis(axis)
+    word = u8 if output_type == u8.onnx_code else u32
     base, digits, width = _groups(bits, radix, group_size)
     count = ceil_div(x.shape[axis], digits)
 
@@ -75,9 +78,11 @@ def unpack(
     radix: int | None = None,
     group_size: int | None = None,
 ) -> Tensor:
-    axis, length = x.axis(axis), b.size_from(count.item)
+    axis = x.axis(axis)
+    length = b.size_from(count.item)
     base, digits, width = _groups(bits, radix, group_size)
-    groups, word = ceil_div(length, digits), x.dtype.bits
+    groups = ceil_div(length, digits)
+    word = x.dtype.bits
     message = "there are {} words, but the codes take {}"
     b.require_equal(x.shape[axis], ceil_div(groups * width, word), message)
     numbers = _recut(b, x, axis, word, width, groups, i64)

@@ -31,8 +31,10 @@ def _blockwise_product(
     scale: Table,
 ) -> Tensor:
     """`code(column, k)` is an int32 of `bits` bits, without a sign. The others take a block."""
-    depth, per_word = x.shape[-1], 32 // bits
-    blocks, words = ceil_div(depth, block), ceil_div(block, per_word)
+    depth = x.shape[-1]
+    per_word = 32 // bits
+    blocks = ceil_div(depth, block)
+    words = ceil_div(block, per_word)
 
     def word(n: Size, number: Size, position: Size) -> Scalar:
         first = number * block + position * per_word
@@ -45,7 +47,8 @@ def _blockwise_product(
     if depth != blocks * block or block % per_word:  # zeros meet the codes that fill up a block
 
         def padded(*at: Size) -> Scalar:
-            number, k = at[-1] // (words * per_word), at[-1] % (words * per_word)
+            number = at[-1] // (words * per_word)
+            k = at[-1] % (words * per_word)
             return b.where(scalar(k) < block, x.read([*at[:-1], number * block + k], 0), 0)
 
         rows = b.map([*x.shape[:-1], blocks * words * per_word], x.dtype, padded)
@@ -114,7 +117,8 @@ def matmul_n_bits(
     if not x.rank or x.dtype.compute is not f32 or codes.dtype is not u8:
         raise ModelError("the input must be floats with at least 1 axis, and the weights uint8")
     b.require_equal(x.shape[-1], K, "the input's last axis is {}, but K is {}")
-    blocks, per_byte = -(-K // block_size), 8 // bits
+    blocks = -(-K // block_size)
+    per_byte = 8 // bits
 
     def rows(tensor: Tensor, length: int, what: str) -> Tensor:
         b.require_equal(tensor.count, N * length, f"there are {{}} {what}, but there must be {{}}")

@@ -34,12 +34,15 @@ def _length(b: Builder, start: Tensor, limit: Tensor, delta: Tensor) -> Size:
         return maximum(ceil_div(span if step > 0 else -span, abs(step)), 0)
 
     def from_data() -> Scalar:
-        first, last, step = start.item(), limit.item(), delta.item()
+        first = start.item()
+        last = limit.item()
+        step = delta.item()
         b.check(b.not_equal(step, 0), _ZERO_STEP)
         if step.dtype.is_float:
             count = b.ceil((last - first).cast(f64) / step.cast(f64))
             return b.where(count > 0, b.minimum(count, 2.0**62), 0).cast(i64)
-        span, step = last.cast(i64) - first.cast(i64), step.cast(i64)
+        span = last.cast(i64) - first.cast(i64)
+        step = step.cast(i64)
         span = b.where(step > 0, span, -span)
         return b.where(span > 0, (span - 1) / abs(step) + 1, 0)
 

@@ -41,7 +41,8 @@ def non_zero(b: Builder, x: Tensor) -> Tensor:
     strides = [product(x.shape[axis + 1 :]) for axis in range(x.rank)]
     if x.rank <= 1:
         return b.expand(positions, [x.rank, 1])
-    extents, steps = b.constant(x.shape), b.constant(strides)
+    extents = b.constant(x.shape)
+    steps = b.constant(strides)
 
     def coordinate(axis: Size, n: Size) -> Scalar:
         return b.remainder(positions[n] / steps[axis], extents[axis])

@@ -59,7 +59,8 @@ def tuple_reader(
 @built_in("", "Gather")
 def gather(b: Builder, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis = x.axis(axis)
-    size, after = x.shape[axis], axis + indices.rank
+    size = x.shape[axis]
+    after = axis + indices.rank
     require_indexable(b, indices, size)
     fixed = indices.known[0] if indices.known and len(indices.known) == 1 else None
     if isinstance(fixed, int):

@@ -34,7 +34,8 @@ def _border(
     b: Builder, size: Size, before: Size, after: Size, mode: str
 ) -> Callable[[Size], Index]:
     """The input index for an output index. A table saves dividing by a size for each element."""
-    start, length = maximum(-before, 0), size + before + after
+    start = maximum(-before, 0)
+    length = size + before + after
     kept = size - start - maximum(-after, 0)
     b.require_at_most(minimum(length, 1), maximum(kept, 0), "an axis has no elements to pad with")
 
@@ -55,7 +56,8 @@ def padded(
     value: Tensor | None = None,
 ) -> Tensor:
     """Add elements before and after some axes. Negative margins crop, and do so first."""
-    shape, sources = list(x.shape), dict[int, Callable[[Size], Index]]()
+    shape = list(x.shape)
+    sources = dict[int, Callable[[Size], Index]]()
     for axis, (before, after) in margins.items():
         shape[axis] += before + after
         b.require_at_most(0, shape[axis], f"axis {axis} would have size {{}}", shape[axis])
@@ -98,7 +100,8 @@ def pad(
 def center_crop_pad(
     b: Builder, x: Tensor, shape: Tensor, *, axes: Sequence[int] | None = None
 ) -> Tensor:
-    along, wanted = x.axes(axes or range(x.rank)), shape.sizes("the shape")
+    along = x.axes(axes or range(x.rank))
+    wanted = shape.sizes("the shape")
     if len(wanted) != len(along):
         raise ModelError(f"there are {len(wanted)} sizes for {len(along)} axes")
     margins: dict[int, tuple[Size, Size]] = {}

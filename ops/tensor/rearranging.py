@@ -36,7 +36,8 @@ def trilu(b: Builder, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> 
         b.require_equal(k.count, 1, "k must be one value, not {}", k.count)
 
     def element(*at: Size) -> Scalar:
-        diagonal, limit = b.scalar(at[-1] - at[-2]), 0 if k is None else k.item()
+        diagonal = b.scalar(at[-1] - at[-2])
+        limit = 0 if k is None else k.item()
         return b.where(diagonal >= limit if upper else diagonal <= limit, x[at], 0)
 
     return b.map(x.shape, x.dtype, element)
@@ -55,7 +56,8 @@ def one_hot(
 ) -> Tensor:
     axis = indices.axis(axis, extra=1)
     b.require_equal(depth.count, 1, "the depth must be one value, not {}", depth.count)
-    classes, values = b.size_from(depth.item), b.reshape(values, [2])
+    classes = b.size_from(depth.item)
+    values = b.reshape(values, [2])
     b.require_at_most(1, classes, "the depth must be at least 1")
 
     def element(*at: Size) -> Scalar:
@@ -77,7 +79,8 @@ def _check_blocks(b: Builder, x: Tensor, blocksize: int, mode: str) -> None:
 @built_in("", "DepthToSpace")
 def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     _check_blocks(b, x, blocksize, mode)
-    (batch, depth, height, width), area = x.shape, blocksize**2
+    batch, depth, height, width = x.shape
+    area = blocksize**2
     b.require_equal(depth % area, 0, f"{{}} channels do not make blocks of {area}", depth)
 
     def element(n: Size, c: Size, row: Size, column: Size) -> Scalar:
@@ -91,13 +94,15 @@ def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") 
 @built_in("", "SpaceToDepth")
 def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     _check_blocks(b, x, blocksize, mode)
-    (batch, depth, height, width), area = x.shape, blocksize**2
+    batch, depth, height, width = x.shape
+    area = blocksize**2
     for size in height, width:
         b.require_equal(size % blocksize, 0, f"size {{}} is no multiple of {blocksize}", size)
 
     def element(n: Size, c: Size, row: Size, column: Size) -> Scalar:
         cell, channel = (c // depth, c % depth) if mode == "DCR" else (c % area, c // area)
-        row, column = row * blocksize + cell // blocksize, column * blocksize + cell % blocksize
+        row = row * blocksize + cell // blocksize
+        column = column * blocksize + cell % blocksize
         return x[n, channel, row, column]
 
     return b.map([batch, depth * area, height // blocksize, width // blocksize], x.dtype, element)
@@ -112,7 +117,8 @@ def reverse_sequence(
     b.require_equal(lengths.count, x.shape[batch], "there are {} lengths for {} sequences")
 
     def element(*at: Size) -> Scalar:
-        length, step = lengths[at[batch]], at[time]
+        length = lengths[at[batch]]
+        step = at[time]
         b.check((length >= 0) & (length <= x.shape[time]), "a sequence length is out of range")
         return x[replaced(at, time, b.where(length > step, length - 1 - step, step))]
 
@@ -133,7 +139,8 @@ def tensor_scatter(
     b.require_rank(update, past.rank, "the update")
     if (axis := past.axis(axis)) == 0:
         raise ModelError("the axis cannot be the batch axis")
-    room, length = past.shape[axis], update.shape[axis]
+    room = past.shape[axis]
+    length = update.shape[axis]
     for own, other in zip(past.shape, replaced(update.shape, axis, room), strict=True):
         b.require_equal(own, other, "the cache has size {} where the update has {}")
     b.require_at_most(length, room, "an update of length {} does not fit a cache of {}")

@@ -57,7 +57,8 @@ def scatter_nd(
         depth = max(x.rank + indices.rank - 1 - updates.rank, 0)
         indices = b.require_shape(indices, [*indices.shape[:-1], depth], "the indices")
     destination = tuple_reader(b, indices, depth, x.shape)
-    outer, inner = indices.shape[:-1], x.shape[depth:]
+    outer = indices.shape[:-1]
+    inner = x.shape[depth:]
     _require_updates(b, updates, outer + inner)
     if reduction != "none" or estimate(product(inner)) < LONG_SLICE:
         return _scatter(b, x, updates, len(outer), destination, reduction)

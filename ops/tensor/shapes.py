@@ -164,7 +164,8 @@ def concat(b: Builder, *parts: Tensor, axis: int) -> Tensor:
 def split(
     b: Builder, x: Tensor, sizes: Tensor | None = None, *, axis: int = 0, num_outputs: int = 0
 ) -> list[Tensor]:
-    axis, count = x.axis(axis), b.output_count
+    axis = x.axis(axis)
+    count = b.output_count
     whole = x.shape[axis]
     if sizes is not None:
         parts = sizes_of(b, sizes)
@@ -192,7 +193,8 @@ def slice_(
     axes: Tensor | None = None,
     steps: Tensor | None = None,
 ) -> Tensor:
-    first, last = starts.sizes("the starts"), ends.sizes("the ends")
+    first = starts.sizes("the starts")
+    last = ends.sizes("the ends")
     along = x.axes(range(len(first)) if axes is None else axes.numbers("the axes"))
     strides = [1] * len(first) if steps is None else steps.numbers("the steps")
     if not len(first) == len(last) == len(along) == len(strides) or 0 in strides:

@@ -57,7 +57,8 @@ class Heap:
             left = 2 * hole.value + 1
             b.exit_if(left >= count)
             right = b.minimum(left + 1, count - 1)
-            first, second = self[left], self[right]
+            first = self[left]
+            second = self[right]
             goes_right = self.above(second, first)
             child = b.where(goes_right, second, first)
             b.exit_if(self.above(position, child))
@@ -104,7 +105,8 @@ def top_k(
 ) -> list[Tensor]:
     axis = x.axis(axis)
     b.require_equal(k.count, 1, "k must be one number, not {}", k.count)
-    [count], length = b.reshape(k, [1]).sizes("k"), x.shape[axis]
+    [count] = b.reshape(k, [1]).sizes("k")
+    length = x.shape[axis]
     b.require_at_most(0, count, "k is {}, but cannot be negative", count)
     b.require_at_most(count, length, f"k is {{}}, but axis {axis} has only {{}} elements")
     count = Ranges().simplify(maximum(count, 0))
@@ -125,7 +127,8 @@ def unique(b: Builder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -
     if sorted not in (0, 1):
         raise ModelError(f"sorted must be 0 or 1, not {sorted}")
     x, axis = (b.reshape(x, [x.count]), 0) if axis is None else (x, x.axis(axis))
-    length, others = x.shape[axis], [a for a in range(x.rank) if a != axis]
+    length = x.shape[axis]
+    others = [a for a in range(x.rank) if a != axis]
     rows = b.reshape(b.transpose(x, [axis, *others]), [length, product(x.shape[a] for a in others)])
     compare = partial(_row_precedes, b, rows)
     order = first_positions(b, [], length, length, lambda i, j: compare(i, j, i < j))
@@ -140,12 +143,14 @@ def unique(b: Builder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -
     initial = [b.full([length], 1, boolean), b.full([length], 0, i64)]
     begins, inverse = b.routine(initial, number_groups)
     starts = true_positions(b, begins)
-    count, indices = starts.count, take(b, order, 0, starts)
+    count = starts.count
+    indices = take(b, order, 0, starts)
     counts = b.map([count], i64, lambda n: starts.read([n + 1], length) - starts[n])
     if not sorted:
         firsts = indices
         by_first = first_positions(b, [], count, count, lambda i, j: firsts[i] < firsts[j])
-        indices, counts = take(b, indices, 0, by_first), take(b, counts, 0, by_first)
+        indices = take(b, indices, 0, by_first)
+        counts = take(b, counts, 0, by_first)
         inverse = take(b, _inverted(b, by_first), 0, inverse)
     return [take(b, x, axis, indices), indices, inverse, counts]
 
@@ -155,7 +160,8 @@ def _row_precedes(b: Builder, rows: Tensor, i: Scalar, j: Scalar, on_tie: Scalar
         return stably(b, rows[i, 0], rows[j, 0], on_tie)
     result = b.variable(on_tie, boolean)
     with b.repeat(rows.shape[1]) as n:
-        less, greater = is_less(b, rows[i, n], rows[j, n]), is_less(b, rows[j, n], rows[i, n])
+        less = is_less(b, rows[i, n], rows[j, n])
+        greater = is_less(b, rows[j, n], rows[i, n])
         result.value = less | (on_tie & ~greater)
         b.exit_if(less | greater)
     return result.value

@@ -28,8 +28,11 @@ class DeviceArray:
         shape: tuple[int, ...],
         owner: object,
     ) -> None:
-        self._device, self._owner = device, owner
-        self.address, self.dtype, self.shape = address, dtype, shape
+        self._device = device
+        self._owner = owner
+        self.address = address
+        self.dtype = dtype
+        self.shape = shape
 
     @property
     def ndim(self) -> int:
@@ -122,5 +125,6 @@ def _describe(value: Any, stream: Any) -> tuple[Any, ...] | None:
         raise TypeError("it has a mask")
     if producer := interface.get("stream"):
         call("cuStreamSynchronize", producer)
-    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    dtype = np.dtype(interface["typestr"])
+    shape = tuple(interface["shape"])
     return value, interface["data"][0], dtype, shape, interface.get("strides")

@@ -80,7 +80,8 @@ class Device:
         _start_driver()
         if number >= (count := call("cuDeviceGetCount")):
             raise InputError(f"there is no GPU {number}; this machine has {count}, counted from 0")
-        self.number, handle = number, call("cuDeviceGet", number)
+        self.number = number
+        handle = call("cuDeviceGet", number)
         self.name = call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode()
         major, minor = (
             call("cuDeviceGetAttribute", getattr(api().CUdevice_attribute, name), handle)
@@ -91,7 +92,9 @@ class Device:
             raise DeviceError(
                 f"{self.name} is sm_{self.chip}; Stepwell needs sm_{min(GPUS)} or later"
             )
-        self._handle, self._context, self._process = handle, None, os.getpid()
+        self._handle = handle
+        self._context = None
+        self._process = os.getpid()
         self._copy_stream = None
 
     @property

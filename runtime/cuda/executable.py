@@ -29,7 +29,9 @@ DEFAULT_SHARED_BYTES = 48 * 1024
 
 class CudaExecutable(Executable):
     def __init__(self, artifact: Artifact, threads: int, device: Device) -> None:
-        program, weights, self._device = artifact.program, artifact.weights, device
+        program = artifact.program
+        weights = artifact.weights
+        self._device = device
         if device.chip < program.chip:
             raise ModelError(
                 f"the model was compiled for sm_{program.chip}, but {device.name} is "
@@ -56,7 +58,8 @@ class CudaExecutable(Executable):
         self._streams = Shelf[tuple[Stream, Context]]()
 
     def _load_kernels(self, artifact: Artifact) -> list[Any]:
-        program, functions = artifact.program, dict[str, Any]()
+        program = artifact.program
+        functions = dict[str, Any]()
         module = call("cuModuleLoadData", program.ptx + b"\0") if program.ptx else None
         if module is not None:
             self._device.release_with(self, "cuModuleUnload", module)
@@ -123,7 +126,8 @@ class CudaExecutable(Executable):
         if recording.commands:
             recording.loan = borrower.loan
             stream.recordings = [*stream.recordings[1 - MAX_RECORDINGS :], (key, recording)]
-        words, results = iter(recording.results), list[DeviceArray]()
+        words = iter(recording.results)
+        results = list[DeviceArray]()
         for info in self._program.outputs:
             address, *shape = (next(words) for _ in range(1 + len(info.shape)))
             results.append(DeviceArray(self._device, address, info.dtype, tuple(shape), borrower))

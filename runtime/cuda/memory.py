@@ -16,7 +16,8 @@ class Allocation:
     """Freed when the last reference goes."""
 
     def __init__(self, device: Device, size: int) -> None:
-        self.size, self.address = size, int(call("cuMemAlloc", size))
+        self.size = size
+        self.address = int(call("cuMemAlloc", size))
         device.release_with(self, "cuMemFree", self.address)
 
 
@@ -28,7 +29,8 @@ class Block:
     """An allocation on loan from a pool. It goes back when the last reference goes."""
 
     def __init__(self, allocation: Allocation, spares: dict[Allocation, object]) -> None:
-        self.address, self.size = allocation.address, allocation.size
+        self.address = allocation.address
+        self.size = allocation.size
         # This runs no Python code, in which a Ctrl-C would be lost.
         self._going_back = weakref.ref(self, partial(spares.__setitem__, allocation))
 

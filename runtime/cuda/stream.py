@@ -38,8 +38,11 @@ class Stream:
         functions: Sequence[Any],
         weights: tuple[int, np.ndarray],
     ) -> None:
-        self._device, self._launches, self._functions = device, launches, functions
-        self._weights, self.pool = weights, Pool(device)
+        self._device = device
+        self._launches = launches
+        self._functions = functions
+        self._weights = weights
+        self.pool = Pool(device)
         self.handle = call("cuStreamCreate", 0)
         device.release_with(self, "cuStreamDestroy", self.handle)
         self._error = Allocation(device, 8)
@@ -93,7 +96,9 @@ class Stream:
 
     def step_through(self, context: Context, observer: Observer | None) -> None:
         """Wait for each kernel of this run, so that the one that is running is known."""
-        self._context, self._observer, self.recording.commands = context, observer, None
+        self._context = context
+        self._observer = observer
+        self.recording.commands = None
 
     def finish(self) -> None:
         """Wait for the GPU, and raise the first error that a kernel has met."""
