@@ -1,5 +1,5 @@
 // RUN: stepwell-opt %s -p infer-shapes | FileCheck %s --check-prefix=TYPES
-// RUN: stepwell-opt %s -p convert-onnx-to-linalg | stepwell-opt -p convert-onnx-to-linalg | FileCheck %s
+// RUN: stepwell-opt %s -p convert-onnx-to-linalg | stepwell-opt | FileCheck %s
 
 // TYPES: onnx.SequenceInsert(%s, %x) : !onnx.sequence<[?, 3], f32>
 // CHECK:      @ports(%{{.*}}: !sym.tensor<[p0], f32>, %{{.*}}: !sym.tensor<[p1, 10], i64>, %{{.*}}: !sym.tensor<[p2], bool>, %{{.*}}: !sym.tensor<[n, 3], f32>)

@@ -46,24 +46,21 @@ func.func @slots_are_aligned() {
 
 // -----
 
-// expected-error @below {{run bufferize first}}
-func.func @still_on_tensors(%x: !sym.tensor<[4], f32>) {
-  func.return
+// expected-error @below {{takes IR at the loops level, but this is at the kernels level}}
+builtin.module {
+  kern.kernel @k [] () {
+  }
+  func.func @not_scheduled() {
+    kern.launch @k [] reads() writes()
+    func.return
+  }
 }
 
 // -----
 
-kern.kernel @k [] () {
-}
-func.func @not_scheduled() {
-  // expected-error @below {{@k has no task count; run schedule-kernels first}}
-  kern.launch @k [] reads() writes()
-  func.return
-}
-
-// -----
-
-func.func @returns_its_input(%x: !kern.buffer<[4], f32>) -> !kern.buffer<[4], f32> {
-  // expected-error @below {{each result must have memory of its own}}
-  func.return %x : !kern.buffer<[4], f32>
+builtin.module attributes {stepwell.level = "loops"} {
+  func.func @returns_its_input(%x: !kern.buffer<[4], f32>) -> !kern.buffer<[4], f32> {
+    // expected-error @below {{each result must have memory of its own}}
+    func.return %x : !kern.buffer<[4], f32>
+  }
 }

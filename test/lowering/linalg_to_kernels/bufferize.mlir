@@ -1,4 +1,4 @@
-// RUN: stepwell-opt %s -p infer-shapes,convert-onnx-to-linalg,bufferize | FileCheck %s
+// RUN: stepwell-opt %s -p bufferize | FileCheck %s
 
 // CHECK-LABEL: @parts_are_written_in_place(
 // CHECK-SAME: %x: !kern.buffer<[2, 3], f32>) -> !kern.buffer<[2, 6], f32>
@@ -11,11 +11,19 @@
 // CHECK-NEXT:   lin.write %[[NEG]], %[[B]][i0, i1]
 // CHECK-NEXT: }
 // CHECK-NEXT: func.return %[[WHOLE]]
-func.func @parts_are_written_in_place(%x: !sym.tensor<[2, 3], f32>) -> !onnx.unknown {
-  %a = onnx.Exp(%x)
-  %b = onnx.Neg(%x)
-  %y = onnx.Concat(%a, %b) {axis = 1}
-  func.return %y : !onnx.unknown
+func.func @parts_are_written_in_place(%x: !sym.tensor<[2, 3], f32>) -> !sym.tensor<[2, 6], f32> {
+  %a = lin.generic [i0 < 2, i1 < 3] : !sym.tensor<[2, 3], f32> {
+    %v = lin.read %x[i0, i1] : f32
+    %r = math.exp %v : f32
+    lin.yield %r
+  }
+  %b = lin.generic [i0 < 2, i1 < 3] : !sym.tensor<[2, 3], f32> {
+    %v = lin.read %x[i0, i1] : f32
+    %r = arith.negf %v : f32
+    lin.yield %r
+  }
+  %y = lin.concat(%a, %b) axis 1 : !sym.tensor<[2, 6], f32>
+  func.return %y : !sym.tensor<[2, 6], f32>
 }
 
 // CHECK-LABEL: @input_as_a_part_is_copied(
@@ -23,10 +31,14 @@ func.func @parts_are_written_in_place(%x: !sym.tensor<[2, 3], f32>) -> !onnx.unk
 // CHECK-NEXT: lin.generic
 // CHECK-NEXT:   %[[V:.*]] = lin.read %x[i0]
 // CHECK-NEXT:   lin.write %[[V]], %[[PART]][i0]
-func.func @input_as_a_part_is_copied(%x: !sym.tensor<[n], f32>) -> !onnx.unknown {
-  %a = onnx.Exp(%x)
-  %y = onnx.Concat(%a, %x) {axis = 0}
-  func.return %y : !onnx.unknown
+func.func @input_as_a_part_is_copied(%x: !sym.tensor<[n], f32>) -> !sym.tensor<[2*n], f32> {
+  %a = lin.generic [i0 < n] : !sym.tensor<[n], f32> {
+    %v = lin.read %x[i0] : f32
+    %r = math.exp %v : f32
+    lin.yield %r
+  }
+  %y = lin.concat(%a, %x) axis 0 : !sym.tensor<[2*n], f32>
+  func.return %y : !sym.tensor<[2*n], f32>
 }
 
 // CHECK-LABEL: @reshape_copies_nothing(
@@ -35,10 +47,17 @@ func.func @input_as_a_part_is_copied(%x: !sym.tensor<[n], f32>) -> !onnx.unknown
 // CHECK:        lin.write %{{.*}}, %[[A]][i0, i1, i2]
 // CHECK-NEXT: }
 // CHECK-NEXT: func.return %[[Y]]
-func.func @reshape_copies_nothing(%x: !sym.tensor<[n, 2, 3], f32>) -> !onnx.unknown {
-  %a = onnx.Exp(%x)
-  %y = onnx.Flatten(%a)
-  func.return %y : !onnx.unknown
+func.func @reshape_copies_nothing(%x: !sym.tensor<[n, 2, 3], f32>) -> !sym.tensor<[n, 6], f32> {
+  %a = lin.generic [i0 < n, i1 < 2, i2 < 3] : !sym.tensor<[n, 2, 3], f32> {
+    %v = lin.read %x[i0, i1, i2] : f32
+    %r = math.exp %v : f32
+    lin.yield %r
+  }
+  %y = lin.generic [i0 < n, i1 < 6] : !sym.tensor<[n, 6], f32> {
+    %v = lin.read %a[i0, i1/3, i1 mod 3] : f32
+    lin.yield %v
+  }
+  func.return %y : !sym.tensor<[n, 6], f32>
 }
 
 // CHECK-LABEL: @transpose_is_no_reshape(
@@ -46,10 +65,17 @@ func.func @reshape_copies_nothing(%x: !sym.tensor<[n, 2, 3], f32>) -> !onnx.unkn
 // CHECK: %y = kern.alloc : !kern.buffer<[3, 2], f32>
 // CHECK:   %[[V:.*]] = lin.read %a[i1, i0]
 // CHECK:   lin.write %[[V]], %y[i0, i1]
-func.func @transpose_is_no_reshape(%x: !sym.tensor<[2, 3], f32>) -> !onnx.unknown {
-  %a = onnx.Exp(%x)
-  %y = onnx.Transpose(%a)
-  func.return %y : !onnx.unknown
+func.func @transpose_is_no_reshape(%x: !sym.tensor<[2, 3], f32>) -> !sym.tensor<[3, 2], f32> {
+  %a = lin.generic [i0 < 2, i1 < 3] : !sym.tensor<[2, 3], f32> {
+    %v = lin.read %x[i0, i1] : f32
+    %r = math.exp %v : f32
+    lin.yield %r
+  }
+  %y = lin.generic [i0 < 3, i1 < 2] : !sym.tensor<[3, 2], f32> {
+    %v = lin.read %a[i1, i0] : f32
+    lin.yield %v
+  }
+  func.return %y : !sym.tensor<[3, 2], f32>
 }
 
 // CHECK-LABEL: @each_result_owns_its_memory(
@@ -61,9 +87,13 @@ func.func @transpose_is_no_reshape(%x: !sym.tensor<[2, 3], f32>) -> !onnx.unknow
 // CHECK-NEXT: lin.generic
 // CHECK-NEXT:   lin.read %a[i0]
 // CHECK:      func.return %[[INPUT]], %a, %[[AGAIN]]
-func.func @each_result_owns_its_memory(%x: !sym.tensor<[4], f32>) -> (!sym.tensor<[4], f32>, !onnx.unknown, !onnx.unknown) {
-  %a = onnx.Exp(%x)
-  func.return %x, %a, %a : !sym.tensor<[4], f32>, !onnx.unknown, !onnx.unknown
+func.func @each_result_owns_its_memory(%x: !sym.tensor<[4], f32>) -> (!sym.tensor<[4], f32>, !sym.tensor<[4], f32>, !sym.tensor<[4], f32>) {
+  %a = lin.generic [i0 < 4] : !sym.tensor<[4], f32> {
+    %v = lin.read %x[i0] : f32
+    %r = math.exp %v : f32
+    lin.yield %r
+  }
+  func.return %x, %a, %a : !sym.tensor<[4], f32>, !sym.tensor<[4], f32>, !sym.tensor<[4], f32>
 }
 
 // CHECK-LABEL: @layout_becomes_an_address(

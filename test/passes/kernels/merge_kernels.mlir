@@ -1,26 +1,57 @@
-// RUN: stepwell-opt %s --split-input-file \
-// RUN:   -p infer-shapes,convert-onnx-to-linalg,bufferize,outline-kernels,merge-kernels | FileCheck %s
+// RUN: stepwell-opt %s --split-input-file -p merge-kernels | FileCheck %s
 
 // CHECK:       kern.kernel @map0
 // CHECK-NOT:   kern.kernel
+kern.kernel @map0 [n0] (%in: !kern.buffer<[n0], f32>, %out: !kern.buffer<[n0], f32>) {
+  lin.generic [i0 < n0] {
+    %v = lin.read %in[i0] : f32
+    %r = arith.negf %v : f32
+    lin.write %r, %out[i0]
+  }
+}
+kern.kernel @map1 [n0] (%in: !kern.buffer<[n0], f32>, %out: !kern.buffer<[n0], f32>) {
+  lin.generic [i0 < n0] {
+    %v = lin.read %in[i0] : f32
+    %r = arith.negf %v : f32
+    lin.write %r, %out[i0]
+  }
+}
 // CHECK-LABEL: @same_code_at_other_symbols(
-// CHECK:       kern.launch @map0 [n] reads(%x) writes(%a) loc("first")
-// CHECK:       kern.launch @map0 [m] reads(%y) writes(%b) loc("second")
-func.func @same_code_at_other_symbols(%x: !sym.tensor<[n], f32>, %y: !sym.tensor<[m], f32>) -> (!onnx.unknown, !onnx.unknown) {
-  %a = onnx.Neg(%x) loc("first")
-  %b = onnx.Neg(%y) loc("second")
-  func.return %a, %b : !onnx.unknown, !onnx.unknown
+// CHECK-NEXT:  kern.launch @map0 [n] reads(%x) writes(%a) loc("first")
+// CHECK-NEXT:  kern.launch @map0 [m] reads(%y) writes(%b) loc("second")
+func.func @same_code_at_other_symbols(
+    %x: !kern.buffer<[n], f32>, %a: !kern.buffer<[n], f32>,
+    %y: !kern.buffer<[m], f32>, %b: !kern.buffer<[m], f32>) {
+  kern.launch @map0 [n] reads(%x) writes(%a) loc("first")
+  kern.launch @map1 [m] reads(%y) writes(%b) loc("second")
+  func.return
 }
 
 // -----
 
+kern.kernel @map0 [] (%in: !kern.buffer<[4], f32>, %out: !kern.buffer<[4], f32>) {
+  lin.generic [i0 < 4] {
+    %v = lin.read %in[i0] : f32
+    %r = arith.negf %v : f32
+    lin.write %r, %out[i0]
+  }
+}
+kern.kernel @map1 [] (%in: !kern.buffer<[5], f32>, %out: !kern.buffer<[5], f32>) {
+  lin.generic [i0 < 5] {
+    %v = lin.read %in[i0] : f32
+    %r = arith.negf %v : f32
+    lin.write %r, %out[i0]
+  }
+}
 // CHECK-LABEL: @not_at_other_fixed_sizes(
-// CHECK: kern.launch @map0 [] reads(%x)
-// CHECK: kern.launch @map1 [] reads(%y)
-func.func @not_at_other_fixed_sizes(%x: !sym.tensor<[4], f32>, %y: !sym.tensor<[5], f32>) -> (!onnx.unknown, !onnx.unknown) {
-  %a = onnx.Neg(%x)
-  %b = onnx.Neg(%y)
-  func.return %a, %b : !onnx.unknown, !onnx.unknown
+// CHECK-NEXT: kern.launch @map0 [] reads(%x)
+// CHECK-NEXT: kern.launch @map1 [] reads(%y)
+func.func @not_at_other_fixed_sizes(
+    %x: !kern.buffer<[4], f32>, %a: !kern.buffer<[4], f32>,
+    %y: !kern.buffer<[5], f32>, %b: !kern.buffer<[5], f32>) {
+  kern.launch @map0 [] reads(%x) writes(%a)
+  kern.launch @map1 [] reads(%y) writes(%b)
+  func.return
 }
 
 // -----
@@ -51,7 +82,9 @@ func.func @not_with_the_other_zero(%y: !kern.buffer<[], f32>) {
 // An empty body stands for compiled code, of which nothing is known.
 // CHECK: kern.kernel @compiled
 // CHECK: kern.kernel @also_compiled
-kern.kernel @compiled [] (%task: index) tasks 1 {
-}
-kern.kernel @also_compiled [] (%task: index) tasks 1 {
+builtin.module attributes {stepwell.level = "kernels"} {
+  kern.kernel @compiled [] (%task: index) tasks 1 {
+  }
+  kern.kernel @also_compiled [] (%task: index) tasks 1 {
+  }
 }
