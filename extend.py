@@ -14,6 +14,7 @@ from .passes.base import FunctionPass, KernelPass, Pass
 from .passes.remarks import remark
 from .targets.base import Target
 from .targets.cpu.target import CpuTarget
+from .targets.products import product_in
 from .targets.schedule import Schedule, require
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "number",
     "one_of",
     "optional",
+    "product_in",
     "remark",
     "require",
 ]

@@ -19,11 +19,11 @@ from itertools import product as pairs_of
 from typing import Self
 
 from ....analysis.declined import Declined
-from ....analysis.generics import contraction_in
 from ....analysis.kernel_info import KernelInfo
+from ....analysis.kinds import kind_of
 from ....analysis.nests import typical_stride
 from ....analysis.products import Product, count_of
-from ....dialects.lin.ops import AssertOp, GenericOp
+from ....dialects.lin.ops import GenericOp
 from ....dialects.lin.schedules import FieldValue, list_of, number, one_of
 from ....dialects.simt import SQUARE, WARP
 from ....dialects.sym.size import Size, ceil_div
@@ -32,6 +32,7 @@ from ....lowering.kernels_to_loops.loop_builder import Values
 from ....passes.remarks import remark
 from ....processors import Gpu
 from ...base import Target
+from ...products import product_in
 from ...schedule import IllegalScheduleError, require
 from .. import cost_model
 from ..builder import BlockOfThreads, bytes_of
@@ -60,11 +61,12 @@ class Matrix(TiledSchedule):
     def select(cls, kernel: KernelInfo, target: Target[Gpu], given: Self | None) -> Self | Declined:
         gpu = target.processor
         product = _product_in(kernel)
+        if not isinstance(product, Declined) and given is None:
+            product = cost_model.why_not_tiled(product) or product
         if isinstance(product, Declined):
+            if kind_of(kernel.generic) == "contraction":
+                remark(kernel.generic, "not tiled", product)
             return product
-        if given is None and (declined := cost_model.why_not_tiled(product)):
-            remark(kernel.generic, "not tiled", declined)
-            return declined
         tile = cost_model.choose_tile(product, kernel.generic, gpu)
         schedule = (given or cls.of()).filled(
             warps=tile.warps,
@@ -212,20 +214,14 @@ class Matrix(TiledSchedule):
 
 
 def _product_in(kernel: KernelInfo) -> Product | Declined:
-    generic = kernel.generic
-    reduce = contraction_in(generic) if isinstance(generic, GenericOp) else None
-    if reduce is None:
-        return Declined("it is not one sum of products that reuses a factor")
-    if any(isinstance(op, AssertOp) for op in reduce.walk()):
-        return Declined("its terms hold a check")
-    address = kernel.address_in(kernel.nest(generic), kernel.write)
-    product = Product.of(generic, reduce, kernel.nest(generic).ordered_by(address))
-    if not product.rows or not product.columns:
-        declined = Declined("it has only one row or column")
-        remark(generic, "not tiled", declined)
-        return declined
-    if kernel.uneven_loops(generic).difference(dict(product.batch)):
-        return Declined("the length of its sum differs within a tile")
+    """The columns are the side along which the result is contiguous."""
+    if not isinstance(kernel.generic, GenericOp):
+        return Declined("it is sequential code")
+    nest = kernel.nest(kernel.generic)
+    address = kernel.address_in(nest, kernel.write)
+    product = product_in(kernel, nest.ordered_by(address))
+    if isinstance(product, Declined):
+        return product
     down = typical_stride(address, product.rows[-1][0])
     across = typical_stride(address, product.columns[-1][0])
     return product.transposed() if down < across else product
