@@ -9,7 +9,7 @@ from .dialects.lin.schedules import flag, list_of, loop_name, number, one_of, op
 from .dialects.sym.size import Size, ceil_div, maximum, minimum
 from .lowering.kernels_to_loops.body import Body
 from .lowering.kernels_to_loops.loop_builder import LoopBuilder
-from .lowering.loops_to_llvm.writer import Emitters, Writer, emits
+from .lowering.loops_to_llvm.writer import Emitters, Writer
 from .passes.base import FunctionPass, KernelPass, Pass
 from .passes.remarks import remark
 from .targets.base import Target
@@ -35,7 +35,6 @@ __all__ = [
     "Writer",
     "ceil_div",
     "count_of",
-    "emits",
     "flag",
     "generics",
     "list_of",

@@ -144,6 +144,9 @@ def _window(columns: Columns, read: ReadOp) -> tuple[tuple[str, int], tuple[Axis
     from_data = ranges_in(columns.generic).extents.keys() - reduced.keys() - parallel.keys()
     used = [symbols_of(index) for index in read.indices]
     irregular = Declined("its window is dilated, or does not move evenly")
+    no_window = Declined("it does not sum over channels and one or two axes of a window")
+    if len(reduced) not in (2, 3):
+        return no_window
     axes: list[Axis] = []
     channels: list[tuple[str, int]] = []
     for index, names, size in zip(read.indices, used, tensor_type(read.source).shape, strict=True):
@@ -172,6 +175,6 @@ def _window(columns: Columns, read: ReadOp) -> tuple[tuple[str, int], tuple[Axis
         ends_here = index == symbol(position) + symbol(tap) - (count - 1)
         is_causal = ends_here and parallel[position] == size
         axes.append(Axis((position, parallel[position]), tap, count, step, is_causal))
-    if len(channels) != 1 or len(axes) not in (1, 2) or len(axes) + 1 != len(reduced):
-        return Declined("it does not sum over channels and one or two axes of a window")
+    if len(channels) != 1 or len(axes) + 1 != len(reduced):
+        return no_window
     return channels[0], tuple(axes)
