@@ -21,7 +21,7 @@ from .control import widen
 from .parts import Compound, Part, flatten
 from .ranks import OpenRank
 from .scopes import is_lasting
-from .tensor import Tensor
+from .tensor import Tensor, TensorMaker
 
 # What all items share: their rank, and the sizes that are not None. None if their ranks may differ.
 SharedShape: TypeAlias = "tuple[Size | None, ...] | None"
@@ -201,8 +201,7 @@ class Optional(Compound):
     def absent(cls, b: Builder, type: TensorType | SequenceType) -> Optional:
         if isinstance(type, SequenceType):
             return cls(0, ListedSequence(b, type.dtype))
-        shape = [size if isinstance(size, int) else 0 for size in type.shape]
-        return cls(0, b.full(shape, 0, type.dtype))
+        return cls(0, _zeros(b, type))
 
     @property
     def type(self) -> OptionalType:
@@ -217,7 +216,7 @@ class Optional(Compound):
         if isinstance(value, Tensor) and isinstance(other.value, Tensor):
             # The type of an empty optional need not declare a rank.
             if self.present == 0 and value.rank < other.value.rank:
-                return Optional.absent(value.builder, other.value.type)
+                return Optional(0, _zeros(value.builder, other.value.type))
             if other.present == 0 and other.value.rank < value.rank:
                 return self
         wider = widen(value, other.value)
@@ -242,6 +241,12 @@ def unwrapped(b: Builder, value: Any) -> Any:
         return value
     b.require_at_most(1, value.present, "an optional is empty, but its value is needed")
     return value.value
+
+
+def _zeros(b: TensorMaker, type: TensorType) -> Tensor:
+    """The smallest tensor of this type."""
+    shape = [size if isinstance(size, int) else 0 for size in type.shape]
+    return b.map(shape, type.dtype, lambda *_: 0)
 
 
 def _row(offset: Size, item: Tensor) -> list[Size]:

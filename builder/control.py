@@ -1,10 +1,10 @@
-"""The builder's sizes from data, branches and loops."""
+"""The builder's layer of branches and loops."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from xdsl.ir import Block, Region, SSAValue
 
@@ -12,16 +12,12 @@ from ..dialects import flow
 from ..dialects.sym.ranges import Ranges
 from ..dialects.sym.size import Shape, Size, maximum, product, symbols_of
 from ..dialects.sym.types import TensorType
-from ..dtypes import i64
 from ..errors import ModelError
+from .movement import Movement
 from .parts import Compound, Part, flatten, unflatten
 from .ranks import OpenRank
-from .scalars import NotConstant, Operand, apply, building, scalar, where
-from .scopes import Scope, Scopes, symbol_number
+from .scopes import Scope, symbol_number
 from .tensor import Tensor
-
-if TYPE_CHECKING:
-    from .builder import Builder
 
 
 @dataclass
@@ -57,41 +53,11 @@ class _Stack:
         return cls(rank, shapes, trips * passed_out(row.data.count))
 
 
-class Control(Scopes):
+class Control(Movement):
     def __init__(self, emits: bool) -> None:
         super().__init__(emits)
         # What each loop's carried values came to when it was last built, and the sizes that varied.
         self._settled: dict[Hashable, tuple[Sequence[Any], list[_Place]]] = {}
-
-    @property
-    def _b(self) -> Builder:
-        return cast("Builder", self)
-
-    def sizes_from(self, *formulas: Callable[[], Operand]) -> list[Size]:
-        """Sizes that may depend on data. Each formula gives an integer; less than 0 counts as 0."""
-        sizes = [_folded(formula) for formula in formulas]
-        unknown = [f for f, size in zip(formulas, sizes, strict=True) if size is None]
-        symbols = [self.new_symbol() for _ in unknown]
-
-        def element(position: Size) -> Operand:
-            chosen, *others = (scalar(formula()).cast(i64) for formula in unknown)
-            for number, other in enumerate(others, 1):
-                chosen = where(apply("eq", position, number), other, chosen)
-            return chosen
-
-        if unknown and self.emits:
-            values = self._b.map([len(unknown)], i64, element)
-            self._add(flow.BindOp.of(list(map(str, symbols)), values.value))
-        return [symbols.pop(0) if size is None else size for size in sizes]
-
-    def size_from(self, formula: Callable[[], Operand]) -> Size:
-        return self.sizes_from(formula)[0]
-
-    def draw(self, repeatable: bool) -> Size:
-        """A number that differs each time that this point of the model is reached."""
-        number = self.new_symbol()
-        self._add(flow.DrawOp.of(str(number), repeatable))
-        return number
 
     def branch(
         self,
@@ -187,13 +153,13 @@ class Control(Scopes):
             trips = passed_out(count if result.proceed == 1 else index + 1)
             stacks.append(_Stack.of(row, trips, passed_out))
             symbols[len(parts), 0] = length = self.new_symbol()
-            parts.append(self._b.constant([], row.dtype))
+            parts.append(self.constant([], row.dtype))
             with self.inside(scope):
-                so_far = self._b.wrap(
+                so_far = self.wrap(
                     block.insert_arg(TensorType.of([length], row.dtype), len(block.args))
                 )
-                flat = self._b.reshape(row.data, [row.data.count])
-                yielded.append(self._b.concat([so_far, flat], 0))
+                flat = self.reshape(row.data, [row.data.count])
+                yielded.append(self.concat([so_far, flat], 0))
         op = None
         if self.emits:
             starts = [(str(symbol), _size_at(parts, place)) for place, symbol in symbols.items()]
@@ -218,12 +184,12 @@ class Control(Scopes):
 
     def _stack_of_one(self, row: Tensor | OpenRank) -> Tensor | OpenRank:
         if isinstance(row, Tensor):
-            return self._b.reshape(row, [1, *row.shape])
+            return self.reshape(row, [1, *row.shape])
         return self._finish_stack(_Stack.of(row, 1, lambda size: size), row.data)
 
     def _finish_stack(self, stack: _Stack, flat: Tensor) -> Tensor | OpenRank:
         message = "an output changes its shape between iterations"
-        self._b.require_equal(flat.count, stack.count, message)
+        self.require_equal(flat.count, stack.count, message)
         return OpenRank(stack.rank, flat, stack.shapes).with_ranks(list(stack.shapes))
 
     def _stand_ins(
@@ -237,12 +203,23 @@ class Control(Scopes):
             if isinstance(part, Tensor):
                 shape = next(types).shape
                 value = cast(SSAValue, next(sources, None))
-                stand_ins.append(
-                    Tensor(self._b, shape, part.dtype, build=lambda value=value: value)
-                )
+                stand_ins.append(Tensor(self, shape, part.dtype, build=lambda value=value: value))
             else:
                 stand_ins.append(symbols.get((position, None), part))
         return stand_ins
+
+
+def for_each_rank(b: Control, x: Tensor | OpenRank, function: Callable[[Tensor], Any]) -> Any:
+    """`function(x)`, in a branch for each rank that `x` may have."""
+    if isinstance(x, Tensor):
+        return function(x)
+    is_highest, highest, lower = x.split()
+    [result] = b.branch(
+        is_highest,
+        lambda: [for_each_rank(b, highest, function)],
+        lambda: [for_each_rank(b, lower, function)],
+    )
+    return result
 
 
 # A part's position, and an axis of it, or None if the part is a size.
@@ -274,23 +251,6 @@ def _outline(values: Sequence[Any]) -> Hashable:
     parts = [(p.rank, p.dtype.name) if isinstance(p, Tensor) else None for p in flatten(values)]
     kinds = [type(value) if isinstance(value, Compound) else None for value in values]
     return *kinds, *parts
-
-
-def _folded(formula: Callable[[], Operand]) -> Size | None:
-    try:
-        with building(None):
-            known = scalar(formula()).cast(i64).known
-    except NotConstant:
-        return None
-    return None if known is None or isinstance(known, float) else _clamped(known)
-
-
-def _clamped(size: Size) -> Size:
-    return (
-        max(0, min(size, flow.BindOp.LIMIT))
-        if isinstance(size, int)
-        else Ranges().simplify(maximum(size, 0))
-    )
 
 
 def _differences(first: Sequence[Part], second: Sequence[Part]) -> list[_Place]:

@@ -1,7 +1,7 @@
 """Tensors whose rank is only known at run time.
 
 They come from an If whose branches differ in rank, a Loop whose carried value changes its rank, and
-a Squeeze without axes. No definition sees one: `graph` runs a node once for each rank.
+a Squeeze without axes. No definition sees one: the evaluator runs a node once for each rank.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from ..dialects.onnx.types import UnrankedType
 from ..dialects.sym.indexing import reshape_indices
@@ -18,10 +18,8 @@ from ..dtypes import DType
 from ..errors import ModelError
 from .parts import Compound, Part
 from .scopes import is_lasting
-from .tensor import Tensor
-
-if TYPE_CHECKING:
-    from .builder import Builder
+from .sources import Sources
+from .tensor import Tensor, TensorMaker
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,21 +96,8 @@ class OpenRank(Compound):
         return " or ".join(repr(_view(self.data, shape)) for shape in self.shapes.values())
 
 
-def for_each_rank(b: Builder, x: Tensor | OpenRank, function: Callable[[Tensor], Any]) -> Any:
-    """`function(x)`, in a branch for each rank that `x` may have."""
-    if isinstance(x, Tensor):
-        return function(x)
-    is_highest, highest, lower = x.split()
-    [result] = b.branch(
-        is_highest,
-        lambda: [for_each_rank(b, highest, function)],
-        lambda: [for_each_rank(b, lower, function)],
-    )
-    return result
-
-
 def broadcast_open_ranks(
-    b: Builder, operands: Sequence[Tensor | OpenRank], function: Callable[..., Tensor]
+    b: Sources, operands: Sequence[Tensor | OpenRank], function: Callable[..., Tensor]
 ) -> Tensor | OpenRank:
     """Apply a function that broadcasts its operands just once, for all their ranks."""
     values = [OpenRank.of(x) for x in operands]
@@ -126,14 +111,14 @@ def broadcast_open_ranks(
     return OpenRank(rank, result, shapes).with_ranks(ranks)
 
 
-def require_open_rank(b: Builder, x: OpenRank, rank: int) -> Tensor | OpenRank:
+def require_open_rank(b: Sources, x: OpenRank, rank: int) -> Tensor | OpenRank:
     if rank not in x.shapes:
         raise ModelError(f"an input is {x}, but must have rank {rank}")
     b.require_equal(x.rank, rank, "an input has rank {}, but must have rank {}")
     return x.with_ranks([rank])
 
 
-def without_ones(b: Builder, x: Tensor, open_axes: Sequence[int]) -> OpenRank:
+def without_ones(b: Sources, x: Tensor, open_axes: Sequence[int]) -> OpenRank:
     """`x` without those of the `open_axes` that turn out to have size 1."""
     kept = [
         b.named(1 - _is_zero(size - 1)) if axis in open_axes else 1
@@ -171,7 +156,7 @@ def _is_zero(size: Size) -> Size:
     return 1 - minimum(1, maximum(size, -size))
 
 
-def _choose(b: Builder, flags: Sequence[Size], sizes: Sequence[Size]) -> Size:
+def _choose(b: TensorMaker, flags: Sequence[Size], sizes: Sequence[Size]) -> Size:
     """The size whose flag is 1. All the other flags are 0."""
     if len(set(sizes)) == 1:
         return sizes[0]

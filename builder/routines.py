@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -26,11 +26,8 @@ from ..dialects.sym.types import SizesAttr, scalar_type, shaped_type
 from ..dtypes import DType, boolean
 from .body import BodyBuilder, body, indices_of, loops_over
 from .scalars import Operand, Scalar, building, scalar
-from .scopes import Scopes
+from .sources import Sources
 from .tensor import Index, Tensor, clamped_index
-
-if TYPE_CHECKING:
-    from .builder import Builder
 
 
 class Buffer:
@@ -68,7 +65,7 @@ class Buffer:
         return tuple(body().ranges.simplify(clamped_index(*axis)) for axis in axes)
 
 
-class Routines(Scopes):
+class Routines(Sources):
     def routine(
         self, initial: Sequence[Tensor], run: Callable[..., None], parallel: Sequence[Size] = ()
     ) -> list[Tensor]:
@@ -94,9 +91,7 @@ class Routines(Scopes):
             return build().results[position]
 
         return [
-            Tensor(
-                cast("Builder", self), tensor.shape, tensor.dtype, build=partial(result, position)
-            )
+            Tensor(self, tensor.shape, tensor.dtype, build=partial(result, position))
             for position, tensor in enumerate(initial)
         ]
 

@@ -19,7 +19,7 @@ class Scope:
 
     def __init__(self) -> None:
         self.ops: list[Operation] = []
-        self.visits: list[Any] = []  # what `graph` notes of each node that it has run
+        self.visits: list[Any] = []  # what the evaluator notes of each node that it has run
         self.names: dict[Size, Size] = {}  # the symbol that stands for each named size
         self._merged_into: Scope | None = None
 

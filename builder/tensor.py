@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
@@ -30,10 +30,9 @@ from ..dialects.syntax import format_list
 from ..dtypes import DType, i64
 from ..errors import ModelError
 from .body import body, build_generic
+from .functions import Functions
 from .scalars import NotConstant, Operand, Scalar, Value, apply, building, scalar, where
-
-if TYPE_CHECKING:
-    from .builder import Builder
+from .scopes import Scope
 
 Index: TypeAlias = "Size | Scalar"
 
@@ -48,6 +47,29 @@ class StructureError(ModelError):
     def __init__(self, message: str, tensor: Tensor | None = None) -> None:
         super().__init__(message)
         self.tensor = tensor
+
+
+class TensorMaker(Protocol):
+    """What a tensor needs of the builder that has made it."""
+
+    location: Any
+
+    @property
+    def scope(self) -> Scope: ...
+
+    def named(self, size: Size) -> Size: ...
+
+    def require_equal(self, left: Size, right: Size, message: str, *values: Size) -> Size: ...
+
+    def sizes_from(self, *formulas: Callable[[], Operand]) -> list[Size]: ...
+
+    def map(
+        self, shape: Sequence[Size], dtype: DType, element: Callable[..., Operand]
+    ) -> Tensor: ...
+
+    def elementwise(
+        self, function: Callable[..., Operand], *operands: Any, dtype: DType | None = None
+    ) -> Tensor: ...
 
 
 def clamped_index(position: Index, extent: Size) -> Size:
@@ -69,7 +91,7 @@ class Tensor(Value):
 
     def __init__(
         self,
-        builder: Builder,
+        builder: TensorMaker,
         shape: Sequence[Size],
         dtype: DType,
         element: Callable[..., Operand] | None = None,
@@ -192,8 +214,7 @@ class Tensor(Value):
             if isinstance(known, int | Expr):
                 elements[n] = partial(scalar, known)
         negated = [
-            lambda element=element: -self.builder.maximum(element(), -(2**62))
-            for element in elements
+            lambda element=element: -Functions.maximum(element(), -(2**62)) for element in elements
         ]
         halves = self.builder.sizes_from(*elements, *negated)
         return [

@@ -13,7 +13,7 @@ from ...dialects.sym.size import Size
 from ...dtypes import f32, i32, i64
 from ...errors import ModelError
 from ...evaluator.arguments import call_checked
-from ..math.elementwise import one_of
+from ..attributes import one_of
 
 MICROSOFT = "com.microsoft"
 

@@ -6,14 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.registry import BUILT_IN_DEFINITIONS, DEFINITIONS, Definition, built_in
 from ...builder.scalars import Scalar, scalar
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, ceil_div
 from ...dtypes import DType, f32, i32, i64, u8
 from ...errors import ModelError
 from ...evaluator.arguments import call_checked
+from ..indices import require_indexable
 from ..math.elementwise import leaky_relu
 from ..nn.normalization import softmax
 from ..nn.pooling import average_pool, global_average_pool, max_pool, pool
@@ -25,7 +27,6 @@ from ..quantized.linear import (
     quantize_linear,
     rounded_to_codes,
 )
-from ..tensor.gather import require_indexable
 from .attention import attend_to_projections
 from .fused import MICROSOFT
 

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.compounds import ListedSequence, Optional, TensorSequence
-from ...builder.control import Step
-from ...builder.ranks import OpenRank, for_each_rank
+from ...builder.control import Step, for_each_rank
+from ...builder.ranks import OpenRank
 from ...builder.registry import built_in
 from ...builder.scalars import Scalar
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.onnx.types import SequenceType
 from ...dialects.sym.size import Size, ceil_div, maximum, minimum

@@ -12,7 +12,7 @@ from ...builder.scalars import Scalar
 from ...builder.tensor import Tensor
 from ...dtypes import DType, f32, f64, u64
 from ...errors import ModelError
-from .elementwise import element_type, one_of
+from ..attributes import element_type, one_of
 
 # What to add to the bits of a float64, so that dropping its mantissa rounds in each way.
 _ROUNDING = {"up": 2**52 - 1, "nearest": 2**51, "down": 0}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,8 +14,7 @@ from ...builder.registry import built_in
 from ...builder.scalars import Scalar
 from ...builder.tensor import Tensor
 from ...dtypes import DType, boolean
-from ...errors import ModelError
-from ...frontend import tensors
+from ..attributes import one_of
 
 _f = Builder  # its functions are static
 # An op with more inputs takes them in groups. One kernel for all would run out of registers.
@@ -125,17 +124,6 @@ def mean(b: Builder, *inputs: Tensor) -> Tensor:
 
 def softplus(x: Any) -> Any:
     return _f.maximum(x, 0) + _f.log1p(_f.exp(-abs(x)))
-
-
-def element_type(code: int) -> DType:
-    """The type that an attribute such as `to` names."""
-    return tensors.element_type(code, "the result")
-
-
-def one_of(name: str, value: object, choices: Collection[object]) -> None:
-    """Refuse an attribute that has none of the values it may have."""
-    if value not in choices:
-        raise ModelError(f"{name} is {value!r}, not one of {', '.join(map(str, choices))}")
 
 
 @built_in("", "Div")

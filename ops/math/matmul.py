@@ -9,7 +9,7 @@ from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size
 from ...dtypes import DType, f64
 from ...errors import ModelError
-from ..tensor.gather import checked_index, require_indexable
+from ..indices import checked_index, require_indexable
 
 
 @built_in("", "MatMul")

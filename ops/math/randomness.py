@@ -20,7 +20,7 @@ from ...dialects.sym.indexing import linearize
 from ...dialects.sym.size import Size, minimum
 from ...dtypes import DType, boolean, f64, i32, i64, u64
 from ...errors import ModelError
-from .elementwise import element_type, one_of
+from ..attributes import element_type, one_of
 
 Stream = Callable[[Size, DType], Scalar]
 

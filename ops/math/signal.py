@@ -12,7 +12,7 @@ from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, maximum, minimum
 from ...dtypes import f64, i64
 from ...errors import ModelError
-from .elementwise import element_type
+from ..attributes import element_type
 
 # Small factors of a length are merged up to this, so that each stage fills a register tile.
 MAX_RADIX = 32

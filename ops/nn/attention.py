@@ -13,7 +13,7 @@ from ...dialects.sym.size import Size, maximum
 from ...dtypes import DType, boolean, i64
 from ...errors import ModelError
 from ...evaluator.graph import Graph
-from ..math.elementwise import element_type, one_of
+from ..attributes import element_type, one_of
 
 
 def attend(

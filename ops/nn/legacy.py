@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.registry import built_in
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...errors import ModelError
 from ..math.elementwise import softplus

@@ -11,7 +11,7 @@ from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, minimum
 from ...dtypes import i64
 from ...errors import ModelError
-from ..math.elementwise import one_of
+from ..attributes import one_of
 from .normalization import log_softmax
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.scalars import Scalar
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size
 from ...errors import ModelError
-from ..math.elementwise import element_type, one_of
+from ..attributes import element_type, one_of
 from .convolution import per_channel
 
 RowSum = Callable[[Callable[[Scalar], Scalar]], Scalar]

@@ -12,7 +12,7 @@ from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.tensor import Tensor
 from ...errors import ModelError
-from ..math.elementwise import one_of
+from ..attributes import one_of
 
 DOMAIN = "ai.onnx.preview.training"
 

@@ -15,8 +15,8 @@ from ...dialects.sym.indexing import linearize
 from ...dialects.sym.size import Shape, Size, ceil_div, estimate, maximum, minimum, product
 from ...dtypes import i64
 from ...errors import ModelError
-from ..math.elementwise import one_of
-from ..tensor.gather import require_indexable
+from ..attributes import one_of
+from ..indices import require_indexable
 from .window import Window, slide, spatial_shape, spread
 
 

@@ -14,7 +14,7 @@ from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size
 from ...dtypes import boolean, i64
 from ...errors import ModelError
-from ..math.elementwise import one_of
+from ..attributes import one_of
 
 Activation = Callable[[Tensor], Tensor]
 

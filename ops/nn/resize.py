@@ -9,14 +9,15 @@ from fractions import Fraction
 from functools import partial, reduce
 from operator import add
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.scalars import Scalar
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, exact_quotient, maximum, minimum
 from ...dtypes import DType, boolean, f32, i64
 from ...errors import ModelError
-from ..math.elementwise import one_of
+from ..attributes import one_of
 from .interpolation import cubic, stored, triangle, weighted, whole, working_type
 
 _COORDINATES = [

@@ -14,7 +14,7 @@ from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, maximum, minimum
 from ...dtypes import f64
 from ...errors import ModelError
-from ..math.elementwise import one_of
+from ..attributes import one_of
 from .interpolation import (
     blend,
     cubic_taps,

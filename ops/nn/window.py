@@ -11,7 +11,7 @@ from ...builder.tensor import Tensor
 from ...dialects.sym.ranges import Ranges
 from ...dialects.sym.size import Shape, Size, ceil_div, maximum, minimum
 from ...errors import ModelError
-from ..math.elementwise import one_of
+from ..attributes import one_of
 
 Ints = Sequence[int] | None
 

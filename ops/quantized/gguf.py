@@ -14,7 +14,7 @@ from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, maximum, minimum
 from ...dtypes import DType, bf16, f4e2m1, f8e4m3fn, f16, f32, f64, i8, i32, u8, u32
 from ...errors import ModelError
-from ..math.elementwise import element_type, one_of
+from ..attributes import element_type, one_of
 
 f = Builder  # its functions are static
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.scalars import Scalar
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, ceil_div, maximum, minimum
 from ...dtypes import DType, f32, i8, i16, i32, u8
 from ...errors import ModelError
+from ..attributes import element_type
 from ..math.casts import convert
-from ..math.elementwise import element_type
 from ..math.matmul import matrix_product
 from ..nn.convolution import convolve, per_channel
 from ..nn.window import Ints, slide, spatial_shape

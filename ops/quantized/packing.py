@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.scalars import Scalar
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, ceil_div
 from ...dtypes import DType, i64, u8, u32
 from ...errors import ModelError
-from ..math.elementwise import one_of
+from ..attributes import one_of
 
 
 def _groups(bits: int | None, radix: int | None, group_size: int | None) -> tuple[int, int, int]:

@@ -15,7 +15,7 @@ from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, ceil_div
 from ...dtypes import f32, i32, u8
 from ...errors import ModelError
-from ..tensor.gather import checked_index, require_indexable
+from ..indices import checked_index, require_indexable
 
 Table = Callable[[Size, Size], Scalar]
 

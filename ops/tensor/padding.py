@@ -12,7 +12,7 @@ from ...dialects.sym.ranges import Ranges
 from ...dialects.sym.size import Size, maximum, minimum
 from ...dtypes import i64
 from ...errors import ModelError
-from ..math.elementwise import one_of
+from ..attributes import one_of
 
 
 def _reflect(index: Size, size: Size, overhang: Size) -> Size:

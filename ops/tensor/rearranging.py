@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.scalars import Scalar
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, maximum
 from ...dtypes import i64
 from ...errors import ModelError
-from ..math.elementwise import element_type, one_of
+from ..attributes import element_type, one_of
 
 
 @built_in("", "Tile")

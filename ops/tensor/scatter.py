@@ -6,16 +6,18 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.routines import Buffer
 from ...builder.scalars import Scalar, apply
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.sym.size import Shape, Size, estimate, product
 from ...dialects.syntax import format_list
 from ...dtypes import boolean, f64, i64, u64
 from ...errors import ModelError
-from .gather import checked_index, require_elements_fit, tuple_length, tuple_reader
+from ..indices import checked_index
+from .gather import require_elements_fit, tuple_length, tuple_reader
 
 # Slices of at least this many elements are copied by vector code.
 LONG_SLICE = 8

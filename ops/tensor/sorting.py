@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.routines import Buffer
 from ...builder.scalars import Scalar
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.sym.ranges import Ranges
 from ...dialects.sym.size import Size, maximum, minimum, product
