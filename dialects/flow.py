@@ -36,13 +36,12 @@ from xdsl.utils.exceptions import VerifyException
 from ..dtypes import i64
 from .sym.ops import BindsSymbols
 from .sym.size import Shape, Size, substitute, symbols_of
+from .sym.size_syntax import parse_size, parse_sizes
 from .sym.types import HoldsSizes, ShapedType, SizesAttr
 from .syntax import (
     format_list,
     parse_body,
     parse_list,
-    parse_size,
-    parse_sizes,
     parse_value,
     parse_values,
     print_parts,

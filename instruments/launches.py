@@ -10,7 +10,7 @@ from xdsl.context import Context
 from xdsl.parser import Parser
 
 from ..dialects.sym.size import Size, estimate, substitute
-from ..dialects.syntax import parse_size
+from ..dialects.sym.size_syntax import parse_size
 from ..runtime.artifact import Launch, Program
 
 

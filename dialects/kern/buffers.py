@@ -27,15 +27,9 @@ from ...dtypes import DType
 from ..loop import PlainOp
 from ..sym.indexing import linearize, numbered
 from ..sym.size import Shape, Size, substitute, symbol, symbols_of
+from ..sym.size_syntax import parse_size, parse_sizes
 from ..sym.types import Halo, ShapedType, SizesAttr, TextData, format_halo, parse_halo
-from ..syntax import (
-    format_list,
-    parse_dtype,
-    parse_size,
-    parse_sizes,
-    parse_value,
-    print_parts,
-)
+from ..syntax import format_list, parse_dtype, parse_value, print_parts
 
 
 @dataclass(frozen=True)

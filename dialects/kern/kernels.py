@@ -24,17 +24,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from ..sym.ops import BindsSymbols
 from ..sym.size import Shape, Size, symbol
+from ..sym.size_syntax import parse_size, parse_sizes
 from ..sym.types import SizesAttr
-from ..syntax import (
-    format_list,
-    parse_list,
-    parse_size,
-    parse_sizes,
-    parse_values,
-    print_parts,
-    print_values,
-    quote,
-)
+from ..syntax import format_list, parse_list, parse_values, print_parts, print_values, quote
 from .buffers import BufferType
 
 

@@ -42,17 +42,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from ..sym.ops import BindsSymbols, verify_message
 from ..sym.size import Shape, Size, symbol, symbol_name
+from ..sym.size_syntax import parse_size, parse_sizes
 from ..sym.types import HoldsSizes, ShapedType, SizesAttr, TensorType, scalar_type, shaped_type
-from ..syntax import (
-    format_list,
-    parse_body,
-    parse_list,
-    parse_size,
-    parse_sizes,
-    parse_value,
-    print_parts,
-    quote,
-)
+from ..syntax import format_list, parse_body, parse_list, parse_value, print_parts, quote
 from .schedules import ScheduleAttr
 
 Loop: TypeAlias = "tuple[str, Size]"

@@ -36,15 +36,9 @@ from xdsl.traits import NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from ..kern import BufferType
+from ..sym.size_syntax import parse_sizes
 from ..sym.types import SizesAttr, TensorType, shaped_type
-from ..syntax import (
-    format_list,
-    parse_body,
-    parse_list,
-    parse_sizes,
-    parse_value,
-    print_parts,
-)
+from ..syntax import format_list, parse_body, parse_list, parse_value, print_parts
 from .ops import AccessOp, LoopNestOp, Loops, LoopsAttr, ScheduledOp, format_loops, parse_loop
 
 

@@ -25,8 +25,9 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from ..sym.size import Size, as_int, symbol_name
+from ..sym.size_syntax import parse_sizes
 from ..sym.types import SizesAttr
-from ..syntax import format_list, parse_body, parse_list, parse_sizes, parse_value, print_parts
+from ..syntax import format_list, parse_body, parse_list, parse_value, print_parts
 from .ops import LoopNestOp, Loops, LoopsAttr, ReadOp, format_loops, parse_loop
 
 # Where the polynomials are evaluated, besides at infinity, by the number of products. The last set

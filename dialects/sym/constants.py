@@ -15,8 +15,9 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from ...dtypes import DType, f64
-from ..syntax import format_list, parse_dtype, parse_list, parse_size, quote
+from ..syntax import format_list, parse_dtype, parse_list, quote
 from .size import Size
+from .size_syntax import parse_size
 from .types import HoldsSizes
 
 # Larger tensors stay out of the text, and no pass looks at their values.

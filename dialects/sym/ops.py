@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from ..syntax import format_list, parse_size, parse_sizes, print_parts, quote
+from ..syntax import format_list, print_parts, quote
 from .constants import (
     ConstantValue,
     ElementsAttr,
@@ -23,6 +23,7 @@ from .constants import (
     parse_constant,
 )
 from .size import Expr, Shape, Size
+from .size_syntax import parse_size, parse_sizes
 from .types import HoldsSizes, ShapedType, SizesAttr, TensorType
 
 MAX_MESSAGE_VALUES = 8

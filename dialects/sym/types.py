@@ -14,9 +14,10 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from ...dtypes import DType
-from ..syntax import format_list, parse_dtype, parse_list, parse_sizes
+from ..syntax import format_list, parse_dtype, parse_list
 from .indexing import linearize
 from .size import Shape, Size, ceil_div, product
+from .size_syntax import parse_sizes
 
 Halo = tuple[tuple[int, int], ...]
 T = TypeVar("T")

@@ -17,7 +17,7 @@ from stepwell.dialects.sym.size import (
     substitute,
     symbol,
 )
-from stepwell.dialects.syntax import parse_size
+from stepwell.dialects.sym.size_syntax import parse_size
 from xdsl.context import Context
 from xdsl.parser import Parser
 
