@@ -1,4 +1,4 @@
-"""Loop and Scan. If is in `graph`."""
+"""Loop and Scan. The evaluator defines If."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 
 from ...builder.builder import Builder
 from ...builder.compounds import unwrapped
-from ...builder.control import Step
-from ...builder.ranks import OpenRank, for_each_rank
+from ...builder.control import Step, for_each_rank
+from ...builder.ranks import OpenRank
 from ...builder.registry import built_in
 from ...builder.tensor import Tensor
 from ...dialects.flow import BindOp

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from ...builder.builder import Builder, replaced
+from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.routines import Buffer
 from ...builder.scalars import Scalar
+from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, minimum, product
 from ...dtypes import boolean, i64
