@@ -52,7 +52,8 @@ def read_entry(key: str) -> bytes | None:
         stored = use_path("kernels", key).read_bytes()
     except OSError:
         return None
-    checksum, data = stored[:32], stored[32:]
+    checksum = stored[:32]
+    data = stored[32:]
     return data if checksum == _checksum(key, data) else None
 
 
@@ -84,26 +85,28 @@ def size_limit() -> int:
 
 def entries() -> list[tuple[float, int, Path]]:
     """The time of the last use, the size and the path of each, the oldest first."""
-    found: list[tuple[float, int, Path]] = []
+    stored: list[tuple[float, int, Path]] = []
     for kind in _KINDS:
         with suppress(OSError), os.scandir(cache_folder() / kind) as items:
             for item in items:
                 with suppress(OSError):
-                    found.append((item.stat().st_mtime, item.stat().st_size, Path(item.path)))
-    return sorted(found)
+                    stored.append((item.stat().st_mtime, item.stat().st_size, Path(item.path)))
+    return sorted(stored)
 
 
 def make_room(size: int) -> bool:
     """Whether an entry of this size may be written. The folder is measured only now and then."""
-    limit, folder = size_limit(), cache_folder()
+    limit = size_limit()
+    folder = cache_folder()
     slack = limit // 16
     if size > limit // 2:
         return False
     _unchecked_bytes[folder] = _unchecked_bytes.get(folder, slack) + size
     if _unchecked_bytes[folder] > slack:
-        _unchecked_bytes[folder], found = 0, entries()
-        excess = sum(length for _, length, _ in found) + size + slack - limit
-        for _, length, path in found:
+        _unchecked_bytes[folder] = 0
+        stored = entries()
+        excess = sum(length for _, length, _ in stored) + size + slack - limit
+        for _, length, path in stored:
             if excess > 0:
                 with suppress(OSError):
                     path.unlink()

@@ -21,7 +21,9 @@ def describe_kernels(module: ModuleOp) -> dict[str, Description]:
 def _describe(kernel: KernelOp) -> Description:
     works = [Work(op) for op in kernel.body.ops if isinstance(op, LoopNestOp)]
     written = {op.source for op in kernel.walk() if isinstance(op, WriteOp)}
-    reads, writes, moved = list[list[str]](), list[list[str]](), 0
+    reads = list[list[str]]()
+    writes = list[list[str]]()
+    moved = 0
     for buffer in kernel.body.args:
         type = buffer_type(buffer)
         (writes if buffer in written else reads).append(

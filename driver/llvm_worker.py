@@ -38,7 +38,8 @@ def _generate(text: str, machine: tuple[str, str, str, int], as_assembly: bool) 
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    requests, answers = sys.stdin.buffer, sys.stdout.buffer
+    requests = sys.stdin.buffer
+    answers = sys.stdout.buffer
     try:
         sys.path[:] = pickle.load(requests)
         import llvmlite.binding as llvm  # now, while the compiler is still busy with passes

@@ -79,7 +79,7 @@ def _record(one: Pass, module: ModuleOp, target: Target[Any]) -> None:
         set_target_name(module, target.full_name)
     if level is not Level.LINALG:
         return
-    names: list[Attribute] = [StringAttr(own.name) for own in target.pipeline(Level.LINALG)]
+    names: list[Attribute] = [StringAttr(step.name) for step in target.pipeline(Level.LINALG)]
     resume = module.attributes.get(RESUME_KEY)
     to_run = names[names.index(resume) :] if resume in names else []
     if one.leaves:

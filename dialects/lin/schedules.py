@@ -2,7 +2,7 @@
 
     #cpu.register_tile<columns = i1, width = 16, rows = 6>
 
-A target defines its schedules as subclasses of `targets.schedule.Schedule`, which gives them meaning.
+A target's schedules derive from `targets.schedule.Schedule`, which gives them meaning.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Index arithmetic for row-major shapes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from .size import Shape, Size, product, symbol
 
@@ -24,6 +24,12 @@ def delinearize(position: Size, shape: Sequence[Size]) -> Shape:
         index = position // product(shape[axis + 1 :])
         indices.append(index if extent != 1 and product(shape[:axis]) == 1 else index % extent)
     return tuple(indices)
+
+
+def indices_in(position: Size, loops: Iterable[tuple[str, Size]]) -> dict[str, Size]:
+    """The same for loops that are flattened, by their names."""
+    extents = dict(loops)
+    return dict(zip(extents, delinearize(position, list(extents.values())), strict=True))
 
 
 def reshape_indices(indices: Sequence[Size], shape: Shape, source: Shape) -> Shape:

@@ -48,9 +48,11 @@ def dot(w: Writer, op: Operation) -> str:
 def _products(w: Writer, factors: Sequence[SSAValue], lanes: int, extension: str) -> list[str]:
     """The first product of each lane, then the second, and so on."""
     count = lanes_of(factors[0].type) or 0
-    wide, terms = f"<{count} x i32>", count // lanes
+    wide = f"<{count} x i32>"
+    terms = count // lanes
     left = w.let(f"{extension} {w.typed(factors[0])} to {wide}")
-    products = w.let(f"mul {wide} {left}, {w.let(f'sext {w.typed(factors[1])} to {wide}')}")
+    right = w.let(f"sext {w.typed(factors[1])} to {wide}")
+    products = w.let(f"mul {wide} {left}, {right}")
     patterns = (", ".join(f"i32 {n}" for n in range(first, count, terms)) for first in range(terms))
     return [
         w.let(f"shufflevector {wide} {products}, {wide} poison, <{lanes} x i32> <{pattern}>")
@@ -62,8 +64,11 @@ def _products(w: Writer, factors: Sequence[SSAValue], lanes: int, extension: str
 def library_call(w: Writer, op: Operation) -> str:
     """Calls the C library, once for each lane."""
     type = op.results[0].type
-    name = op.name.removeprefix("math.").replace("powf", "pow") + "f" * (element_of(type) == f32)
-    scalar, lanes = llvm_type(element_of(type)), lanes_of(type)
+    name = op.name.removeprefix("math.").replace("powf", "pow")
+    if element_of(type) == f32:
+        name += "f"
+    scalar = llvm_type(element_of(type))
+    lanes = lanes_of(type)
     if lanes is None:
         return w.call(scalar, name, *map(w.argument, op.operands))
     result = "poison"
@@ -89,16 +94,21 @@ def count(w: Writer, op: Operation) -> None:
 @INTRINSICS.emits("loop.poll")
 def poll(w: Writer, op: Operation) -> None:
     """The call is marked as rare, so that registers are saved only on the way to it."""
-    ask, stop, go_on = w.fresh("ask"), w.fresh("stop"), w.fresh("go_on")
+    ask = w.fresh("ask")
+    stop = w.fresh("stop")
+    go_on = w.fresh("go_on")
     fuel = w.let(f"getelementptr i8, ptr %scratch, i64 {FUEL_OFFSET}")
-    left = w.let(f"sub i64 {w.let(f'load i64, ptr {fuel}')}, {w[op.operands[0]]}")
+    before = w.let(f"load i64, ptr {fuel}")
+    left = w.let(f"sub i64 {before}, {w[op.operands[0]]}")
     w.do(f"store i64 {left}, ptr {fuel}")
     is_empty = w.let(f"icmp slt i64 {left}, 0")
     w.do(f"br i1 {is_empty}, label %{ask}, label %{go_on}, {_RARELY}")
     w.start(ask)
     field = w.let(f"getelementptr i8, ptr %scratch, i64 {CHECKPOINT_OFFSET}")
-    answer = w.let(f"call i64 {w.let(f'load ptr, ptr {field}')}(ptr %scratch)")
-    w.do(f"br i1 {w.let(f'icmp ne i64 {answer}, 0')}, label %{stop}, label %{go_on}, {_RARELY}")
+    checkpoint = w.let(f"load ptr, ptr {field}")
+    answer = w.let(f"call i64 {checkpoint}(ptr %scratch)")
+    must_stop = w.let(f"icmp ne i64 {answer}, 0")
+    w.do(f"br i1 {must_stop}, label %{stop}, label %{go_on}, {_RARELY}")
     w.start(stop)
     w.do("ret i64 0")
     w.start(go_on)

@@ -96,7 +96,8 @@ class BlockOfThreads(LoopBuilder):
     ) -> SSAValue:
         if not lanes or not self.is_aligned(memory, at, lanes):
             return super().load(memory, at, lanes, constant)
-        operands, type = [memory, self.size(at)], vector_of(element_of(memory.type), lanes)
+        operands = [memory, self.size(at)]
+        type = vector_of(element_of(memory.type), lanes)
         if constant:
             return self.pure(simt.LoadOp, operands, type)
         return self.add(simt.LoadOp.create(operands=operands, result_types=[type])).results[0]

@@ -32,7 +32,8 @@ def gpu_kernel(w: Writer, kernel: KernelOp) -> str:
     A task that fails writes that code plus its status.
     """
     assert kernel.grid is not None
-    (*arguments, task), (*ops, end) = kernel.body.args, kernel.body.ops
+    *arguments, task = kernel.body.args
+    *ops, end = kernel.body.ops
     w.names.update((argument, w.fresh()) for argument in arguments)
     if len(arguments) > MAX_KERNEL_ARGUMENTS:
         parameters = [f"ptr addrspace({GLOBAL}) noalias readonly %arguments"]
@@ -114,18 +115,23 @@ def barrier(w: Writer, op: Operation) -> None:
 @INTRINSICS.emits("simt.shuffle")
 def shuffle(w: Writer, op: simt.ShuffleOp) -> str:
     """The instruction moves 32 bits."""
-    type, bits = result_type(op), getattr(op.value.type, "bitwidth", 64)
+    type = result_type(op)
+    bits = getattr(op.value.type, "bitwidth", 64)
     mask = "i32", w.let(f"trunc {w.typed(op.bits)} to i32")
     words = f"<{max(bits // 32, 1)} x i32>"
-    value = w.let(f"zext {w.typed(op.value)} to i32") if bits < 32 else w[op.value]
-    value = w.let(f"bitcast {'i32' if bits < 32 else type} {value} to {words}")
+    value = w[op.value]
+    whole_words = type
+    if bits < 32:
+        value = w.let(f"zext {w.typed(op.value)} to i32")
+        whole_words = "i32"
+    value = w.let(f"bitcast {whole_words} {value} to {words}")
     for number in range(max(bits // 32, 1)):
         word = "i32", w.let(f"extractelement {words} {value}, i32 {number}")
         moved = w.call(
             "i32", f"{_NVVM}shfl.sync.bfly.i32", ("i32", "-1"), word, mask, ("i32", "31")
         )
         value = w.let(f"insertelement {words} {value}, i32 {moved}, i32 {number}")
-    value = w.let(f"bitcast {words} {value} to {'i32' if bits < 32 else type}")
+    value = w.let(f"bitcast {words} {value} to {whole_words}")
     return w.let(f"trunc i32 {value} to {type}") if bits < 32 else value
 
 
@@ -199,14 +205,17 @@ def mma(w: Writer, op: simt.MmaOp) -> str:
     def parts(position: int, element: str, count: int) -> list[tuple[str, str]]:
         vector = w.typed(op.operands[position])
         values = [w.let(f"extractelement {vector}, i32 {lane}") for lane in range(count)]
-        if (element, matrix) != ("i32", "f16"):
+        if element != "i32" or matrix != "f16":
             return [(element, value) for value in values]
         return [("<2 x half>", w.let(f"bitcast i32 {value} to <2 x half>")) for value in values]
 
-    left, right, total = parts(0, "i32", 4), parts(1, "i32", 4), parts(2, "float", 8)
+    left = parts(0, "i32", 4)
+    right = parts(1, "i32", 4)
+    total = parts(2, "float", 8)
     records: list[str] = []
     for side in 0, 1:
-        sums, columns = total[4 * side : 4 * side + 4], right[side::2]
+        sums = total[4 * side : 4 * side + 4]
+        columns = right[side::2]
         if halved:
             first = w.call(_record("float"), name, *left[:2], columns[0], *sums)
             sums = [

@@ -36,7 +36,7 @@ from ....analysis.products import Attention, attend_in, count_of, only_read
 from ....builder.elementary import softmax_weight
 from ....dialects.lin.ops import Loops
 from ....dialects.lin.schedules import FieldValue, flag, number, one_of
-from ....dialects.sym.indexing import delinearize
+from ....dialects.sym.indexing import indices_in
 from ....dialects.sym.size import Size, as_int, ceil_div, estimate, minimum, product, substitute
 from ....lowering.kernels_to_loops.body import Body
 from ....lowering.kernels_to_loops.formulas import apply_formula, finite_peak, headroom
@@ -159,7 +159,7 @@ class FlashAttention(MultiplyingSchedule):
         return product(self.grid(kernel))
 
     def emit(self, body: Body, task: Size) -> None:
-        _Task(self, body.info).emit(body, task)
+        _Task(self, body, task).emit()
 
 
 def _lies_along_keys(
@@ -179,13 +179,14 @@ def _lies_along_keys(
 class _Task:
     """Builds the loops for some groups of queries."""
 
-    def __init__(self, schedule: FlashAttention, kernel: KernelInfo) -> None:
+    def __init__(self, schedule: FlashAttention, body: Body, task: Size) -> None:
+        b = body.b
+        kernel = body.info
         attention = attention_in(kernel)
         self._schedule = schedule
         self._info = kernel
         self._attention = attention
         self._lanes = kernel.processor.lanes
-        self._outer = (*attention.batch, *attention.queries[:-1])
         self._query, self._queries = attention.queries[-1]
         self._key, self._keys = attention.attend.loops[0]
         self._head = kernel.nest(attention.reduce)
@@ -196,75 +197,75 @@ class _Task:
         self._depth = as_int(count_of(self._head.loops))
         self._features = as_int(count_of(attention.features))
 
-    def emit(self, body: Body, task: Size) -> None:
-        b = body.b
-        attention = self._attention
-        capacity = self._schedule.groups
-        grid = self._schedule.grid(self._info)
-        *outer, part = b.locate(task, grid)
-        body = body.entering(self._info.nest(self._info.generic))
-        body = body.entering_loops(attention.attend.loops)
-        body = body.at(dict(zip(dict(self._outer), outer, strict=True)))
+        *outer, part = b.locate(task, schedule.grid(kernel))
+        outer_loops = dict((*attention.batch, *attention.queries[:-1]))
+        body = body.entering(kernel.nest(kernel.generic)).entering_loops(attention.attend.loops)
+        self._body = body.at(dict(zip(outer_loops, outer, strict=True)))
+        parts = schedule.grid(kernel)[-1]
         all_groups = ceil_div(self._queries, self._width)
-        self._first_group = b.let(part * all_groups // grid[-1])
-        groups = b.let((part + 1) * all_groups // grid[-1] - self._first_group)
+        self._first_group = b.let(part * all_groups // parts)
+        self._groups = b.let((part + 1) * all_groups // parts - self._first_group)
 
-        def rows(count: int) -> _Matrix:
-            return _Matrix(b, b.scratch(f32, count * self._width), (self._width, 1))
-
-        self._packed = rows(capacity * self._depth)
-        self._weights = rows(self._block + 1)
-
-        def state() -> _State:
-            return _State(rows(capacity), rows(capacity), rows(capacity * self._features))
-
-        self._state = state()
+        self._packed = self._new_rows(schedule.groups * self._depth)
+        self._weights = self._new_rows(self._block + 1)
+        self._state = self._new_state()
         key_count = b.apply(arith.IndexCastOp, b.size(self._keys), element=i64)
         self._scale = apply_formula(b, headroom, b.apply(arith.SIToFPOp, key_count, element=f32))
-        b.repeat(groups, partial(self._start, body.entering(self._head)))
 
-        def block(number: Size) -> None:
-            first = number * self._block
-            count = b.let(minimum(self._keys - first, self._block))
-            copy = partial(self._copy, first, count)
-            in_head = body.entering(self._head)
-            keys = copy(in_head, attention.key, self._head.loops, self._schedule.transpose_keys)
-            values = copy(
-                body,
-                attention.attend.value,
-                attention.features,
-                self._schedule.transpose_values,
-                self._scale,
-            )
+    def _new_rows(self, count: int) -> _Matrix:
+        """Each has an element for every query of a group."""
+        b = self._body.b
+        return _Matrix(b, b.scratch(f32, count * self._width), (self._width, 1))
 
-            def attend(group: Size) -> None:
-                old = self._state.peaks.load(group, self._lanes)
-                peaks = self._score(body, group, keys, first, count, old)
-                self._state.peaks.store(group, peaks, self._lanes)
-                shifts = [apply_formula(b, finite_peak, peak) for peak in peaks]
-                scales = [_weight(b, *pair) for pair in zip(old, shifts, strict=True)]
-                self._weigh(b, group, count, shifts, scales)
-                self._add_values(b, group, values, count, scales)
+    def _new_state(self) -> _State:
+        groups = self._schedule.groups
+        return _State(
+            peaks=self._new_rows(groups),
+            totals=self._new_rows(groups),
+            sums=self._new_rows(groups * self._features),
+        )
 
-            b.repeat(groups, attend)
-
+    def emit(self) -> None:
+        body = self._body
+        b = body.b
+        b.repeat(self._groups, partial(self._start, body.entering(self._head)))
         blocks = ceil_div(self._keys, self._block)
         if isinstance(blocks, int) and blocks <= BLOCKS_PER_ROUND:
-            b.repeat(blocks, block)
+            b.repeat(blocks, self._attend_to_block)
         else:
-            self._in_rounds(b, b.let(blocks), block, groups, state())
-        b.repeat(groups, partial(self._finish, body))
+            self._in_rounds(b.let(blocks))
+        b.repeat(self._groups, partial(self._finish, body))
 
-    def _in_rounds(
-        self,
-        b: LoopBuilder,
-        blocks: Size,
-        block: Callable[[Size], None],
-        groups: Size,
-        aside: _State,
-    ) -> None:
+    def _attend_to_block(self, number: Size) -> None:
+        body = self._body
+        b = body.b
+        attention = self._attention
+        schedule = self._schedule
+        first = number * self._block
+        count = b.let(minimum(self._keys - first, self._block))
+        copy = partial(self._copy, first, count)
+        in_head = body.entering(self._head)
+        keys = copy(in_head, attention.key, self._head.loops, schedule.transpose_keys)
+        value = attention.attend.value
+        values = copy(body, value, attention.features, schedule.transpose_values, self._scale)
+
+        def attend(group: Size) -> None:
+            old_peaks = self._state.peaks.load(group, self._lanes)
+            peaks = self._score(body, group, keys, first, count, old_peaks)
+            self._state.peaks.store(group, peaks, self._lanes)
+            shifts = [apply_formula(b, finite_peak, peak) for peak in peaks]
+            scales = [_weight(b, *pair) for pair in zip(old_peaks, shifts, strict=True)]
+            self._weigh(b, group, count, shifts, scales)
+            self._add_values(b, group, values, count, scales)
+
+        b.repeat(self._groups, attend)
+
+    def _in_rounds(self, blocks: Size) -> None:
         """Runs the blocks. If they take several rounds, `aside` gathers the sums of each."""
+        b = self._body.b
+        groups = self._groups
         state = self._state
+        aside = self._new_state()
         has_rounds = b.compare("ult", BLOCKS_PER_ROUND, blocks)
 
         def gather(is_last: SSAValue, group: Size) -> None:
@@ -286,7 +287,8 @@ class _Task:
 
         def one_round(number: Size) -> None:
             first = number * BLOCKS_PER_ROUND
-            b.repeat(b.let(minimum(blocks - first, BLOCKS_PER_ROUND)), lambda n: block(first + n))
+            count = b.let(minimum(blocks - first, BLOCKS_PER_ROUND))
+            b.repeat(count, lambda block: self._attend_to_block(first + block))
             with b.when(has_rounds):
                 is_last = b.compare("ule", blocks, first + BLOCKS_PER_ROUND)
                 b.repeat(groups, partial(gather, is_last))
@@ -309,9 +311,8 @@ class _Task:
 
         def copy(lane: Size, term: Size) -> None:
             query = {self._query: first + minimum(lane, used - 1)}
-            value = body.at(query | _indices(term, self._head.loops)).evaluate(
-                self._attention.query
-            )
+            at = body.at(query | indices_in(term, self._head.loops))
+            value = at.evaluate(self._attention.query)
             b.store(value, self._packed.memory, self._packed.at(group * self._depth + term, lane))
 
         b.repeat(self._width, lambda lane: b.repeat(self._depth, partial(copy, lane)))
@@ -339,17 +340,20 @@ class _Task:
         """A row for each of a block's keys. Strided rows would compete for a few cache sets."""
         b = body.b
         size = as_int(count_of(loops))
-        steps = (1, self._block + self._lanes) if along_keys else (size + -size % self._lanes, 1)
-        matrix = _Matrix(
-            b, b.scratch(f32, (self._block + self._lanes) * (size + self._lanes)), steps
-        )
+        memory = b.scratch(f32, (self._block + self._lanes) * (size + self._lanes))
         *outer, (name, extent) = loops
+        if along_keys:
+            matrix = _Matrix(b, memory, (1, self._block + self._lanes))
+            lines = extent
+            length = count
+        else:
+            matrix = _Matrix(b, memory, (size + -size % self._lanes, 1))
+            lines = count
+            length = extent
 
         def vector(line: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
             key, column = (index, line) if along_keys else (line, index)
-            at = body.at(
-                {self._key: first + key, name: column} | _indices(part, tuple(outer)), lanes
-            )
+            at = body.at({self._key: first + key, name: column} | indices_in(part, outer), lanes)
             place = matrix.at(key, part * extent + column) - lanes.index
             copied = at.evaluate(value)
             if scale:
@@ -358,13 +362,9 @@ class _Task:
             return []
 
         def line(number: Size, part: Size) -> None:
-            length = count if along_keys else extent
             vector_fold(b, length, self._lanes, (), partial(vector, number, part))
 
-        b.repeat(
-            extent if along_keys else count,
-            lambda n: b.repeat(count_of(tuple(outer)), partial(line, n)),
-        )
+        b.repeat(lines, lambda number: b.repeat(count_of(tuple(outer)), partial(line, number)))
         return matrix
 
     def _score(
@@ -400,9 +400,8 @@ class _Task:
 
             zeros = [b.zero(f32, self._lanes)] * (self._height * self._vectors)
             self._weights.store(top, self._multiply(b, self._depth, zeros, step), self._lanes)
-            return b.fold(
-                minimum(count - top, self._height), peaks, lambda n, p: finish(top + n, p)
-            )
+            rows = minimum(count - top, self._height)
+            return b.fold(rows, peaks, lambda row, so_far: finish(top + row, so_far))
 
         return b.fold(ceil_div(count, self._height), peaks, tile)
 
@@ -419,9 +418,9 @@ class _Task:
         lanes = 2 * self._width
         weights = self._weights
         shift = b.shuffle(shifts[0], shifts[-1], [lane % self._width for lane in range(lanes)])
-        b.store(
-            b.splat(b.constant(-math.inf, f32), self._width), weights.memory, weights.at(count, 0)
-        )
+        # An odd number of rows gets one more, which weighs nothing.
+        no_score = b.splat(b.constant(-math.inf, f32), self._width)
+        b.store(no_score, weights.memory, weights.at(count, 0))
 
         def step(pair: Size, total: Values) -> Values:
             both = _weight(b, b.load(weights.memory, pair * lanes, lanes), shift)
@@ -472,30 +471,23 @@ class _Task:
         line = b.stack(f32, self._features + self._lanes)
 
         def vector(lane: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
-            at = body.at(
-                {self._query: first + lane, name: index} | _indices(part, tuple(outer)), lanes
-            )
+            at = body.at({self._query: first + lane, name: index} | indices_in(part, outer), lanes)
             sums = b.load(line, part * extent + index - lanes.index, lanes.count)
             total = b.apply(arith.MulfOp, self._state.totals[group, lane], self._scale)
             at.finish({attention.attend.sum: sums, attention.attend.total: total})
             return []
 
+        def gather(lane: Size, feature: Size) -> None:
+            b.store(self._state.sums[group * self._features + feature, lane], line, feature)
+
+        def vectors(lane: Size, part: Size) -> None:
+            vector_fold(b, extent, self._lanes, (), partial(vector, lane, part))
+
         def query(lane: Size) -> None:
-            b.repeat(
-                self._features,
-                lambda n: b.store(self._state.sums[group * self._features + n, lane], line, n),
-            )
-            b.repeat(
-                count_of(tuple(outer)),
-                lambda part: vector_fold(b, extent, self._lanes, (), partial(vector, lane, part)),
-            )
+            b.repeat(self._features, partial(gather, lane))
+            b.repeat(count_of(tuple(outer)), partial(vectors, lane))
 
         b.repeat(used, query)
-
-
-def _indices(position: Size, loops: Loops) -> dict[str, Size]:
-    at = delinearize(position, [extent for _, extent in loops])
-    return dict(zip((name for name, _ in loops), at, strict=True))
 
 
 def _weight(b: LoopBuilder, score: SSAValue, shift: SSAValue) -> SSAValue:

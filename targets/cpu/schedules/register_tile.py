@@ -29,7 +29,7 @@ from ....analysis.declined import Declined
 from ....analysis.kernel_info import KernelInfo
 from ....dialects.lin.ops import ReadOp, ReduceOp
 from ....dialects.lin.schedules import FieldValue, flag, loop_name, number, one_of
-from ....dialects.sym.indexing import delinearize
+from ....dialects.sym.indexing import indices_in
 from ....dialects.sym.size import Size, ceil_div, minimum, stride
 from ....lowering.kernels_to_loops.body import Body, is_float_sum
 from ....lowering.kernels_to_loops.lanes import Lanes, vector_fold
@@ -83,7 +83,8 @@ class RegisterTile(MultiplyingSchedule):
             packing = packing_of(kernel, reduce)
             if isinstance(packing, Declined):
                 return packing
-            schedule = schedule.filled(columns=packing[0], width=packing[1])
+            columns, width = packing
+            schedule = schedule.filled(columns=columns, width=width)
         schedule = schedule.with_lanes(reduce, target)
         cpu = target.processor
         product = schedule._product(kernel)
@@ -185,8 +186,7 @@ class _Task:
         self._tiles.each_tile(b, block, tile)
 
     def _row(self, number: Size) -> Mapping[str, Size]:
-        rows = self._product.rows
-        return dict(zip(rows, delinearize(number, list(rows.values())), strict=True))
+        return indices_in(number, self._product.rows.items())
 
     def _each_row(
         self,

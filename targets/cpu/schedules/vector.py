@@ -73,17 +73,17 @@ class Vector(GeneralSchedule):
         schedule = schedule.filled(order=_order(kernel, schedule.along))
         schedule._check_loops(kernel)
         schedule = schedule._with_bands(kernel)._with_tasks(kernel)
-        has_loops = kernel.nest(kernel.generic).loops or schedule.reductions
-        is_halo = kernel.generic.prev_op is not None
-        if (
-            has_loops
-            and not is_halo
-            and schedule.lanes > 1
-            and not any([schedule.along, *schedule.reductions])
-        ):
+        if schedule._leaves_loops_scalar(kernel):
             reason = "along each loop, gathering or scattering would cost more than vectors save"
             remark(kernel.generic, "not vectorised", Declined(reason))
         return schedule
+
+    def _leaves_loops_scalar(self, kernel: KernelInfo) -> bool:
+        is_halo = kernel.generic.prev_op is not None
+        if is_halo or self.lanes == 1:
+            return False
+        has_loops = kernel.nest(kernel.generic).loops or self.reductions
+        return bool(has_loops) and not any([self.along, *self.reductions])
 
     def _with_vector_loop(self, kernel: KernelInfo) -> Self:
         along = VectorCosts(kernel, self.lanes).cheapest_loop(kernel.generic)

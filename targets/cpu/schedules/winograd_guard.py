@@ -66,8 +66,8 @@ class TileGuard:
         b = body.b
 
         def step(column: Size, so_far: Values) -> Values:
-            own = body.at({self._column: first + column}).evaluate(self._guard.is_learned)
-            return [b.apply(arith.AndIOp, so_far[0], own)]
+            is_learned = body.at({self._column: first + column}).evaluate(self._guard.is_learned)
+            return [b.apply(arith.AndIOp, so_far[0], is_learned)]
 
         return b.fold(count, [b.constant(1, i1)], step)[0]
 
@@ -111,9 +111,8 @@ class TileGuard:
             for total, peak in zip(totals, peaks, strict=True):
                 rest = b.apply(arith.SubfOp, total, b.apply(arith.BitcastOp, peak, element=f32))
                 credit = b.apply(arith.MulfOp, rest, b.constant(MAX_CONCENTRATION, f32))
-                least = b.apply(
-                    arith.MinUIOp, least, b.apply(arith.MinUIOp, bits(total), bits(credit))
-                )
+                credited = b.apply(arith.MinUIOp, bits(total), bits(credit))
+                least = b.apply(arith.MinUIOp, least, credited)
                 most = b.apply(arith.MaxUIOp, most, bits(total))
             return [least, most]
 

@@ -220,7 +220,9 @@ class _Block:
             return [*peaks, *totals, *sums]
 
         fetch(query, queries, self._head_panels, first, 0)
-        start = [*[b.constant(-math.inf, f32)] * 2, *[b.zero(f32)] * 2, *warp.zeros(f32)]
+        no_peak = b.constant(-math.inf, f32)
+        no_total = b.zero(f32)
+        start = [no_peak, no_peak, no_total, no_total, *warp.zeros(f32)]
         steps = ceil_div(count_of(attention.attend.loops), self._keys)
         if blocks := blocks_for(b, steps, warp.limits.in_steps_of(self._keys)):
             state = _in_blocks(b, blocks, steps, start, step)
@@ -309,6 +311,12 @@ def _rescaled(b: BlockOfThreads, values: Values, scales: Values) -> Values:
     return [b.apply(arith.MulfOp, *pair) for pair in zip(values, factors, strict=True)]
 
 
+def _rescaling(b: BlockOfThreads, old_peak: SSAValue, new_peak: SSAValue) -> SSAValue:
+    """The factor for sums that are relative to the old peak."""
+    shift = apply_formula(b, finite_peak, new_peak)
+    return apply_formula(b, fast_exp, b.apply(arith.SubfOp, old_peak, shift))
+
+
 def _in_blocks(
     b: BlockOfThreads,
     blocks: Blocks,
@@ -322,12 +330,7 @@ def _in_blocks(
     def block(first: Size, length: Size, carried: Values) -> Values:
         state = b.fold(length, carried[:count], lambda n, state: step(first + n, state))
         peaks = state[:2]
-        scales = [
-            apply_formula(
-                b, fast_exp, b.apply(arith.SubfOp, old, apply_formula(b, finite_peak, new))
-            )
-            for old, new in zip(carried[:2], peaks, strict=True)
-        ]
+        scales = [_rescaling(b, old, new) for old, new in zip(carried[:2], peaks, strict=True)]
         remainders, aside = add_block(b, blocks, state[2:], _rescaled(b, carried[count:], scales))
         return [*peaks, *remainders, *aside]
 

@@ -25,7 +25,9 @@ class Results:
     """`rows` by `columns` results, in shared memory that the panels no longer need."""
 
     def __init__(self, b: BlockOfThreads, element: object, rows: int, columns: int) -> None:
-        self._b, self.rows, self.columns = b, rows, columns
+        self._b = b
+        self.rows = rows
+        self.columns = columns
         self.memory = b.shared(element, rows * (columns + PADDING))
 
     def address(self, row: Size, column: Size) -> Size:
@@ -46,39 +48,45 @@ class Results:
         results: Callable[[SSAValue, Size], Mapping[SSAValue, SSAValue]],
     ) -> None:
         """Emit the rest of the body. `results(what is stored, row)` are the reduction's."""
-        b, count = self._b, self._lanes(body, loops[1])
+        b = self._b
+        rows, columns = loops
+        count = self._lanes(body, columns)
         across = self.columns // count
+        *outer_columns, (last, extent) = columns
+        vectors = (*outer_columns, (last, extent // count))
+        row_count = count_of(rows)
+        vector_count = count_of(columns) // count
 
         def element(item: Size) -> None:
-            row, vector = b.let(item // across, self.rows), b.let(item % across, across)
-            position = first[0] + row, first[1] // count + vector
-            extents = [[extent for _, extent in side] for side in loops]
-            extents[1][-1] //= count
-            ends = count_of(loops[0]), count_of(loops[1]) // count
-            tests = [b.compare("ult", at, end) for at, end in zip(position, ends, strict=True)]
-            with b.when(b.apply(arith.AndIOp, *tests)):
-                indices: dict[str, Size] = {}
-                for side, at, end, shape in zip(loops, position, ends, extents, strict=True):
-                    indices.update(zip(dict(side), b.locate(b.let(at, end), shape), strict=True))
+            row = b.let(item // across, self.rows)
+            vector = b.let(item % across, across)
+            down = first[0] + row
+            right = first[1] // count + vector
+            has_row = b.compare("ult", down, row_count)
+            has_vector = b.compare("ult", right, vector_count)
+            with b.when(b.apply(arith.AndIOp, has_row, has_vector)):
+                indices = b.locate_in(b.let(down, row_count), rows)
+                indices |= b.locate_in(b.let(right, vector_count), vectors)
                 lanes = Lanes.first(b, count, count) if count > 1 else None
-                last = loops[1][-1][0]
                 indices[last] = indices[last] * count + (lanes.index if lanes else 0)
-                at = body.at(indices, lanes)
-                place = self.address(row, vector * count)
-                at.finish(results(b.load(self.memory, place, lanes and count), row))
+                stored = b.load(self.memory, self.address(row, vector * count), lanes and count)
+                body.at(indices, lanes).finish(results(stored, row))
 
         b.share(self.rows * across, element)
 
     def _lanes(self, body: Body, columns: Loops) -> int:
+        """The widest vectors that the results can be written in, all whole and aligned."""
         write = body.info.write
         name, extent = columns[-1]
-        address, lanes = address_in_loops(body, write), chunk_of(self.memory.type)
-        while lanes > 1 and not (
-            (typical_stride(address, name), extent % lanes) == (1, 0)
-            and self._b.is_aligned(
-                body.values[write.source], substitute(address, {name: lanes * symbol(name)}), lanes
-            )
-        ):
+        address = address_in_loops(body, write)
+        if typical_stride(address, name) != 1:
+            return 1
+        lanes = chunk_of(self.memory.type)
+        while lanes > 1:
+            at_vectors = substitute(address, {name: lanes * symbol(name)})
+            is_aligned = self._b.is_aligned(body.values[write.source], at_vectors, lanes)
+            if is_aligned and extent % lanes == 0:
+                break
             lanes //= 2
         return lanes
 

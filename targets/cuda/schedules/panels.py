@@ -96,19 +96,21 @@ class Factor:
     @cached_property
     def is_in_chunks(self) -> bool:
         """Whether each chunk is a plain copy of 16 aligned bytes, or all padding."""
-        read, body = self._read, self._body
+        read = self._read
+        body = self._body
         if read is None or read.result is not self._value or not self._terms:
+            return False
+        pads_with_zeros = self._raw or not read.padding or constant_number(read.padding) == 0
+        if not pads_with_zeros or any(isinstance(op, IndexOp) for op in self._ops):
             return False
         name, extent = self._terms[-1]
         tested = (self._in_loops(index) for index, _ in body.info.bounds_to_test(read))
+        if name in symbols_of(*tested):  # a chunk could be padding in part
+            return False
+        if typical_stride(self._address, name) != 1 or extent % self._run != 0:
+            return False
         at_chunks = substitute(self._address, {name: self._run * symbol(name)})
-        return (
-            (self._raw or not read.padding or constant_number(read.padding) == 0)
-            and not any(isinstance(op, IndexOp) for op in self._ops)
-            and name not in symbols_of(*tested)
-            and (typical_stride(self._address, name), extent % self._run) == (1, 0)
-            and self._b.is_aligned(body.values[read.source], at_chunks, self._run)
-        )
+        return self._b.is_aligned(body.values[read.source], at_chunks, self._run)
 
     def fetch(
         self, panel: Panels, first_row: Size, first_term: Size, asynchronous: bool
@@ -117,18 +119,24 @@ class Factor:
 
         Terms past the end are zero, and rows past the end repeat the last.
         """
-        b, pending = self._b, Pending()
+        b = self._b
+        pending = Pending()
 
         def chunk(item: Size) -> None:
-            row, number = item // CHUNKS, item % CHUNKS
-            copy = self._copy_chunk(first_row + row, first_term + number * self._run)
+            row = item // CHUNKS
+            number = item % CHUNKS
+            memory, source, is_inside = self._copy_chunk(
+                first_row + row, first_term + number * self._run
+            )
             target = panel.address(row, number)
             if asynchronous:
-                operands = [panel.memory, b.size(target), copy[0], b.size(copy[1]), copy[2]]
+                operands = [panel.memory, b.size(target), memory, b.size(source), is_inside]
                 b.add(simt.CopyAsyncOp.create(operands=operands))
                 return
             zeros = b.zero(self.element, self._run)
-            [value] = b.choose(copy[2], lambda: [b.load(*copy[:2], self._run)], lambda: [zeros])
+            [value] = b.choose(
+                is_inside, lambda: [b.load(memory, source, self._run)], lambda: [zeros]
+            )
             store = partial(b.store, value, panel.memory, target)
             if panel.rows * CHUNKS % b.threads:  # only some threads are here
                 store()
@@ -136,13 +144,15 @@ class Factor:
                 pending.append(store)
 
         def column(item: Size) -> None:
-            row, number = b.let(item % panel.rows, panel.rows), b.let(item // panel.rows, CHUNKS)
+            row = b.let(item % panel.rows, panel.rows)
+            number = b.let(item // panel.rows, CHUNKS)
             first = first_term + number * self._run
             values = [self._element(first_row + row, first + n) for n in range(self._run)]
             b.store(b.vector(values), panel.memory, panel.address(row, number))
 
         def single(item: Size) -> None:
-            row, term = b.let(item // panel.depth, panel.rows), item % panel.depth
+            row = b.let(item // panel.depth, panel.rows)
+            term = item % panel.depth
             value = self._element(first_row + row, first_term + term)
             b.store(value, panel.memory, panel.address_of_term(row, term))
 
@@ -155,11 +165,12 @@ class Factor:
         return pending
 
     def _is_transposed(self) -> bool:
-        across, along = (
-            typical_stride(self._address, loops[-1][0]) if loops else 0
-            for loops in (self._rows, self._terms)
-        )
-        return 0 < across < along
+        """Whether neighbouring rows are closer in memory than neighbouring terms."""
+        if not self._rows or not self._terms:
+            return False
+        between_rows = typical_stride(self._address, self._rows[-1][0])
+        between_terms = typical_stride(self._address, self._terms[-1][0])
+        return 0 < between_rows < between_terms
 
     def _at(self, row: Size, term: Size, run: int) -> Body:
         """`term` is a multiple of `run`."""
@@ -179,15 +190,18 @@ class Factor:
 
     def _copy_chunk(self, row: Size, term: Size) -> tuple[SSAValue, Size, SSAValue]:
         """The memory, the place in it, and whether to read there."""
-        b, read, at = self._b, self._read, self._at(row, term, self._run)
+        b = self._b
+        read = self._read
+        at = self._at(row, term, self._run)
         assert isinstance(read, ReadOp)
         tests = [b.compare("ult", *map(at.resolve, axis)) for axis in at.info.bounds_to_test(read)]
         tests = [*tests, *self._is_a_term(term)] or [b.constant(1, i1)]
-        valid = reduce(lambda x, y: b.apply(arith.AndIOp, x, y), tests)
-        return at.values[read.source], at.resolve(at.info.address(read)), valid
+        is_inside = reduce(partial(b.apply, arith.AndIOp), tests)
+        return at.values[read.source], at.resolve(at.info.address(read)), is_inside
 
     def _element(self, row: Size, term: Size) -> SSAValue:
-        b, at = self._b, self._at(row, term, 1)
+        b = self._b
+        at = self._at(row, term, 1)
 
         def compute() -> Values:
             at.emit(self._ops)
@@ -232,7 +246,8 @@ class WarpTile:
         return totals
 
     def _mma(self, left: Panels, right: Panels, chunk: int, totals: Values) -> Values:
-        b, lane = self.b, self.b.thread % simt.WARP
+        b = self.b
+        lane = self.b.thread % simt.WARP
         assert self.matrix is not None
 
         def fragment(panel: Panels, start: Size) -> SSAValue:
@@ -257,7 +272,8 @@ class WarpTile:
 
     def _fma(self, left: Panels, right: Panels, chunk: Size, totals: Values) -> Values:
         """The same elements as the tensor cores would give this thread. LLVM drops the shuffles."""
-        b, run = self.b, left.depth // CHUNKS
+        b = self.b
+        run = left.depth // CHUNKS
 
         def spread(panel: Panels, start: Size, side: int) -> Values:
             """For each term of the chunk, the factor of each of the thread's elements."""
@@ -273,7 +289,8 @@ class WarpTile:
                 for term in range(run)
             ]
 
-        rows, totals = [spread(left, start, 0) for start in self._starts(0)], list(totals)
+        rows = [spread(left, start, 0) for start in self._starts(0)]
+        totals = list(totals)
         for across, start in enumerate(self._starts(1)):
             column = spread(right, start, 1)
             for down, row in enumerate(rows):
