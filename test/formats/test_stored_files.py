@@ -7,7 +7,11 @@ import numpy as np
 import onnx
 import pytest
 import stepwell
+from devices import require_gpu
 from graphs import assert_close, noise, reference
+from stepwell.api.modules import open_module
+from stepwell.driver.compiler import list_schedules
+from stepwell.driver.options import Options, no_progress
 from stepwell.runtime.artifact import FORMAT_VERSION
 
 HERE = Path(__file__).parent
@@ -37,3 +41,24 @@ def test_version_2_has_both_variants_and_the_metadata():
     assert session.model.variant_for(feeds) is session.model
     assert_close(session.run(None, feeds), reference(source, feeds))
     assert session.get_modelmeta().producer_name == "stored"
+
+
+@pytest.mark.parametrize("name", ["linalg.mlir", "kernels.mlir", "cuda.mlir"])
+def test_the_marks_of_version_1_become_schedules(name):
+    """`panel`, on a sum and on Winograd's filtering, and `matrix`. One file names no target."""
+    folder = HERE / "1" / "marks"
+    listing = list_schedules(open_module(folder / name), no_progress, Options())
+    if name == "cuda.mlir":
+        assert "cores = f16" in listing
+        require_gpu()
+    else:
+        assert "#cpu.winograd<columns = i1, width = 16, tile = [4, 4]" in listing
+        assert "#cpu.register_tile<columns = i1, width = 24" in listing
+    source = onnx.parser.parse_model((folder / "model.onnxtxt").read_text())
+    feeds = {
+        "x": noise(1, 32, 24, 24),
+        "codes": np.arange(40, dtype=np.uint8).reshape(5, 8),
+        "left": np.round(4 * noise(5, 16)).astype(np.float16),
+        "right": np.round(4 * noise(16, 24)).astype(np.float16),
+    }
+    assert_close(stepwell.compile(folder / name).run(feeds).values(), reference(source, feeds))
