@@ -1,12 +1,12 @@
-"""The `flow` dialect: sizes that come from data, and control flow, on tensors or on buffers.
+"""The `ctrl` dialect: sizes that come from data, and control flow, on tensors or on buffers.
 
-Control depends only on sizes, so `flow.bind` is the one way from data to the host. Sizes that
-differ between branches or iterations are symbols, whose values each `flow.yield` gives.
+Control depends only on sizes, so `ctrl.bind` is the one way from data to the host. Sizes that
+differ between branches or iterations are symbols, whose values each `ctrl.yield` gives.
 
-    flow.bind [v0] = %count
-    %all = flow.loop v1 < v0 [v2 = 0] (%so_far = %empty) : !sym.tensor<[v2], f32> {
+    ctrl.bind [v0] = %count
+    %all = ctrl.loop v1 < v0 [v2 = 0] (%so_far = %empty) : !sym.tensor<[v2], f32> {
       %more = lin.concat(%so_far, %x) axis 0 : !sym.tensor<[v2 + 3], f32>
-      flow.yield(%more) [v2 + 3]
+      ctrl.yield(%more) [v2 + 3]
     }
 """
 
@@ -18,7 +18,6 @@ from typing import ClassVar, Self
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -39,6 +38,7 @@ from .sym.size import Shape, Size, substitute, symbols_of
 from .sym.size_syntax import parse_size, parse_sizes
 from .sym.types import HoldsSizes, ShapedType, SizesAttr
 from .syntax import (
+    OpWithSyntax,
     format_list,
     parse_body,
     parse_list,
@@ -53,7 +53,7 @@ def _names(names: Sequence[str]) -> ArrayAttr[StringAttr]:
     return ArrayAttr(map(StringAttr, names))
 
 
-class BinderOp(BindsSymbols, IRDLOperation):
+class BinderOp(BindsSymbols, OpWithSyntax):
     """An op that gives symbols their values at run time."""
 
     binds = prop_def(ArrayAttr[StringAttr])
@@ -66,7 +66,7 @@ class BinderOp(BindsSymbols, IRDLOperation):
 class BindOp(BinderOp):
     """Binds a symbol to each element of an int64 tensor, clamped to `0 .. LIMIT`."""
 
-    name = "flow.bind"
+    name = "ctrl.bind"
     source = operand_def()
 
     LIMIT: ClassVar[int] = 2**48
@@ -75,11 +75,11 @@ class BindOp(BinderOp):
     def of(cls, names: Sequence[str], source: SSAValue) -> Self:
         return cls.create(operands=[source], properties={"binds": _names(names)})
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {format_list(self.symbols_after())} = ", self.source)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         names = parse_list(parser, parser.parse_identifier)
         parser.parse_punctuation("=")
         return cls.of(names, parse_value(parser))
@@ -92,9 +92,9 @@ class BindOp(BinderOp):
 
 @irdl_op_definition
 class LetOp(BinderOp):
-    """Names a size, clamped as by `flow.bind`, to keep the expressions that use it short."""
+    """Names a size, clamped as by `ctrl.bind`, to keep the expressions that use it short."""
 
-    name = "flow.let"
+    name = "ctrl.let"
     value = prop_def(SizesAttr)
 
     @classmethod
@@ -105,11 +105,11 @@ class LetOp(BinderOp):
     def size(self) -> Size:
         return self.value.data[0]
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {format_list(self.symbols_after())} = {self.size}")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         with parser.in_square_brackets():
             name = parser.parse_identifier()
         parser.parse_punctuation("=")
@@ -129,7 +129,7 @@ class DrawOp(BinderOp):
     The numbers of a `repeatable` draw are the same each time that the model is loaded.
     """
 
-    name = "flow.draw"
+    name = "ctrl.draw"
     repeatable = opt_prop_def(UnitAttr)
 
     @classmethod
@@ -137,23 +137,23 @@ class DrawOp(BinderOp):
         flags = {"repeatable": UnitAttr()} if repeatable else {}
         return cls.create(properties={"binds": _names([name]), **flags})
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(
             printer, " repeatable" if self.repeatable else "", f" [{self.binds.data[0].data}]"
         )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         repeatable = bool(parser.parse_optional_keyword("repeatable"))
         with parser.in_square_brackets():
             return cls.of(parser.parse_identifier(), repeatable)
 
 
 @irdl_op_definition
-class YieldOp(IRDLOperation):
-    """`flow.yield(%a, %b) [sizes] while condition`. A loop ends when the condition is 0."""
+class YieldOp(OpWithSyntax):
+    """`ctrl.yield(%a, %b) [sizes] while condition`. A loop ends when the condition is 0."""
 
-    name = "flow.yield"
+    name = "ctrl.yield"
     values = var_operand_def()
     sizes = prop_def(SizesAttr)
     proceed = prop_def(SizesAttr)
@@ -164,7 +164,7 @@ class YieldOp(IRDLOperation):
         properties = {"sizes": SizesAttr(tuple(sizes)), "proceed": SizesAttr((proceed,))}
         return cls.create(operands=values, properties=properties)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_values(printer, self.operands)
         [proceed] = self.proceed.data
         print_parts(
@@ -172,7 +172,7 @@ class YieldOp(IRDLOperation):
         )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         values, sizes = parse_values(parser), parse_sizes(parser)
         return cls.of(
             values, sizes, parse_size(parser) if parser.parse_optional_keyword("while") else 1
@@ -216,7 +216,7 @@ class ControlOp(BinderOp):
 
     def verify_(self) -> None:
         if len(self.yields()) != len(self.regions):
-            raise VerifyException("each region must end in flow.yield")
+            raise VerifyException("each region must end in ctrl.yield")
         for terminator in self.yields():
             self.verify_passing(terminator.operands, terminator.sizes.data)
 
@@ -227,9 +227,9 @@ def _outline(type: object) -> object:
 
 @irdl_op_definition
 class IfOp(ControlOp):
-    """`flow.if size [symbols] : types {...} else {...}` runs the first region unless size is 0."""
+    """`ctrl.if size [symbols] : types {...} else {...}` runs the first region unless size is 0."""
 
-    name = "flow.if"
+    name = "ctrl.if"
     condition = prop_def(SizesAttr)
 
     @classmethod
@@ -243,13 +243,13 @@ class IfOp(ControlOp):
         properties = {"condition": SizesAttr((condition,)), "binds": _names(names)}
         return cls.create(properties=properties, result_types=types, regions=regions)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {self.condition.data[0]} {format_list(self.symbols_after())}")
         self.print_types(printer)
         print_parts(printer, self.regions[0], " else ", self.regions[1])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         condition, names = parse_size(parser), parse_list(parser, parser.parse_identifier)
         types, then = cls.parse_types(parser), parse_body(parser)
         parser.parse_keyword("else")
@@ -260,7 +260,7 @@ class IfOp(ControlOp):
 class LoopOp(ControlOp):
     """Runs at most `count` times. Its symbols keep their last values after it."""
 
-    name = "flow.loop"
+    name = "ctrl.loop"
     initial = var_operand_def()
     index = prop_def(StringAttr)
     count = prop_def(SizesAttr)
@@ -293,7 +293,7 @@ class LoopOp(ControlOp):
     def symbols_inside(self) -> Sequence[str]:
         return [self.index.data, *self.symbols_after()]
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         sizes = zip(self.symbols_after(), self.starts.data, strict=True)
         starts = format_list(f"{name} = {start}" for name, start in sizes)
         print_parts(printer, f" {self.index.data} < {self.count.data[0]} {starts} ")
@@ -304,7 +304,7 @@ class LoopOp(ControlOp):
         print_parts(printer, self.regions[0])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         def start() -> tuple[str, Size]:
             name = parser.parse_identifier()
             parser.parse_punctuation("=")
@@ -346,4 +346,4 @@ def host_blocks(block: Block) -> list[Block]:
     return [block, *(region.block for op in controls for region in op.regions)]
 
 
-Flow = Dialect("flow", [BindOp, LetOp, DrawOp, YieldOp, IfOp, LoopOp], [])
+Ctrl = Dialect("ctrl", [BindOp, LetOp, DrawOp, YieldOp, IfOp, LoopOp], [])

@@ -8,10 +8,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import ArrayAttr, IndexType, IntAttr, MemRefType, StringAttr, i1
-from xdsl.ir import Dialect, SSAValue
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    SymbolRefAttr,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     prop_def,
@@ -25,33 +33,41 @@ from xdsl.traits import Pure
 
 from .kern import LaunchLikeOp
 from .loop import PlainOp
-from .sym.constants import ElementsAttr, format_constant, parse_constant
+from .sym.constants import ConstantValue, ElementsAttr, format_constant, parse_constant
 from .sym.ops import verify_message
-from .syntax import parse_value, parse_values, print_parts, print_values, quote
+from .syntax import OpWithSyntax, parse_value, parse_values, print_parts, print_values, quote
 
 
 @irdl_op_definition
-class ConstantOp(IRDLOperation):
+class ConstantOp(OpWithSyntax):
     """The address of a constant, which must be this many bytes long.
 
     %w = host.constant stored "fc.weight" bytes 4096 : memref<?xf32>
     """
 
     name = "host.constant"
-    value = prop_def(ElementsAttr | StringAttr | IntAttr)
-    bytes = prop_def(IntAttr)
+    value = prop_def(ElementsAttr | StringAttr | IntegerAttr)
+    bytes = prop_def(IntegerAttr)
     result = result_def(MemRefType)
     traits = traits_def(Pure())
 
-    def print(self, printer: Printer) -> None:
+    @classmethod
+    def of(cls, value: ConstantValue, size: int, type: Attribute) -> Self:
+        properties = {"value": value, "bytes": IntegerAttr(size, i64)}
+        return cls.create(properties=properties, result_types=[type])
+
+    def print_syntax(self, printer: Printer) -> None:
         value = format_constant(self.value)
-        print_parts(printer, f" {value} bytes {self.bytes.data} : {self.result.type}")
+        print_parts(printer, f" {value} bytes {self.bytes.value.data} : {self.result.type}")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_constant(parser)
         parser.parse_keyword("bytes")
-        properties = {"value": value, "bytes": IntAttr(parser.parse_integer(allow_negative=False))}
+        properties = {
+            "value": value,
+            "bytes": IntegerAttr(parser.parse_integer(allow_negative=False), i64),
+        }
         parser.parse_punctuation(":")
         return cls.create(properties=properties, result_types=[parser.parse_type()])
 
@@ -143,17 +159,17 @@ class AnyLaunchOp(LaunchLikeOp):
     def of(
         cls, kernel: str, tasks: SSAValue, arguments: Sequence[SSAValue], errors: Sequence[str]
     ) -> Self:
-        properties = {"kernel": StringAttr(kernel), "errors": ArrayAttr(map(StringAttr, errors))}
+        properties = {"callee": SymbolRefAttr(kernel), "errors": ArrayAttr(map(StringAttr, errors))}
         return cls.create(operands=[tasks, *arguments], properties=properties)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         self.print_kernel(printer)
         print_parts(printer, " tasks ", self.tasks, " ")
         print_values(printer, self.operands[1:])
         self.print_errors(printer)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         kernel = parser.parse_symbol_name().data
         parser.parse_keyword("tasks")
         return cls.of(kernel, parse_value(parser), parse_values(parser), cls.parse_errors(parser))
@@ -174,7 +190,7 @@ class EnqueueOp(AnyLaunchOp):
 
 
 @irdl_op_definition
-class CheckOp(IRDLOperation):
+class CheckOp(OpWithSyntax):
     """`host.check %fits else "{} tokens are too many" (%seq)`"""
 
     name = "host.check"
@@ -182,12 +198,12 @@ class CheckOp(IRDLOperation):
     values = var_operand_def(IndexType)
     message = prop_def(StringAttr)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.condition, " else ", quote(self.message.data), " ")
         print_values(printer, self.operands[1:])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         condition = parse_value(parser)
         parser.parse_keyword("else")
         properties = {"message": StringAttr(parser.parse_str_literal())}

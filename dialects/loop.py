@@ -18,7 +18,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -31,7 +30,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from .syntax import parse_optional_value, parse_value, print_parts
+from .syntax import OpWithSyntax, parse_optional_value, parse_value, print_parts
 
 PREDICATES = {"cmpf": arith.CMPF_COMPARISON_OPERATIONS, "cmpi": arith.CMPI_COMPARISON_OPERATIONS}
 
@@ -44,17 +43,17 @@ def element_of(type: Attribute) -> Attribute:
     return type.element_type if isinstance(type, VectorType | MemRefType) else type
 
 
-class PlainOp(IRDLOperation):
+class PlainOp(OpWithSyntax):
     """Syntax for ops that are only operands and a result: `%r = name %a, %b : type`."""
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         for position, operand in enumerate(self.operands):
             print_parts(printer, ", " if position else " ", operand)
         for type in self.result_types:
             print_parts(printer, " : ", type)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         operands = None
         if cls.get_irdl_definition().operands:  # else a value would start the next op
             operands = parser.parse_optional_undelimited_comma_separated_list(
@@ -81,18 +80,18 @@ class LanewiseOp(PlainOp):
     def predicates(cls) -> list[str]:
         return PREDICATES.get(cls.name.removeprefix("loop."), [])
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         if self.predicate is not None:
             print_parts(printer, " ", self.predicates()[self.predicate.value.data], ",")
-        super().print(printer)
+        super().print_syntax(printer)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         if not cls.predicates():
-            return super().parse(parser)
+            return super().parse_syntax(parser)
         predicate = cls.predicates().index(parser.parse_keyword_in(cls.predicates()))
         parser.parse_punctuation(",")
-        op = super().parse(parser)
+        op = super().parse_syntax(parser)
         op.properties["predicate"] = IntegerAttr(predicate, i64)
         return op
 
@@ -217,6 +216,19 @@ class PrefetchOp(PlainOp):
 
 
 @irdl_op_definition
+class AllocaOp(PlainOp):
+    """Memory of a fixed size on the task's stack, aligned to a cache line."""
+
+    name = "loop.alloca"
+    result = result_def(MemRefType)
+
+    def verify_(self) -> None:
+        type = self.result.type
+        if type.get_num_dims() != 1 or not type.has_static_shape():
+            raise VerifyException("expected a memref with one axis, of a fixed size")
+
+
+@irdl_op_definition
 class ScratchOp(PlainOp):
     """The thread's scratch memory, from a byte offset on.
 
@@ -259,7 +271,7 @@ Loop = Dialect(
     [
         *LANEWISE.values(),
         *(StepOp, DotOp, SignedDotOp, MixedDotOp),
-        *(GatherOp, ScatterOp, PrefetchOp, ScratchOp, CountOp, PollOp, ReturnOp),
+        *(GatherOp, ScatterOp, PrefetchOp, AllocaOp, ScratchOp, CountOp, PollOp, ReturnOp),
     ],
     [],
 )

@@ -6,25 +6,29 @@ Text that names no version is of version 1, or is written by hand. It differs as
 - `panel i1 by 16` on a sum stands for the generic's schedule.
 - `matrix f16` on a sum says what the factors show anyway.
 - A `lin.winograd` ends by yielding a product, whose first factor is the sample.
+- The `ctrl` dialect is called `flow`, a name that IREE's tools take for their own dialect.
+- A kernel's stack is a `memref.alloca`, which upstream MLIR allows only in ops that it knows.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
 
 from .flow import host_ops
-from .kern import BufferType
+from .kern import BufferType, KernelOp
 from .levels import LEVEL_KEY, Level, level_of
 from .lin.ops import GenericOp, LoopNestOp, YieldOp
 from .lin.schedules import ScheduleAttr
 from .lin.winograd import FilterOp, WinogradOp
 from .locations import OpError
+from .loop import AllocaOp
 from .module import SIGNATURE_KEY, VERSION, VERSION_KEY, declare, functions, kernels
 from .rewriting import erase, remove_dead_ops
 
@@ -34,6 +38,7 @@ _MARKS = re.compile(
     "(?:[^"\\\n]|\\.)*" | //[^\n]*
     | (?<=\]) \s* panel \s+ (?P<columns>\w+) \s+ by \s+ (?P<width>\d+)
     | (?<=\]) \s* matrix \s+ (?P<type>f16|bf16|tf32) \b
+    | (?<![\w.%@$-]) flow \. (?P<control>bind|let|draw|yield|if|loop) \b
     """,
     re.VERBOSE,
 )
@@ -46,19 +51,21 @@ class Migration:
 
     def __init__(self, text: str) -> None:
         self._panels: list[re.Match[str]] = []
-        self.text = _MARKS.sub(self._blank_out, text)
+        self.text = _MARKS.sub(self._rewrite, text)
 
-    def _blank_out(self, match: re.Match[str]) -> str:
+    def _rewrite(self, match: re.Match[str]) -> str:
+        if match["control"]:
+            return f"ctrl.{match['control']}"
         if match["columns"]:
             self._panels.append(match)
-        elif not match["type"]:
-            return match[0]
-        return re.sub(r"\S", " ", match[0])
+        if match["columns"] or match["type"]:
+            return re.sub(r"\S", " ", match[0])
+        return match[0]
 
     def finish(
         self,
         module: ModuleOp,
-        positions: Mapping[Operation, int],
+        positions: dict[Operation, int],
         schedule_named: Callable[[str], type[ScheduleAttr]],
     ) -> None:
         """Update the module that was parsed from `text`, whose ops start at `positions`."""
@@ -72,7 +79,17 @@ class Migration:
             before = [op for op in nests if positions[op] < mark.start()]
             marked = before[-1] if before else module
             _add_schedule(marked, mark["columns"], int(mark["width"]), schedule_named)
+        for kernel in kernels(module):
+            _replace_allocas(kernel, positions)
         declare(module, level_of(module) if LEVEL_KEY in module.attributes else _level(module))
+
+
+def _replace_allocas(kernel: KernelOp, positions: dict[Operation, int]) -> None:
+    for old in list(kernel.walk()):
+        if old.name == "memref.alloca" and not old.operands:
+            new = AllocaOp.create(result_types=old.result_types, location=old.location)
+            positions[new] = positions[old]
+            Rewriter.replace_op(old, new)
 
 
 def _add_schedule(

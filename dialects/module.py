@@ -58,10 +58,13 @@ def nodes_behind(op: Operation) -> list[list[str]]:
 
 def rename_kernels(module: ModuleOp, names: Mapping[str, str]) -> None:
     """Rename kernels, and the launches of them."""
-    for op in (*kernels(module), *(op for function in functions(module) for op in function.walk())):
-        key = "sym_name" if isinstance(op, KernelOp) else "kernel"
-        if isinstance(old := op.properties.get(key), StringAttr) and old.data in names:
-            op.properties[key] = StringAttr(names[old.data])
+    for kernel in kernels(module):
+        if kernel.sym_name.data in names:
+            kernel.properties["sym_name"] = StringAttr(names[kernel.sym_name.data])
+    for function in functions(module):
+        for launch in launches(function):
+            if launch.kernel.data in names:
+                launch.set_kernel(names[launch.kernel.data])
 
 
 def find_function(module: ModuleOp, name: str) -> FuncOp | None:

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
+from .attributes import inherit_attributes
 from .flow import BinderOp
 from .lin.concat import ConcatOp
 from .lin.ops import IndexOp, LoopNestOp
@@ -105,5 +106,6 @@ def merge_repeated_ops(block: Block, outer: Mapping[Hashable, Operation] | None 
         if not op.regions and op.has_trait(Pure):
             key = type(op), *op.operands, *op.result_types, *op.properties.items()
             if (first := seen.setdefault(key, op)) is not op:
+                inherit_attributes(first, op)
                 op.results[0].replace_all_uses_with(first.results[0])
                 erase(op)

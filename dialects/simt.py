@@ -149,14 +149,14 @@ class MmaOp(PlainOp):
     matrix = prop_def(StringAttr)
     result = result_def(ACCUMULATOR)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.matrix.data)
-        super().print(printer)
+        super().print_syntax(printer)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         matrix = StringAttr(parser.parse_keyword_in(MATRIX_TYPES))
-        op = super().parse(parser)
+        op = super().parse_syntax(parser)
         op.properties["matrix"] = matrix
         return op
 

@@ -1,9 +1,10 @@
 """Pieces of custom syntax that our dialects share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Self, TypeVar
 
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Attribute, Region, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
@@ -11,6 +12,38 @@ from .. import dtypes
 from ..dtypes import DType
 
 T = TypeVar("T")
+
+
+class OpWithSyntax(IRDLOperation):
+    """An op with a syntax of its own, after which come any attributes that a pass has set.
+
+        %x = lin.read %t[i0] : f32 attributes {acme.bank = 2 : i64}
+
+    A subclass defines `print_syntax` and `parse_syntax`, which need not know of those.
+    """
+
+    def print_syntax(self, printer: Printer) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        raise NotImplementedError
+
+    @property
+    def discardable_attributes(self) -> dict[str, Attribute]:
+        """Those that are no part of what the op means. All of them, unless it is an ONNX node."""
+        return self.attributes
+
+    def print(self, printer: Printer) -> None:
+        self.print_syntax(printer)
+        printer.print_op_attributes(self.discardable_attributes, print_keyword=True)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = cls.parse_syntax(parser)
+        if dictionary := parser.parse_optional_attr_dict_with_keyword():
+            op.attributes.update(dictionary.data)
+        return op
 
 
 def parse_list(parser: AttrParser, parse_item: Callable[[], T]) -> tuple[T, ...]:

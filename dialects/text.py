@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -17,7 +18,7 @@ from ..errors import ModelError
 from .lin.schedules import ScheduleAttr
 from .locations import OpError
 from .migration import Migration
-from .syntax import quote
+from .syntax import OpWithSyntax, quote
 from .verifier import verify_module
 
 T = TypeVar("T")
@@ -109,7 +110,12 @@ class _Parser(Parser):
 class _Printer(Printer):
     """Prints the locations that are known, since they are part of the state."""
 
+    def __init__(self, stream: StringIO, generic: bool) -> None:
+        super().__init__(stream)
+        self._all_generic = generic
+
     def print_op(self, op: Operation) -> None:
+        self.print_generic_format = self._all_generic or _syntax_may_drop_attributes(op)
         super().print_op(op)
         if not isinstance(op.location, UnknownLoc):
             self.print_string(" ")
@@ -119,7 +125,15 @@ class _Printer(Printer):
         self.print_string(quote(string))
 
 
-def print_ir(op: Operation) -> str:
+def _syntax_may_drop_attributes(op: Operation) -> bool:
+    """Printers that xDSL's ops or a plugin's have by hand often leave them out."""
+    if not op.attributes or isinstance(op, OpWithSyntax | ModuleOp | FuncOp):
+        return False
+    return getattr(op, "assembly_format", None) is None
+
+
+def print_ir(op: Operation, generic: bool = False) -> str:
+    """With `generic`, in the form that any MLIR tool can parse without knowing the ops."""
     stream = StringIO()
-    _Printer(stream).print_op(op)
+    _Printer(stream, generic).print_op(op)
     return stream.getvalue() + "\n"

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
-from xdsl.dialects.builtin import FunctionType, IntAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import FunctionType, IntegerAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
@@ -109,8 +109,8 @@ class _Constants:
             array = value.data.to_array()
         elif isinstance(value, StringAttr):
             array = self._model.array(value.data)
-        elif isinstance(value, IntAttr) and value.data in self.computed:
-            array = self.computed.pop(value.data)
+        elif isinstance(value, IntegerAttr) and value.value.data in self.computed:
+            array = self.computed.pop(value.value.data)
         else:
             raise ModelError(f"constant '{format_constant(value)}' is no result of @{INIT}")
         if array.nbytes != size:

@@ -196,7 +196,7 @@ def _launch_a_copy(
     first.set_schedule(schedule)
     for site in sites:
         assert site.launch is not None
-        site.launch.properties["kernel"] = copy.properties["sym_name"]
+        site.launch.set_kernel(old_name.data + suffix)
 
 
 def _refuse_unless_a_copy(line: Line, sites: Sequence[Site]) -> None:

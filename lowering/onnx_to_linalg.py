@@ -1,6 +1,6 @@
 """Replaces each ONNX node with the generics that its definition builds.
 
-Needs the `onnx` dialect with typed arguments. Leaves `lin`, `flow` and `sym` ops, located at their
+Needs the `onnx` dialect with typed arguments. Leaves `lin`, `ctrl` and `sym` ops, located at their
 nodes. Arguments and results that are sequences, optionals or of open rank become several tensors
 each, and the function's `interface` attribute keeps their types.
 
@@ -16,6 +16,7 @@ each, and the function's `interface` attribute keeps their types.
 from __future__ import annotations
 
 from collections import defaultdict
+from copy import copy
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import FunctionType, NoneType
@@ -23,6 +24,8 @@ from xdsl.ir import Attribute, Block
 
 from ..builder.builder import Builder
 from ..builder.parts import Compound
+from ..dialects.attributes import inherit_attributes
+from ..dialects.flow import host_ops
 from ..dialects.levels import Level
 from ..dialects.locations import OpError, nodes_of
 from ..dialects.module import INTERFACE_KEY
@@ -45,7 +48,9 @@ class ConvertOnnxToLinalg(FunctionPass):
     leaves = Level.LINALG
 
     def rewrite(self, block: Block, processor: Processor) -> None:
-        _refuse_unsupported([op for op in block.walk() if isinstance(op, NodeOp)])
+        nodes = [op for op in block.walk() if isinstance(op, NodeOp)]
+        _refuse_unsupported(nodes)
+        marked = _nodes_with_attributes(nodes)
         b, (*old_ops, terminator) = Builder(emits=True), block.ops
         arguments = Arguments(b, block)
         outputs = Graph(block)(b, *arguments.values)
@@ -62,6 +67,21 @@ class ConvertOnnxToLinalg(FunctionPass):
             insert_before(terminator, op)
         arguments.flatten()
         remove_dead_ops(block)
+        for op in host_ops(block):
+            if node := marked.get(id(op.location)):
+                inherit_attributes(op, node)
+
+
+def _nodes_with_attributes(nodes: list[NodeOp]) -> dict[int, NodeOp]:
+    """Those with discardable attributes, by the `id` of their location.
+
+    The builder gives that object to each op that it makes for the node. Each node gets a copy of
+    its own, since nodes may have the same name, or none.
+    """
+    marked = [node for node in nodes if node.discardable_attributes]
+    for node in marked:
+        node.location = copy(node.location)
+    return {id(node.location): node for node in marked}
 
 
 def _refuse_unsupported(nodes: list[NodeOp]) -> None:

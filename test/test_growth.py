@@ -95,7 +95,7 @@ def test_named_sizes_survive_the_text_and_may_be_zero():
     for _ in range(12):
         z = g.Slice(z, g.Div(g.Shape(z), [4]), [-1])
     proto = g.model(z)
-    assert "flow.let" in print_ir(lowered(proto, "convert-onnx-to-linalg"))
+    assert "ctrl.let" in print_ir(lowered(proto, "convert-onnx-to-linalg"))
     model = through_text(proto)
     for length in 0, 5, 1000:
         wanted = given = noise(length)

@@ -43,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for flag, summary in {
         "--print-ir-after-all": "print the IR to stderr after every pass",
+        "--generic": "print MLIR's generic form, which upstream MLIR's tools parse",
         "--time-passes": "print the time that each pass took to stderr",
         "--remarks": "print what was not fused, tiled or vectorised, and why, to stderr",
         "--list-passes": "list the pipelines, the passes and their options",
@@ -107,7 +108,7 @@ def _transform(source: Source, arguments: argparse.Namespace, spent: Counter[str
     def after(one: ModulePass) -> None:
         account(one.name)
         if arguments.print_ir_after_all or one.name in arguments.print_ir_after:
-            print(f"// IR after {one.name}\n{print_ir(module)}", file=sys.stderr)
+            print(f"// IR after {one.name}\n{print_ir(module, arguments.generic)}", file=sys.stderr)
             account("(print)")
         try:
             verify_module(module)
@@ -125,6 +126,6 @@ def _transform(source: Source, arguments: argparse.Namespace, spent: Counter[str
         run_passes(module, passes, after)
     except OpError as error:
         raise source.explain(error) from None
-    text = print_ir(module)
+    text = print_ir(module, arguments.generic)
     account("(print)")
     return text

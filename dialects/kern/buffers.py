@@ -29,7 +29,7 @@ from ..sym.indexing import linearize, numbered
 from ..sym.size import Shape, Size, substitute, symbol, symbols_of
 from ..sym.size_syntax import parse_size, parse_sizes
 from ..sym.types import Halo, ShapedType, SizesAttr, TextData, format_halo, parse_halo
-from ..syntax import format_list, parse_dtype, parse_value, print_parts
+from ..syntax import OpWithSyntax, format_list, parse_dtype, parse_value, print_parts
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class AllocOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ExtendOp(IRDLOperation):
+class ExtendOp(OpWithSyntax):
     """Takes over a buffer and gives a longer one that starts with its elements.
 
     Spare room is kept, so that a loop which appends takes linear time.
@@ -144,11 +144,11 @@ class ExtendOp(IRDLOperation):
     buffer = operand_def(BufferType)
     result = result_def(BufferType)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.buffer, f" : {self.result.type}")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         buffer = parse_value(parser)
         parser.parse_punctuation(":")
         return cls.create(operands=[buffer], result_types=[parser.parse_type()])
@@ -158,15 +158,15 @@ class ExtendOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ReleaseOp(IRDLOperation):
+class ReleaseOp(OpWithSyntax):
     name = "kern.release"
     buffer = operand_def(BufferType)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.buffer)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls.create(operands=[parse_value(parser)])
 
 
@@ -201,7 +201,7 @@ def _verify_copy(on_host: SSAValue, on_gpu: SSAValue) -> None:
 
 
 @irdl_op_definition
-class ArenaOp(IRDLOperation):
+class ArenaOp(OpWithSyntax):
     """The call's scratch memory, as slots of these sizes in bytes: `%a, %b = kern.arena [64, 4*n]`.
 
     A function has at most one.
@@ -216,11 +216,11 @@ class ArenaOp(IRDLOperation):
         types = [IndexType()] * len(sizes)
         return cls.create(properties={"sizes": SizesAttr(sizes)}, result_types=types)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", format_list(self.sizes.data))
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls.of(parse_sizes(parser))
 
 
@@ -240,7 +240,7 @@ class SlotOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ViewOp(IRDLOperation):
+class ViewOp(OpWithSyntax):
     """Another shape or layout on the same memory, starting some elements further on."""
 
     name = "kern.view"
@@ -254,11 +254,11 @@ class ViewOp(IRDLOperation):
         properties = {"offset": SizesAttr((offset,))}
         return cls.create(operands=[source], properties=properties, result_types=[type])
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.source, f" from {self.offset.data[0]} : {self.result.type}")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         source = parse_value(parser)
         parser.parse_keyword("from")
         offset = parse_size(parser)

@@ -6,10 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from xdsl.dialects.builtin import ArrayAttr, IntAttr, IntegerAttr, StringAttr, UnitAttr, i64
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    FlatSymbolRefAttrConstr,
+    IntegerAttr,
+    StringAttr,
+    SymbolNameConstraint,
+    SymbolRefAttr,
+    UnitAttr,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     opt_prop_def,
     prop_def,
@@ -19,14 +27,23 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
+from ..attributes import inherit_attributes
 from ..sym.ops import BindsSymbols
 from ..sym.size import Shape, Size, symbol
 from ..sym.size_syntax import parse_size, parse_sizes
 from ..sym.types import SizesAttr
-from ..syntax import format_list, parse_list, parse_values, print_parts, print_values, quote
+from ..syntax import (
+    OpWithSyntax,
+    format_list,
+    parse_list,
+    parse_values,
+    print_parts,
+    print_values,
+    quote,
+)
 from .buffers import BufferType
 
 
@@ -55,7 +72,7 @@ class Grid:
 
 
 @irdl_op_definition
-class KernelOp(BindsSymbols, IRDLOperation):
+class KernelOp(BindsSymbols, OpWithSyntax):
     """A function of buffers and sizes, which runs as independent tasks.
 
     At the kernels level, the body is a list of `lin.generic` that write disjoint elements. Once it
@@ -68,7 +85,7 @@ class KernelOp(BindsSymbols, IRDLOperation):
     """
 
     name = "kern.kernel"
-    sym_name = prop_def(StringAttr)
+    sym_name = prop_def(SymbolNameConstraint())
     parameters = prop_def(ArrayAttr[StringAttr])
     on_device = opt_prop_def(UnitAttr)
     misaligned = opt_prop_def(SizesAttr)
@@ -76,7 +93,7 @@ class KernelOp(BindsSymbols, IRDLOperation):
     threads = opt_prop_def(IntegerAttr)
     shared = opt_prop_def(IntegerAttr)
     region = region_def("single_block")
-    traits = traits_def(IsolatedFromAbove(), NoTerminator())
+    traits = traits_def(IsolatedFromAbove(), NoTerminator(), SymbolOpInterface())
 
     @classmethod
     def of(cls, name: str, sizes: Sequence[str], body: Block) -> Self:
@@ -87,12 +104,9 @@ class KernelOp(BindsSymbols, IRDLOperation):
         return cls.create(properties=properties, regions=[Region(body)])
 
     def scheduled(self, body: Block, grid: Grid) -> KernelOp:
-        """This kernel with loops for its body."""
-        kernel = KernelOp.create(
-            properties=dict(self.properties),
-            attributes=dict(self.attributes),
-            regions=[Region(body)],
-        )
+        """This kernel with loops for its body. It gains the attributes of its generics."""
+        kernel = KernelOp.create(properties=dict(self.properties), regions=[Region(body)])
+        inherit_attributes(kernel, self, *self.body.ops)
         kernel._set_grid(grid)
         return kernel
 
@@ -122,7 +136,7 @@ class KernelOp(BindsSymbols, IRDLOperation):
     def symbols_inside(self) -> Sequence[str]:
         return [name.data for name in self.parameters]
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_symbol_name(self.sym_name.data)
         print_parts(printer, " ", format_list(self.symbols_inside()), " ")
@@ -137,7 +151,7 @@ class KernelOp(BindsSymbols, IRDLOperation):
         print_parts(printer, " ", self.region)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         name = parser.parse_symbol_name().data
         sizes = parse_list(parser, parser.parse_identifier)
         arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
@@ -172,11 +186,19 @@ class KernelOp(BindsSymbols, IRDLOperation):
         return tuple(map(symbol, self.symbols_inside()))
 
 
-class LaunchLikeOp(IRDLOperation):
+class LaunchLikeOp(OpWithSyntax):
     """Runs every task of a kernel. `errors` are the messages of the kernel's `lin.assert`s."""
 
-    kernel = prop_def(StringAttr)
+    callee = prop_def(FlatSymbolRefAttrConstr)
     errors = prop_def(ArrayAttr[StringAttr])
+
+    @property
+    def kernel(self) -> StringAttr:
+        """The `sym_name` of the kernel that it runs."""
+        return self.callee.root_reference
+
+    def set_kernel(self, name: str) -> None:
+        self.properties["callee"] = SymbolRefAttr(name)
 
     def print_kernel(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -198,7 +220,7 @@ class LaunchOp(LaunchLikeOp):
 
     name = "kern.launch"
     sizes = prop_def(SizesAttr)
-    read_count = prop_def(IntAttr)
+    read_count = prop_def(IntegerAttr)
     buffers = var_operand_def(BufferType)
 
     @classmethod
@@ -211,23 +233,31 @@ class LaunchOp(LaunchLikeOp):
         errors: Sequence[str],
     ) -> Self:
         properties = {
-            "kernel": StringAttr(kernel),
+            "callee": SymbolRefAttr(kernel),
             "sizes": SizesAttr(sizes),
-            "read_count": IntAttr(len(reads)),
+            "read_count": IntegerAttr(len(reads), i64),
             "errors": ArrayAttr(map(StringAttr, errors)),
         }
         return cls.create(operands=[*reads, *writes], properties=properties)
 
-    def print(self, printer: Printer) -> None:
+    @property
+    def reads(self) -> Sequence[SSAValue]:
+        return self.operands[: self.read_count.value.data]
+
+    @property
+    def writes(self) -> Sequence[SSAValue]:
+        return self.operands[self.read_count.value.data :]
+
+    def print_syntax(self, printer: Printer) -> None:
         self.print_kernel(printer)
         print_parts(printer, " ", format_list(self.sizes.data), " reads")
-        print_values(printer, self.operands[: self.read_count.data])
+        print_values(printer, self.reads)
         print_parts(printer, " writes")
-        print_values(printer, self.operands[self.read_count.data :])
+        print_values(printer, self.writes)
         self.print_errors(printer)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         kernel, sizes = parser.parse_symbol_name().data, parse_sizes(parser)
         parser.parse_keyword("reads")
         reads = parse_values(parser)

@@ -6,18 +6,18 @@ from typing import Self
 
 from xdsl.dialects.builtin import f32
 from xdsl.ir import Block, Region, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, result_def, traits_def
+from xdsl.irdl import irdl_op_definition, operand_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from ..syntax import parse_body, parse_list, parse_value, print_parts
+from ..syntax import OpWithSyntax, parse_body, parse_list, parse_value, print_parts
 from .ops import LoopNestOp, Loops, LoopsAttr, format_loops, parse_loop
 
 
 @irdl_op_definition
-class WeighOp(IRDLOperation):
+class WeighOp(OpWithSyntax):
     """Ends the body of a `lin.attend`: `lin.weigh %value by %score`."""
 
     name = "lin.weigh"
@@ -25,11 +25,11 @@ class WeighOp(IRDLOperation):
     score = operand_def(f32)
     traits = traits_def(IsTerminator())
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.value, " by ", self.score)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_value(parser)
         parser.parse_keyword("by")
         return cls.create(operands=[value, parse_value(parser)])
@@ -67,11 +67,11 @@ class AttendOp(LoopNestOp):
         assert isinstance(self.body.last_op, WeighOp)
         return self.body.last_op
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {format_loops(self.loops)} ", self.region)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         loops = parse_list(parser, lambda: parse_loop(parser))
         return cls.of(loops, parse_body(parser).detach_block(0))
 

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Self
 
-from xdsl.dialects.builtin import IntAttr
+from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     prop_def,
     result_def,
@@ -22,6 +21,7 @@ from xdsl.utils.exceptions import VerifyException
 from ..sym.size import Size
 from ..sym.types import TensorType, shaped_type
 from ..syntax import (
+    OpWithSyntax,
     parse_values,
     print_parts,
     print_values,
@@ -29,33 +29,35 @@ from ..syntax import (
 
 
 @irdl_op_definition
-class ConcatOp(IRDLOperation):
+class ConcatOp(OpWithSyntax):
     """Joins tensors along an axis. It is no generic, so that its parts can be written in place."""
 
     name = "lin.concat"
     parts = var_operand_def(TensorType)
-    along = prop_def(IntAttr)
+    along = prop_def(IntegerAttr)
     result = result_def(TensorType)
 
     @classmethod
     def of(cls, parts: Sequence[SSAValue], axis: int, type: Attribute) -> Self:
-        return cls.create(operands=parts, properties={"along": IntAttr(axis)}, result_types=[type])
+        return cls.create(
+            operands=parts, properties={"along": IntegerAttr(axis, i64)}, result_types=[type]
+        )
 
     @property
     def axis(self) -> int:
-        return self.along.data
+        return self.along.value.data
 
     def offsets(self) -> list[Size]:
         """Where each part starts along the axis, and where the last one ends."""
         sizes = (shaped_type(part).shape[self.axis] for part in self.parts)
         return list(accumulate(sizes, initial=0))
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_values(printer, self.operands)
         print_parts(printer, f" axis {self.axis} : {self.result.type}")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         parts = parse_values(parser)
         parser.parse_keyword("axis")
         axis = parser.parse_integer(allow_negative=False)

@@ -22,6 +22,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ... import dtypes
 from ..syntax import (
+    OpWithSyntax,
     parse_dtype,
     parse_value,
     print_parts,
@@ -29,7 +30,7 @@ from ..syntax import (
 
 
 @irdl_op_definition
-class RoundOp(IRDLOperation):
+class RoundOp(OpWithSyntax):
     """The nearest value that a narrow float type can hold: `%r = lin.round %x to f16`."""
 
     name = "lin.round"
@@ -46,11 +47,11 @@ class RoundOp(IRDLOperation):
         if self.to.data not in dtypes.BY_NAME or not self.dtype.format:
             raise VerifyException(f"{self.to.data} is no float type that is narrower than f32")
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.value, " to ", self.dtype)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_value(parser)
         parser.parse_keyword("to")
         to = StringAttr(parse_dtype(parser).name)

@@ -20,10 +20,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self, TypeAlias
 
-from xdsl.dialects.builtin import IntAttr, IntegerType, StringAttr, i1, i64
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, StringAttr, i1, i64
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -44,7 +43,15 @@ from ..sym.ops import BindsSymbols, verify_message
 from ..sym.size import Shape, Size, symbol, symbol_name
 from ..sym.size_syntax import parse_size, parse_sizes
 from ..sym.types import HoldsSizes, ShapedType, SizesAttr, TensorType, scalar_type, shaped_type
-from ..syntax import format_list, parse_body, parse_list, parse_value, print_parts, quote
+from ..syntax import (
+    OpWithSyntax,
+    format_list,
+    parse_body,
+    parse_list,
+    parse_value,
+    print_parts,
+    quote,
+)
 from .schedules import ScheduleAttr
 
 Loop: TypeAlias = "tuple[str, Size]"
@@ -66,17 +73,26 @@ def parse_loop(parser: AttrParser) -> Loop:
 
 @irdl_attr_definition
 class LoopsAttr(HoldsSizes, Data[tuple[tuple[str, "Size"], ...]]):
-    """Index symbols with their extents: `[i0 < n, i1 < 384]`."""
+    """Index symbols with their extents, which an op shows as `[i0 < n, i1 < 384]`.
+
+    The attribute has a colon for the `<`, since MLIR needs the brackets in one to balance.
+    """
 
     name = "lin.loops"
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Loops:
+        def parse_entry() -> Loop:
+            name = parser.parse_identifier()
+            parser.parse_punctuation(":")
+            return name, parse_size(parser)
+
         with parser.in_angle_brackets():
-            return parse_list(parser, lambda: parse_loop(parser))
+            return parse_list(parser, parse_entry)
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{format_loops(self.data)}>")
+        entries = (f"{name}: {extent}" for name, extent in self.data)
+        printer.print_string(f"<{format_list(entries)}>")
 
     def sizes(self) -> Iterable[Size]:
         return (extent for _, extent in self.data)
@@ -87,7 +103,7 @@ class LoopsAttr(HoldsSizes, Data[tuple[tuple[str, "Size"], ...]]):
         return type(self)(tuple(loops))
 
 
-class LoopNestOp(BindsSymbols, IRDLOperation):
+class LoopNestOp(BindsSymbols, OpWithSyntax):
     """An op whose body runs once for every value of some indices."""
 
     nest = prop_def(LoopsAttr)
@@ -176,14 +192,14 @@ class GenericOp(ScheduledOp):
     def reads(self) -> list[ReadOp]:
         return [op for op in self.walk() if isinstance(op, ReadOp)]
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         type = f" : {self.type}" if self.results else ""
         print_parts(
             printer, f" {format_loops(self.loops)}{type}{self.format_schedule()} ", self.region
         )
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         nest = LoopsAttr(parse_list(parser, lambda: parse_loop(parser)))
         schedule = cls.parse_schedule(parser)
         types = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
@@ -215,12 +231,12 @@ class ReduceOp(LoopNestOp):
         properties = {"kind": StringAttr(kind), "nest": LoopsAttr(loops)}
         return cls.create(properties=properties, result_types=[type], regions=[Region(body)])
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         head = f" {self.kind.data} {format_loops(self.loops)} : {self.result.type} "
         print_parts(printer, head, self.region)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         properties: dict[str, Attribute] = {"kind": StringAttr(parser.parse_identifier())}
         properties["nest"] = LoopsAttr(parse_list(parser, lambda: parse_loop(parser)))
         parser.parse_punctuation(":")
@@ -236,20 +252,20 @@ class ReduceOp(LoopNestOp):
 
 
 @irdl_op_definition
-class YieldOp(IRDLOperation):
+class YieldOp(OpWithSyntax):
     name = "lin.yield"
     value = operand_def()
     traits = traits_def(IsTerminator())
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.value)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls.create(operands=[parse_value(parser)])
 
 
-class AccessOp(IRDLOperation):
+class AccessOp(OpWithSyntax):
     """Reads or writes one element of its first operand."""
 
     at = prop_def(SizesAttr)
@@ -292,14 +308,14 @@ class ReadOp(AccessOp):
     result = result_def()
     traits = traits_def(Pure())
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.source, format_list(self.indices))
         if len(self.operands) > 1:
             print_parts(printer, " else ", self.operands[1])
         print_parts(printer, " : ", self.result.type)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         operands = [parse_value(parser)]
         at = SizesAttr(parse_sizes(parser))
         if parser.parse_optional_keyword("else"):
@@ -324,11 +340,11 @@ class WriteOp(AccessOp):
     def of(cls, value: SSAValue, buffer: SSAValue, indices: Shape) -> Self:
         return cls.create(operands=[buffer, value], properties={"at": SizesAttr(indices)})
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.value, ", ", self.source, format_list(self.indices))
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_value(parser)
         parser.parse_punctuation(",")
         return cls.of(value, parse_value(parser), parse_sizes(parser))
@@ -340,7 +356,7 @@ class WriteOp(AccessOp):
 
 
 @irdl_op_definition
-class IndexOp(BindsSymbols, IRDLOperation):
+class IndexOp(BindsSymbols, OpWithSyntax):
     """Makes data an index: `lin.index j0 < 30522 = %id` binds `j0` to `%id`, clamped into range."""
 
     name = "lin.index"
@@ -354,18 +370,18 @@ class IndexOp(BindsSymbols, IRDLOperation):
     def symbols_after(self) -> Sequence[str]:
         return [self.loop[0]]
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " {} < {} = ".format(*self.loop), self.value)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         nest = LoopsAttr((parse_loop(parser),))
         parser.parse_punctuation("=")
         return cls.create(operands=[parse_value(parser)], properties={"nest": nest})
 
 
 @irdl_op_definition
-class AssertOp(IRDLOperation):
+class AssertOp(OpWithSyntax):
     """Fails the run, once the kernel has finished, if a condition was false for any element.
 
     Inside a kernel the message is a number, and the launch holds the text.
@@ -373,19 +389,23 @@ class AssertOp(IRDLOperation):
 
     name = "lin.assert"
     condition = operand_def(i1)
-    message = prop_def(StringAttr | IntAttr)
+    message = prop_def(StringAttr | IntegerAttr)
 
-    def print(self, printer: Printer) -> None:
-        text = self.message.data
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.condition, " else ")
-        print_parts(printer, quote(text) if isinstance(text, str) else text)
+        if isinstance(self.message, StringAttr):
+            print_parts(printer, quote(self.message.data))
+        else:
+            print_parts(printer, self.message.value.data)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         condition = parse_value(parser)
         parser.parse_keyword("else")
         number = parser.parse_optional_integer(allow_boolean=False, allow_negative=False)
-        message = StringAttr(parser.parse_str_literal()) if number is None else IntAttr(number)
+        message = (
+            StringAttr(parser.parse_str_literal()) if number is None else IntegerAttr(number, i64)
+        )
         return cls.create(operands=[condition], properties={"message": message})
 
     def verify_(self) -> None:

@@ -64,7 +64,7 @@ class RoutineOp(ScheduledOp):
             regions=[Region(body)],
         )
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {format_loops(self.loops)} ")
         with printer.in_parens():
             pairs = zip(self.body.args, self.operands, strict=True)
@@ -72,7 +72,7 @@ class RoutineOp(ScheduledOp):
         print_parts(printer, self.format_schedule(), " ", self.region)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         def output() -> tuple[Parser.Argument, SSAValue]:
             name = parser.parse_argument(expect_type=False)
             parser.parse_punctuation("=")
@@ -102,12 +102,12 @@ class ForOp(LoopNestOp):
         properties = {"nest": LoopsAttr(loops)}
         return cls.create(operands=conditions, properties=properties, regions=[Region(body)])
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         guard = [" if ", *self.operands] if self.operands else []
         print_parts(printer, f" {format_loops(self.loops)}", *guard, " ", self.region)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         loops = parse_list(parser, lambda: parse_loop(parser))
         conditions = [parse_value(parser)] if parser.parse_optional_keyword("if") else []
         return cls.of(loops, conditions, parse_body(parser).detach_block(0))
@@ -152,11 +152,11 @@ class LoadOp(AccessOp):
     buffer = operand_def(BufferType)
     result = result_def()
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.source, f"{format_list(self.indices)} : {self.result.type}")
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         source, at = parse_value(parser), SizesAttr(parse_sizes(parser))
         parser.parse_punctuation(":")
         return cls.create(

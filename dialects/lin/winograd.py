@@ -12,7 +12,6 @@ import numpy as np
 from xdsl.dialects.builtin import f32, i1, i16, i32
 from xdsl.ir import Attribute, Block, Region
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     prop_def,
@@ -27,7 +26,7 @@ from xdsl.utils.exceptions import VerifyException
 from ..sym.size import Size, as_int, symbol_name
 from ..sym.size_syntax import parse_sizes
 from ..sym.types import SizesAttr
-from ..syntax import format_list, parse_body, parse_list, parse_value, print_parts
+from ..syntax import OpWithSyntax, format_list, parse_body, parse_list, parse_value, print_parts
 from .ops import LoopNestOp, Loops, LoopsAttr, ReadOp, format_loops, parse_loop
 
 # Where the polynomials are evaluated, besides at infinity, by the number of products. The last set
@@ -97,7 +96,7 @@ def _dense(outputs: int, taps: int, integers: bool) -> Filtering:
 
 
 @irdl_op_definition
-class GuardOp(IRDLOperation):
+class GuardOp(OpWithSyntax):
     """Keeps a `lin.winograd` from mixing terms where that would show in a result.
 
         lin.guard %weight, %usage if %is_learned
@@ -117,11 +116,11 @@ class GuardOp(IRDLOperation):
         assert isinstance(self.weight.owner, ReadOp)
         return self.weight.owner
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.weight, ", ", self.usage, " if ", self.is_learned)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         weight = parse_value(parser)
         parser.parse_punctuation(",")
         usage = parse_value(parser)
@@ -137,7 +136,7 @@ class GuardOp(IRDLOperation):
 
 
 @irdl_op_definition
-class FilterOp(IRDLOperation):
+class FilterOp(OpWithSyntax):
     """Ends the body of a `lin.winograd`: `lin.filter %sample by %weight`. Both are reads."""
 
     name = "lin.filter"
@@ -145,11 +144,11 @@ class FilterOp(IRDLOperation):
     weight = operand_def()
     traits = traits_def(IsTerminator())
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.sample, " by ", self.weight)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         sample = parse_value(parser)
         parser.parse_keyword("by")
         return cls.create(operands=[sample, parse_value(parser)])
@@ -219,12 +218,12 @@ class WinogradOp(LoopNestOp):
         sizes = (map(as_int, (count, tile, stride)) for (_, count), tile, stride in axes)
         return [(tile, count - stride * (tile - 1), stride) for count, tile, stride in sizes]
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         lists = (f" {key} {format_list(getattr(self, key).data)}" for key in _LISTS)
         print_parts(printer, f" {format_loops(self.loops)}", *lists, " ", self.region)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         loops = parse_list(parser, lambda: parse_loop(parser))
         sizes = {parser.parse_keyword(key): parse_sizes(parser) for key in _LISTS}
         return cls.of(loops, parse_body(parser).detach_block(0), **sizes)

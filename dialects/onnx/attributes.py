@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntAttr, StringAttr, f32
+from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntAttr, IntegerAttr, StringAttr, f32, i64
 from xdsl.ir import Attribute, Data, ParametrizedAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -47,7 +47,9 @@ def to_attribute(value: Any) -> Attribute:
         return ListAttr(tuple(value))
     if isinstance(value, float):
         return FloatAttr(value, f32)
-    return StringAttr(value) if isinstance(value, str) else IntAttr(int(value))
+    if isinstance(value, str):
+        return StringAttr(value)
+    return IntegerAttr(int(value), i64)
 
 
 def from_attribute(attribute: Attribute) -> Any:
@@ -56,7 +58,7 @@ def from_attribute(attribute: Attribute) -> Any:
         return list(attribute.data)
     if isinstance(attribute, ArrayAttr):
         return [from_attribute(item) for item in attribute.data]
-    if isinstance(attribute, FloatAttr):
+    if isinstance(attribute, FloatAttr | IntegerAttr):
         return attribute.value.data
     return attribute.data if isinstance(attribute, IntAttr | StringAttr) else attribute
 

@@ -46,6 +46,7 @@ def add_node(before: NodeOp, op_type: str, *inputs: SSAValue | None, **attribute
         attributes={name: to_attribute(value) for name, value in attributes.items()},
         location=before.location,
     )
+    op.attributes |= before.discardable_attributes
     if isinstance(op, CustomOp):
         names = {"domain": StringAttr("stepwell"), "type": StringAttr(op_type)}
         op.properties.update(names, subgraphs=strings([]))

@@ -37,7 +37,15 @@ from xdsl.utils.exceptions import VerifyException
 from ..module import strings
 from ..sym.ops import BindsSymbols
 from ..sym.types import TensorType
-from ..syntax import format_list, parse_list, parse_values, print_parts, print_values, quote
+from ..syntax import (
+    OpWithSyntax,
+    format_list,
+    parse_list,
+    parse_values,
+    print_parts,
+    print_values,
+    quote,
+)
 from .attributes import (
     ListAttr,
     TensorAttr,
@@ -83,7 +91,12 @@ class UnknownType(ParametrizedAttribute, TypeAttribute):
 UNKNOWN = UnknownType()
 
 
-class NodeOp(BindsSymbols, IRDLOperation):
+def _has_prefix(name: str) -> bool:
+    """Whether a name is like `acme.bank`. Those of ONNX's attributes are identifiers of C."""
+    return "." in name
+
+
+class NodeOp(BindsSymbols, OpWithSyntax):
     """An ONNX node. Its attributes are the op's attributes, and its subgraphs the op's regions."""
 
     inputs = var_operand_def()
@@ -114,7 +127,13 @@ class NodeOp(BindsSymbols, IRDLOperation):
         return ".".join(filter(None, self.key))
 
     def attribute_values(self) -> dict[str, Any]:
-        return {name: from_attribute(value) for name, value in self.attributes.items()}
+        """The node's ONNX attributes, as Python values."""
+        items = self.attributes.items()
+        return {name: from_attribute(value) for name, value in items if not _has_prefix(name)}
+
+    @property
+    def discardable_attributes(self) -> dict[str, Attribute]:
+        return {name: value for name, value in self.attributes.items() if _has_prefix(name)}
 
     def _verify_attributes(self, schema: OpSchema) -> None:
         declared = schema.attributes
@@ -133,14 +152,18 @@ class NodeOp(BindsSymbols, IRDLOperation):
             if attribute.required and name not in (*self.attributes, *self.GRAPH_NAMES):
                 raise VerifyException(f"attribute '{name}' is missing")
 
-    def print(self, printer: Printer) -> None:
-        print_values(printer, self.operands)
-        for position, (name, value) in enumerate(sorted(self.attribute_values().items())):
-            printer.print_string(", " if position else " {")
+    def print_syntax(self, printer: Printer) -> None:
+        def print_attribute(name: str) -> None:
             printer.print_identifier_or_string_literal(name)
-            printer.print_string(f" = {format_value(value)}")
-        printer.print_string("}" if self.attributes else "")
-        printer.print_string(f" binds {format_list(self.symbols_after())}" if self.binds else "")
+            printer.print_string(f" = {format_value(values[name])}")
+
+        print_values(printer, self.operands)
+        if values := self.attribute_values():
+            printer.print_string(" ")
+            with printer.in_braces():
+                printer.print_list(sorted(values), print_attribute)
+        if self.binds:
+            printer.print_string(f" binds {format_list(self.symbols_after())}")
         if self.result_types != (UNKNOWN,):
             printer.print_string(f" : {', '.join(map(str, self.result_types))}")
         for name, region in zip(self.GRAPH_NAMES, self.regions, strict=False):
@@ -148,7 +171,7 @@ class NodeOp(BindsSymbols, IRDLOperation):
             printer.print_region(region)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         def attribute() -> tuple[str, Attribute]:
             name = parser.parse_identifier_or_str_literal()
             parser.parse_punctuation("=")
@@ -260,17 +283,17 @@ class CustomOp(NodeOp):
         if domain == ONNX_ML_DOMAIN and (schema := find_schema(op_type, domain)):
             self._verify_attributes(schema)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", quote(self.domain.data), " ", quote(self.type.data))
-        super().print(printer)
+        super().print_syntax(printer)
         for name, region in zip(self.graph_names, self.regions, strict=True):
             printer.print_string(f" with {quote(name)} ")
             printer.print_region(region)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         domain, type = parser.parse_str_literal(), parser.parse_str_literal()
-        op = super().parse(parser)
+        op = super().parse_syntax(parser)
         names: list[str] = []
         while parser.parse_optional_keyword("with"):
             names.append(parser.parse_str_literal())
@@ -292,18 +315,18 @@ class NoneOp(IRDLOperation):
 
 
 @irdl_op_definition
-class YieldOp(IRDLOperation):
+class YieldOp(OpWithSyntax):
     """The outputs of a subgraph."""
 
     name = "onnx.yield"
     values = var_operand_def()
     traits = traits_def(IsTerminator())
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_values(printer, self.operands)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         return cls.create(operands=parse_values(parser))
 
 

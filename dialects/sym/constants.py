@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol, Self, TypeAlias
 
 import numpy as np
-from xdsl.dialects.builtin import IntAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -97,7 +97,7 @@ class ElementsAttr(HoldsSizes, Data[Elements]):
 
 
 # Inline elements, a name in the weight store, or the number of a result of `@init`.
-ConstantValue: TypeAlias = ElementsAttr | StringAttr | IntAttr
+ConstantValue: TypeAlias = ElementsAttr | StringAttr | IntegerAttr
 
 
 def format_constant(value: Attribute) -> str:
@@ -106,15 +106,15 @@ def format_constant(value: Attribute) -> str:
         return f"{value.data.dtype} {value.data}"
     if isinstance(value, StringAttr):
         return f"stored {quote(value.data)}"
-    assert isinstance(value, IntAttr)
-    return f"computed {value.data}"
+    assert isinstance(value, IntegerAttr)
+    return f"computed {value.value.data}"
 
 
 def parse_constant(parser: AttrParser) -> ConstantValue:
     if parser.parse_optional_keyword("stored"):
         return StringAttr(parser.parse_str_literal())
     if parser.parse_optional_keyword("computed"):
-        return IntAttr(parser.parse_integer(allow_negative=False))
+        return IntegerAttr(parser.parse_integer(allow_negative=False), i64)
     return ElementsAttr(Elements.parse(parser, parse_dtype(parser)))
 
 

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from string import Formatter
 from typing import Self
 
-from xdsl.dialects.builtin import IntAttr, StringAttr, i64
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Dialect, Operation
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, result_def, traits_def
+from xdsl.irdl import irdl_op_definition, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from ..syntax import format_list, print_parts, quote
+from ..syntax import OpWithSyntax, format_list, print_parts, quote
 from .constants import (
     ConstantValue,
     ElementsAttr,
@@ -53,7 +53,7 @@ def mentioned_symbols(op: Operation) -> set[str]:
 
 
 @irdl_op_definition
-class ConstantOp(IRDLOperation):
+class ConstantOp(OpWithSyntax):
     """A constant tensor or buffer. Its elements may be sizes.
 
     %shape = sym.constant i64 [batch, 12, 32] : !sym.tensor<[3], i64>
@@ -61,7 +61,7 @@ class ConstantOp(IRDLOperation):
     """
 
     name = "sym.constant"
-    value = prop_def(ElementsAttr | StringAttr | IntAttr)
+    value = prop_def(ElementsAttr | StringAttr | IntegerAttr)
     result = result_def()
     traits = traits_def(Pure())
 
@@ -69,11 +69,11 @@ class ConstantOp(IRDLOperation):
     def of(cls, value: ConstantValue, type: Attribute) -> Self:
         return cls.create(properties={"value": value}, result_types=[type])
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", format_constant(self.value), " : ", self.result.type)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_constant(parser)
         parser.parse_punctuation(":")
         return cls.of(value, parser.parse_type())
@@ -95,7 +95,7 @@ class ConstantOp(IRDLOperation):
 
 
 @irdl_op_definition
-class SizeOp(IRDLOperation):
+class SizeOp(OpWithSyntax):
     """The value of a size expression: `%n = sym.size min(k, 1024)`."""
 
     name = "sym.size"
@@ -107,17 +107,17 @@ class SizeOp(IRDLOperation):
     def size(self) -> Size:
         return self.value.data[0]
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.size)
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         value = SizesAttr((parse_size(parser),))
         return cls.create(properties={"value": value}, result_types=[i64])
 
 
 @irdl_op_definition
-class CheckOp(IRDLOperation):
+class CheckOp(OpWithSyntax):
     """Stops the run unless two sizes are equal (`==`) or in order (`<=`).
 
     The values fill the `{}` of the message.
@@ -141,7 +141,7 @@ class CheckOp(IRDLOperation):
         }
         return cls.create(properties=properties)
 
-    def print(self, printer: Printer) -> None:
+    def print_syntax(self, printer: Printer) -> None:
         left, right = self.sides.data
         print_parts(
             printer, f" {left} {self.relation.data} {right} else ", quote(self.message.data)
@@ -150,7 +150,7 @@ class CheckOp(IRDLOperation):
             print_parts(printer, " ", format_list(self.values.data))
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
+    def parse_syntax(cls, parser: Parser) -> Self:
         left = parse_size(parser)
         relation = "<=" if parser.parse_optional_punctuation("<") else "=="
         for _ in range(relation.count("=")):

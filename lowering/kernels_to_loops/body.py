@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntAttr, IntegerType, i1, i64
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, i1, i64
 from xdsl.dialects.math import FmaOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
@@ -195,13 +195,13 @@ class Body:
     def _assert(self, op: lin.AssertOp) -> None:
         b, holds = self.b, self.values[op.condition]
         assert self.status is not None
-        if not isinstance(op.message, IntAttr):
+        if not isinstance(op.message, IntegerAttr):
             raise OpError(op, "inside a kernel, the message of an assertion is a number")
         if lanes_of(holds.type):
             holds = b.reduce_lanes(
                 "and", self._where_active(holds, b.constant(1, op.condition.type))
             )
-        failed = b.constant(op.message.data + 1, i64)
+        failed = b.constant(op.message.value.data + 1, i64)
         b.store(b.apply(arith.SelectOp, holds, b.load(self.status, 0), failed), self.status, 0)
 
     def _where_active(self, value: SSAValue, otherwise: SSAValue) -> SSAValue:

@@ -15,11 +15,12 @@ from dataclasses import dataclass
 from functools import singledispatchmethod
 
 from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import IntAttr, ModuleOp, f64, i1, i8, i64
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, f64, i1, i8, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...builder.blocks import predicate
 from ...dialects import flow, host, kern
+from ...dialects.attributes import inherit_attributes
 from ...dialects.kern import BufferType, KernelOp, buffer_type
 from ...dialects.levels import Level
 from ...dialects.locations import OpError
@@ -113,6 +114,9 @@ class _Lowering:
         *ops, terminator = block.ops
         for op in ops:
             self._lower(op)
+            for value in filter(None, map(self._values.get, op.results)):
+                if isinstance(value.owner, Operation):
+                    inherit_attributes(value.owner, op)
         return terminator
 
     def _passed(self, buffers: Sequence[SSAValue], sizes: Shape) -> list[SSAValue]:
@@ -143,6 +147,7 @@ class _Lowering:
 
     def _replace(self, old: Operation, new: Operation) -> None:
         self._b.add(new).location = old.location
+        inherit_attributes(new, old)
         self._values.update(zip(old.results, new.results, strict=True))
 
     @singledispatchmethod
@@ -153,7 +158,10 @@ class _Lowering:
 
     @_lower.register
     def _(self, op: sym.ConstantOp) -> None:
-        properties = {"value": op.value, "bytes": IntAttr(estimate(buffer_type(op.result).bytes))}
+        properties = {
+            "value": op.value,
+            "bytes": IntegerAttr(estimate(buffer_type(op.result).bytes), i64),
+        }
         self._replace(
             op, host.ConstantOp.create(properties=properties, result_types=[_memory(op.result)])
         )
@@ -208,6 +216,7 @@ class _Lowering:
     def _(self, op: flow.DrawOp) -> None:
         repeatable = self._b.constant(int(op.repeatable is not None), i1)
         draw = self._b.add(host.DrawOp.create(operands=[repeatable], result_types=[INDEX]))
+        inherit_attributes(draw, op)
         self._b.define(op.symbols_after()[0], draw.results[0])
 
     @_lower.register
@@ -251,7 +260,7 @@ class _Lowering:
         arena = host.ArenaOp.create(
             operands=[self._b.size(offsets[-1])], result_types=[memory_of(i8)]
         )
-        self._b.add(arena)
+        inherit_attributes(self._b.add(arena), op)
         self._slots.update(
             (slot, (arena.result, at)) for slot, at in zip(op.slots, offsets, strict=False)
         )

@@ -17,11 +17,9 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     DenseArrayBase,
     IndexType,
-    IntegerAttr,
     MemRefType,
     VectorType,
     i1,
-    i32,
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -217,13 +215,7 @@ class LoopBuilder(BlockBuilder):
     # Memory
 
     def stack(self, element: Any, count: int) -> SSAValue:
-        properties = {
-            "alignment": IntegerAttr(64, i64),
-            "operandSegmentSizes": DenseArrayBase.from_list(i32, [0, 0]),
-        }
-        op = memref.AllocaOp.create(
-            result_types=[MemRefType(element, [count])], properties=properties
-        )
+        op = loop.AllocaOp.create(result_types=[MemRefType(element, [count])])
         return self.add(op, 0).results[0]
 
     def scratch(self, element: Any, count: int) -> SSAValue:

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...dialects.attributes import inherit_attributes
 from ...dialects.flow import BindOp, ControlOp, LoopOp, host_blocks, host_ops
 from ...dialects.kern import AllocOp, BufferInfo, BufferType, ExtendOp, ViewOp
 from ...dialects.levels import Level
@@ -66,6 +67,14 @@ def _storage(value: SSAValue) -> BufferType:
     return BufferType.dense(type.layout.stored_shape(type.shape), type.dtype)
 
 
+def _definition(buffer: SSAValue) -> Operation:
+    """The op that gives a buffer, or the one whose region takes it as an argument."""
+    owner = buffer.owner
+    op = owner.parent_op() if isinstance(owner, Block) else owner
+    assert op is not None
+    return op
+
+
 class _Bufferizer:
     def __init__(self, block: Block) -> None:
         self._block, self._placement = block, Placement(block)
@@ -82,12 +91,16 @@ class _Bufferizer:
             result = op.results[0]
             if isinstance(op, ConstantOp):
                 constant = insert_before(op, ConstantOp.of(op.value, _storage(result)))
+                inherit_attributes(constant, op)
                 self._memory[result] = constant.results[0]
             buffers[result] = self._view(self._placement.place_of(result), tensor_type(result), op)
             if isinstance(op, ConcatOp):
                 writers += self._copy_parts(op)
+                inherit_attributes(_definition(buffers[result]), op)
             elif isinstance(op, GenericOp) and not self._placement.is_in_place(op):
                 writers.append((op, buffers[result]))
+            elif isinstance(op, GenericOp):  # a reshape, which is only a view now
+                inherit_attributes(_definition(buffers[result]), op)
         for op in filter(owned_operands, ops):
             op.operands = [self._memory.get(value, value) for value in op.operands]
         for generic, buffer in writers:
@@ -138,8 +151,10 @@ def _write_to(generic: GenericOp, buffer: SSAValue) -> None:
     """Move the body into a generic that writes each element. The old one is left dead."""
     value, terminator = generic.yielded, generic.body.last_op
     assert terminator is not None
+    write = WriteOp.of(value, buffer, generic.indices)
+    inherit_attributes(write, terminator)
     erase(terminator)
-    generic.body.add_op(WriteOp.of(value, buffer, generic.indices))
+    generic.body.add_op(write)
     writer = GenericOp.of(generic.loops, generic.region.detach_block(0), None)
     writer.take_over(generic)
     insert_after(generic, writer)

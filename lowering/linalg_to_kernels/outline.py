@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IntAttr, ModuleOp, StringAttr, UnknownLoc
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, UnknownLoc, i64
 from xdsl.ir import Block, SSAValue
 
 from ...analysis.generics import free_symbols, tensors_used
@@ -67,7 +67,7 @@ def _outline(generic: LoopNestOp, name: str) -> KernelOp:
         op.location = UnknownLoc()
         if isinstance(op, AssertOp) and isinstance(op.message, StringAttr):
             errors.append(op.message.data)
-            op.properties["message"] = IntAttr(len(errors) - 1)
+            op.properties["message"] = IntegerAttr(len(errors) - 1, i64)
 
     launch = LaunchOp.of(name, tuple(map(symbol, sizes)), read, written, errors)
     insert_before(generic, launch).location = generic.location

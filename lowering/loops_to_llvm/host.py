@@ -24,7 +24,7 @@ _DEVICE_FAILED = "the GPU failed"
 def constants_of(function: func.FuncOp) -> list[tuple[Attribute, int]]:
     """The distinct constants of a function and their sizes, in the order of its constant table."""
     ops = (op for op in function.walk() if isinstance(op, host.ConstantOp))
-    return list(dict.fromkeys((op.value, op.bytes.data) for op in ops))
+    return list(dict.fromkeys((op.value, op.bytes.value.data) for op in ops))
 
 
 def launches_of(function: func.FuncOp) -> list[host.AnyLaunchOp]:
@@ -70,7 +70,7 @@ class HostWriter(Writer):
 
 @emits("host.constant")
 def constant(w: HostWriter, op: host.ConstantOp) -> str:
-    entry = w.word(w.field("constants"), w.constants[op.value, op.bytes.data])
+    entry = w.word(w.field("constants"), w.constants[op.value, op.bytes.value.data])
     return w.let(f"load ptr, ptr {entry}")
 
 

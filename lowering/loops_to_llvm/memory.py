@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from xdsl.dialects import memref
 from xdsl.dialects.builtin import FixedBitwidthType, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.locations import OpError
-from ...dialects.loop import element_of, lanes_of
+from ...dialects.loop import AllocaOp, element_of, lanes_of
 from .writer import Writer, emits, llvm_type, result_type, suffix
 
 
@@ -26,11 +25,10 @@ def _alignment(memory: SSAValue) -> int:
     return element_bytes(element_of(memory.type))
 
 
-@emits("memref.alloca")
-def alloca(w: Writer, op: memref.AllocaOp) -> str:
-    type, name = op.memref.type, w.fresh()
-    if not type.has_static_shape():
-        raise OpError(op, "only a memref.alloca of fixed size can be translated")
+@emits("loop.alloca")
+def alloca(w: Writer, op: AllocaOp) -> str:
+    type = op.result.type
+    name = w.fresh()
     element = llvm_type(type.element_type)
     w.allocas.append(f"  {name} = alloca [{type.element_count()} x {element}], align 64")
     return name

@@ -44,10 +44,11 @@ class MergeKernels(Pass):
 def _structure(op: Operation, numbers: dict[SSAValue, int]) -> Hashable:
     """A key that is equal for ops that differ only in names."""
     properties = frozenset(item for item in op.properties.items() if item[0] != "sym_name")
+    attributes = frozenset(op.attributes.items())
     operands = tuple(numbers[operand] for operand in op.operands)
     blocks: list[Hashable] = []
     for block in (block for region in op.regions for block in region.blocks):
         numbers.update({argument: len(numbers) + argument.index for argument in block.args})
         blocks.append((block.arg_types, *(_structure(inner, numbers) for inner in block.ops)))
     numbers.update({result: len(numbers) + result.index for result in op.results})
-    return op.name, properties, operands, op.result_types, *blocks
+    return op.name, properties, attributes, operands, op.result_types, *blocks

@@ -19,6 +19,7 @@ from typing import Self
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...dialects.attributes import inherit_attributes
 from ...dialects.flow import ControlOp, LoopOp, host_ops
 from ...dialects.kern import (
     AllocOp,
@@ -140,5 +141,6 @@ def _replace_allocations(block: Block, slots: list[_Slot]) -> None:
         token.name_hint = "slot"
         for alloc in slot.members:
             placed = SlotOp.create(operands=[token], result_types=alloc.result_types)
+            inherit_attributes(placed, alloc)
             alloc.results[0].replace_all_uses_with(insert_before(alloc, placed).results[0])
             erase(alloc)

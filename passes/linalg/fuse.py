@@ -17,6 +17,7 @@ from itertools import count
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.generics import generics, ranges_in
+from ...dialects.attributes import inherit_attributes
 from ...dialects.levels import Level
 from ...dialects.lin.ops import GenericOp, IndexOp, ReduceOp, YieldOp
 from ...dialects.locations import locate, nodes_of
@@ -79,6 +80,7 @@ def inline(producer: GenericOp, site: Site) -> None:
     for op in producer.body.ops:
         if not isinstance(op, YieldOp):
             insert_before(anchor, clone(op, values, substitution(symbols, ranges)))
+    inherit_attributes(site.consumer, producer)
     for read in site.reads:
         read.result.replace_all_uses_with(values.get(producer.yielded, producer.yielded))
         erase(read)

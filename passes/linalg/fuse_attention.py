@@ -29,6 +29,7 @@ from ...analysis.products import Attention, count_of, split_nest
 from ...builder.body import loops_over
 from ...builder.functions import Functions as f
 from ...builder.scalars import Scalar, building_before
+from ...dialects.attributes import inherit_attributes
 from ...dialects.levels import Level
 from ...dialects.lin.attention import AttendOp, WeighOp
 from ...dialects.lin.float_ops import RoundOp
@@ -95,6 +96,7 @@ def _fuse(generic: GenericOp, side: int, softmax: _Softmax, limits: FuseAttentio
     erase(body.last_op)
     body.add_op(WeighOp.create(operands=[value, weight.result]))
     attend = AttendOp.of(reduce.loops, body)
+    inherit_attributes(attend, reduce)
     insert_before(reduce, attend)
     with building_before(reduce):
         result = softmax.finish(Scalar(f32, attend.sum), Scalar(f32, attend.total))
@@ -107,6 +109,7 @@ def _fuse(generic: GenericOp, side: int, softmax: _Softmax, limits: FuseAttentio
         return False
     parts = softmax.scores, softmax.generic, generic
     fused.location = locate([name for part in parts for name in nodes_of(part)])
+    inherit_attributes(fused, *parts)
     fused.results[0].name_hint = generic.results[0].name_hint
     generic.results[0].replace_all_uses_with(fused.results[0])
     _put_summed_axes_last(fused)
@@ -128,6 +131,7 @@ def _put_summed_axes_last(generic: GenericOp) -> None:
     type = TensorType.of([extent for _, extent in loops], generic.type.dtype)
     moved = insert_before(generic, GenericOp.of(loops, body, type))
     moved.location, moved.results[0].name_hint = generic.location, generic.results[0].name_hint
+    inherit_attributes(moved, generic)
     read.operands[0] = moved.results[0]
     read.properties["at"] = SizesAttr(tuple(read.indices[axis] for axis in order))
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IntAttr, ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.generics import constant_tensors, tensors_used
@@ -54,7 +54,9 @@ class HoistConstants(Pass):
         for op in (op for op in hoisted if not isinstance(op, ConstantOp)):
             for result in op.results:
                 if any(use.operation not in inside for use in result.uses):
-                    computed = insert_before(op, ConstantOp.of(IntAttr(len(results)), result.type))
+                    computed = insert_before(
+                        op, ConstantOp.of(IntegerAttr(len(results), i64), result.type)
+                    )
                     results.append(values[result])
                     result.replace_all_uses_with(computed.results[0])
         function = new_function(INIT, init, results)

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from xdsl.ir import Block, SSAValue
 
 from ...analysis.generics import enclosing_generic
+from ...dialects.attributes import inherit_attributes
 from ...dialects.flow import host_ops
 from ...dialects.levels import Level
 from ...dialects.lin.concat import ConcatOp
@@ -82,6 +83,7 @@ def _move_ahead(generic: GenericOp, concat: ConcatOp) -> ConcatOp:
         parts.append(retype(copy.results[0], TensorType.of(shape, generic.type.dtype)))
     joined = ConcatOp.of(parts, concat.axis, generic.type)
     insert_before(generic, joined).location = concat.location
+    inherit_attributes(joined, concat)
     joined.result.name_hint = generic.results[0].name_hint
     generic.results[0].replace_all_uses_with(joined.result)
     erase(generic)

@@ -18,6 +18,7 @@ from xdsl.ir import Block, Operation
 
 from ...builder.builder import Builder
 from ...builder.tensor import Tensor
+from ...dialects.attributes import inherit_attributes
 from ...dialects.levels import Level
 from ...dialects.module import argument_symbols, strings
 from ...dialects.onnx.ops import UNKNOWN, NodeOp
@@ -59,7 +60,7 @@ def _annotate(
         visit = visits[node][0] if len(visits[node]) == 1 else None
         if visit and (replacement := _folded(visit, inputs)):
             for op in replacement:
-                insert_before(node, op)
+                inherit_attributes(insert_before(node, op), node)
             for result, constant in zip(
                 node.results, replacement[-len(node.results) :], strict=True
             ):

@@ -2,57 +2,57 @@
 // RUN: stepwell-opt %s -p bufferize,outline-kernels,plan-memory | FileCheck %s --check-prefix=BUFFERS
 
 // CHECK-LABEL: @append(
-// CHECK-NEXT: flow.bind [v0] = %count
-// CHECK-NEXT: flow.draw repeatable [v3]
-// CHECK:      %all = flow.loop v1 < v0 [v2 = 0] (%so_far = %empty) : !sym.tensor<[v2], f32> {
-// CHECK:        flow.yield(%more) [v2 + 3] while v3 mod 2
+// CHECK-NEXT: ctrl.bind [v0] = %count
+// CHECK-NEXT: ctrl.draw repeatable [v3]
+// CHECK:      %all = ctrl.loop v1 < v0 [v2 = 0] (%so_far = %empty) : !sym.tensor<[v2], f32> {
+// CHECK:        ctrl.yield(%more) [v2 + 3] while v3 mod 2
 // BUFFERS-LABEL: @append(
-// BUFFERS:      flow.loop v1 < v0 [v2 = 0] (%so_far = %{{.*}}) : !kern.buffer<[v2], f32> {
+// BUFFERS:      ctrl.loop v1 < v0 [v2 = 0] (%so_far = %{{.*}}) : !kern.buffer<[v2], f32> {
 // BUFFERS-NEXT:   %more = kern.extend %so_far : !kern.buffer<[v2 + 3], f32>
 // BUFFERS-NEXT:   %[[END:.*]] = kern.view %more from v2 : !kern.buffer<[3], f32>
 // BUFFERS-NEXT:   kern.launch @{{.*}} [] reads(%x) writes(%[[END]])
-// BUFFERS-NEXT:   flow.yield(%more)
+// BUFFERS-NEXT:   ctrl.yield(%more)
 func.func @append(%count: !sym.tensor<[1], i64>, %x: !sym.tensor<[3], f32>) -> !sym.tensor<[v2], f32> {
-  flow.bind [v0] = %count
-  flow.draw repeatable [v3]
+  ctrl.bind [v0] = %count
+  ctrl.draw repeatable [v3]
   %empty = sym.constant f32 [] : !sym.tensor<[0], f32>
-  %all = flow.loop v1 < v0 [v2 = 0] (%so_far = %empty) : !sym.tensor<[v2], f32> {
+  %all = ctrl.loop v1 < v0 [v2 = 0] (%so_far = %empty) : !sym.tensor<[v2], f32> {
     %more = lin.concat(%so_far, %x) axis 0 : !sym.tensor<[v2 + 3], f32>
-    flow.yield(%more) [v2 + 3] while v3 mod 2
+    ctrl.yield(%more) [v2 + 3] while v3 mod 2
   }
   func.return %all : !sym.tensor<[v2], f32>
 }
 
 // A value that is needed twice is copied, not extended, and then released.
 // BUFFERS-LABEL: @double(
-// BUFFERS:      flow.loop
+// BUFFERS:      ctrl.loop
 // BUFFERS-NEXT:   %twice = kern.alloc : !kern.buffer<[2*v1], f32>
 // BUFFERS:        kern.release %once
-// BUFFERS-NEXT:   flow.yield(%twice)
+// BUFFERS-NEXT:   ctrl.yield(%twice)
 func.func @double(%x: !sym.tensor<[n], f32>) -> !sym.tensor<[v1], f32> {
-  %all = flow.loop v0 < 3 [v1 = n] (%once = %x) : !sym.tensor<[v1], f32> {
+  %all = ctrl.loop v0 < 3 [v1 = n] (%once = %x) : !sym.tensor<[v1], f32> {
     %twice = lin.concat(%once, %once) axis 0 : !sym.tensor<[2*v1], f32>
-    flow.yield(%twice) [2*v1]
+    ctrl.yield(%twice) [2*v1]
   }
   func.return %all : !sym.tensor<[v1], f32>
 }
 
 // A branch copies what it yields but does not own.
 // CHECK-LABEL: @choose(
-// CHECK-NEXT: %y = flow.if n - 1 [v0] : !sym.tensor<[v0], f32> {
-// CHECK-NEXT:   flow.yield(%a) [n]
+// CHECK-NEXT: %y = ctrl.if n - 1 [v0] : !sym.tensor<[v0], f32> {
+// CHECK-NEXT:   ctrl.yield(%a) [n]
 // CHECK-NEXT: } else {
-// CHECK-NEXT:   flow.yield(%b) [4]
+// CHECK-NEXT:   ctrl.yield(%b) [4]
 // BUFFERS-LABEL: @choose(
-// BUFFERS-NEXT: flow.if
+// BUFFERS-NEXT: ctrl.if
 // BUFFERS-NEXT:   %[[COPY:.*]] = kern.alloc : !kern.buffer<[n], f32>
 // BUFFERS-NEXT:   kern.launch @{{.*}} [n] reads(%a) writes(%[[COPY]])
-// BUFFERS-NEXT:   flow.yield(%[[COPY]]) [n]
+// BUFFERS-NEXT:   ctrl.yield(%[[COPY]]) [n]
 func.func @choose(%a: !sym.tensor<[n], f32>, %b: !sym.tensor<[4], f32>) -> !sym.tensor<[v0], f32> {
-  %y = flow.if n - 1 [v0] : !sym.tensor<[v0], f32> {
-    flow.yield(%a) [n]
+  %y = ctrl.if n - 1 [v0] : !sym.tensor<[v0], f32> {
+    ctrl.yield(%a) [n]
   } else {
-    flow.yield(%b) [4]
+    ctrl.yield(%b) [4]
   }
   func.return %y : !sym.tensor<[v0], f32>
 }
@@ -84,9 +84,9 @@ func.func @clear_until_zero(%x: !sym.tensor<[n], bool>) -> !sym.tensor<[n], bool
 }
 
 // CHECK-LABEL: @named_size(
-// CHECK-NEXT: flow.let [v0] = max(n - 2, 0)
+// CHECK-NEXT: ctrl.let [v0] = max(n - 2, 0)
 func.func @named_size(%x: !sym.tensor<[n], f32>) -> !sym.tensor<[v0], f32> {
-  flow.let [v0] = max(max(n - 1, 0) - 1, 0)
+  ctrl.let [v0] = max(max(n - 1, 0) - 1, 0)
   %y = lin.generic [i0 < v0] : !sym.tensor<[v0], f32> {
     %0 = lin.read %x[i0 + 1] : f32
     lin.yield %0

@@ -1,7 +1,7 @@
 // RUN: stepwell-opt %s --split-input-file --verify-diagnostics
 
 func.func @too_few_elements(%count: !sym.tensor<[1], i64>) {
-  flow.bind [v0, v1] = %count  // expected-error {{expected 2 elements of i64}}
+  ctrl.bind [v0, v1] = %count  // expected-error {{expected 2 elements of i64}}
   func.return
 }
 
@@ -9,10 +9,10 @@ func.func @too_few_elements(%count: !sym.tensor<[1], i64>) {
 
 func.func @yielded_size_is_not_the_values(%a: !sym.tensor<[n], f32>) {
   // expected-error @below {{expected values of types [!sym.tensor<[4], f32>]}}
-  %y = flow.if n [v0] : !sym.tensor<[v0], f32> {
-    flow.yield(%a) [n]
+  %y = ctrl.if n [v0] : !sym.tensor<[v0], f32> {
+    ctrl.yield(%a) [n]
   } else {
-    flow.yield(%a) [4]
+    ctrl.yield(%a) [4]
   }
   func.return
 }
@@ -20,8 +20,8 @@ func.func @yielded_size_is_not_the_values(%a: !sym.tensor<[n], f32>) {
 // -----
 
 func.func @index_after_its_loop() {
-  flow.loop v0 < 3 [] () {
-    flow.yield() []
+  ctrl.loop v0 < 3 [] () {
+    ctrl.yield() []
   }
   sym.check v0 <= 3 else "late"  // expected-error {{symbol 'v0' is not bound here}}
   func.return
@@ -31,10 +31,10 @@ func.func @index_after_its_loop() {
 
 func.func @buffer_after_a_loop_took_it() {
   %a = kern.alloc : !kern.buffer<[2], f32>
-  %b = flow.loop v0 < 3 [] (%c = %a) : !kern.buffer<[2], f32> {
-    flow.yield(%c) []
+  %b = ctrl.loop v0 < 3 [] (%c = %a) : !kern.buffer<[2], f32> {
+    ctrl.yield(%c) []
   }
-  kern.release %a  // expected-error {{used after flow.loop has taken it over}}
+  kern.release %a  // expected-error {{used after ctrl.loop has taken it over}}
   func.return
 }
 
@@ -51,6 +51,6 @@ func.func @exit_outside_a_loop(%x: !sym.tensor<[], bool>) {
 // -----
 
 func.func @a_name_for_itself() {
-  flow.let [v0] = v0 + 1  // expected-error {{cannot mention its own name}}
+  ctrl.let [v0] = v0 + 1  // expected-error {{cannot mention its own name}}
   func.return
 }

@@ -25,7 +25,7 @@ func.func @inside(%x: !sym.tensor<[n], f32>) -> !onnx.unknown {
 // CHECK-LABEL: @open_rank(
 // CHECK-SAME: -> (!sym.tensor<[v1, 3], f32>, !sym.tensor<[v0 + 1], bool>)
 // CHECK-SAME: interface = (!sym.tensor<[n, 3], f32>) -> !onnx.unranked<f32>
-// CHECK: flow.let [v0] = min(max(
+// CHECK: ctrl.let [v0] = min(max(
 func.func @open_rank(%x: !sym.tensor<[n, 3], f32>) -> !onnx.unknown {
   %y = onnx.Squeeze(%x)
   func.return %y : !onnx.unknown

@@ -5,9 +5,9 @@ and so does float64 math that needs the C library. A kernel is told which of its
 start at a multiple of 16 bytes.
 
     kern.launch @sort [n] reads() writes(%y)      %h = kern.download %y : !kern.buffer<..., host>
-    flow.bind [v0] = %y                     ->    kern.launch @sort [n] reads() writes(%h)
+    ctrl.bind [v0] = %y                     ->    kern.launch @sort [n] reads() writes(%h)
                                                   kern.upload %h, %y
-                                                  flow.bind [v0] = %h
+                                                  ctrl.bind [v0] = %h
 """
 
 from __future__ import annotations
@@ -69,7 +69,7 @@ class _Placer:
     def _place_launch(self, launch: kern.LaunchOp, kernel: KernelOp) -> None:
         if any(buffer_type(buffer).data.on_host for buffer in launch.operands):
             return
-        written = list(dict.fromkeys(map(root_buffer, launch.operands[launch.read_count.data :])))
+        written = list(dict.fromkeys(map(root_buffer, launch.writes)))
         if not needs_the_host(kernel):
             loose = [n for n, buffer in enumerate(launch.operands) if _offset(buffer) % CHUNK != 0]
             if kernel.on_device and not set(loose) <= set(kernel.misaligned_buffers):

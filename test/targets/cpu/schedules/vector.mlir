@@ -86,7 +86,7 @@ kern.kernel @gather [] (%ids: !kern.buffer<[64], i64>, %table: !kern.buffer<[100
 
 // A failed assertion becomes the task's status.
 // CHECK-LABEL: kern.kernel @whole_rows_need_no_gather
-// CHECK:      %[[STATUS:.*]] = memref.alloca() {{.*}} : memref<1xi64>
+// CHECK:      %[[STATUS:.*]] = loop.alloca : memref<1xi64>
 // CHECK:      %[[FAILED:.*]] = arith.constant 1 : i64
 // CHECK:      %[[ID:.*]] = memref.load %ids
 // CHECK:      %[[INSIDE:.*]] = arith.cmpi ult, %[[ID]],
