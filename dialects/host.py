@@ -64,12 +64,9 @@ class ConstantOp(OpWithSyntax):
     def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_constant(parser)
         parser.parse_keyword("bytes")
-        properties = {
-            "value": value,
-            "bytes": IntegerAttr(parser.parse_integer(allow_negative=False), i64),
-        }
+        size = parser.parse_integer(allow_negative=False)
         parser.parse_punctuation(":")
-        return cls.create(properties=properties, result_types=[parser.parse_type()])
+        return cls.of(value, size, parser.parse_type())
 
 
 @irdl_op_definition

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import singledispatchmethod
 
 from xdsl.dialects import arith, func
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, f64, i1, i8, i64
+from xdsl.dialects.builtin import ModuleOp, f64, i1, i8, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...builder.blocks import predicate
@@ -158,13 +158,8 @@ class _Lowering:
 
     @_lower.register
     def _(self, op: sym.ConstantOp) -> None:
-        properties = {
-            "value": op.value,
-            "bytes": IntegerAttr(estimate(buffer_type(op.result).bytes), i64),
-        }
-        self._replace(
-            op, host.ConstantOp.create(properties=properties, result_types=[_memory(op.result)])
-        )
+        size = estimate(buffer_type(op.result).bytes)
+        self._replace(op, host.ConstantOp.of(op.value, size, _memory(op.result)))
 
     @_lower.register
     def _(self, op: sym.CheckOp) -> None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation
 
+from ...dialects.attributes import inherit_attributes
 from ...dialects.flow import host_blocks
 from ...dialects.rewriting import erase, insert_after, insert_before
 from ...dialects.sym.ops import BindsSymbols, CheckOp
@@ -32,17 +33,18 @@ class HoistChecks(FunctionPass):
             self._hoist(inner)
 
     def _hoist(self, block: Block) -> None:
-        seen: set[tuple[str, Size]] = set()
+        seen: dict[tuple[str, Size], CheckOp] = {}
         barrier: Operation | None = None  # the last op that later checks must stay behind
         for op in list(block.ops):
             if isinstance(op, BindsSymbols) and op.symbols_after():
                 barrier = op
             elif isinstance(op, CheckOp):
                 left, right = op.sides.data
-                if (op.relation.data, right - left) in seen:
+                first = seen.setdefault((op.relation.data, right - left), op)
+                if first is not op:
+                    inherit_attributes(first, op)
                     erase(op)
                     continue
-                seen.add((op.relation.data, right - left))
                 op.detach()
                 assert block.first_op is not None
                 barrier = (

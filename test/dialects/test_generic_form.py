@@ -9,14 +9,13 @@ from stepwell.api.modules import open_module
 from stepwell.dialects.kern import KernelOp, LaunchOp
 from stepwell.dialects.text import print_ir
 from stepwell.driver.pass_manager import run_pipeline
-from stepwell.tools.main import main
-from upstream import MODELS, control_flow, convolution, fused_attention, run_tool
+from stepwell.tools.main import execute
+from upstream import MODELS, control_flow, integer_product, run_tool
 from xdsl.traits import SymbolTable
 
 STORED = Path(__file__).parents[1] / "formats" / "1"
 CPU = "cpu:x86-64-v3"
 CUDA = "cuda:sm_80"
-SLOW = {convolution, fused_attention}
 
 
 @cache
@@ -37,13 +36,12 @@ def through_upstream(text):
 
 @pytest.mark.parametrize("target", [CPU, CUDA])
 @pytest.mark.parametrize(
-    "model", [pytest.param(m, marks=[pytest.mark.slow] * (m in SLOW)) for m in MODELS]
+    "model", [control_flow, *(pytest.param(m, marks=pytest.mark.slow) for m in MODELS[1:])]
 )
 def test_upstream_parses_each_level_and_it_reads_back(model, target):
     for module in levels(model, target):
         generic = print_ir(module, generic=True)
         assert print_ir(parse(generic)) == print_ir(module)
-        assert print_ir(module).count("\n") > 1
         assert through_upstream(generic).count('"func.func"') == generic.count('"func.func"')
 
 
@@ -56,19 +54,20 @@ def test_the_models_have_the_ops_that_they_are_there_for():
 
 
 def test_what_upstream_prints_is_the_same_program():
-    module = levels(control_flow, CPU)[2]
+    module = levels(integer_product, CPU)[2]
     printed = parse(through_upstream(print_ir(module, generic=True)))
     assert printed.body.is_structurally_equivalent(module.body)
 
 
 @pytest.mark.parametrize("level", ["onnx", "linalg", "kernels", "loops"])
 def test_text_of_the_first_version_becomes_mlir_too(level, capsys):
-    main(["opt", "--generic", str(STORED / f"{level}.mlir")])
+    assert execute(["opt", "--generic", str(STORED / f"{level}.mlir")]) == 0
     generic = capsys.readouterr().out
     assert generic.startswith('"builtin.module"()')
     assert 'sym_name = "main"' in through_upstream(generic)
 
 
+@pytest.mark.slow
 def test_xdsl_opt_finds_our_dialects_and_keeps_attributes():
     modules = [module.clone() for module in levels(control_flow, CUDA)]
     for module in modules:

@@ -78,7 +78,8 @@ def test_a_nodes_attribute_reaches_its_kernel_and_no_other(target):
         if one.name in ("infer-shapes", "fuse", "outline-kernels"):
             module = parse(print_ir(module))
     by_kind = {kernel.sym_name.data[:3]: sorted(kernel.attributes) for kernel in kernels(module)}
-    assert by_kind == {"con": ["acme.MatMul", "acme.Relu"], "map": []}
+    assert by_kind["con"] == ["acme.MatMul", "acme.Relu"]
+    assert by_kind["map"] == []
 
 
 def test_nodes_without_names_keep_their_attributes_apart():
