@@ -47,6 +47,7 @@ from .syntax import (
     print_parts,
     print_values,
 )
+from .traits import RemovableWithItsRegions
 
 
 def _names(names: Sequence[str]) -> ArrayAttr[StringAttr]:
@@ -57,6 +58,7 @@ class BinderOp(BindsSymbols, OpWithSyntax):
     """An op that gives symbols their values at run time."""
 
     binds = prop_def(ArrayAttr[StringAttr])
+    traits = traits_def(RemovableWithItsRegions())
 
     def symbols_after(self) -> Sequence[str]:
         return [name.data for name in self.binds]

@@ -36,6 +36,7 @@ from .loop import PlainOp
 from .sym.constants import ConstantValue, ElementsAttr, format_constant, parse_constant
 from .sym.ops import verify_message
 from .syntax import OpWithSyntax, parse_value, parse_values, print_parts, print_values, quote
+from .traits import IsCheck
 
 
 @irdl_op_definition
@@ -194,6 +195,7 @@ class CheckOp(OpWithSyntax):
     condition = operand_def(i1)
     values = var_operand_def(IndexType)
     message = prop_def(StringAttr)
+    traits = traits_def(IsCheck())
 
     def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.condition, " else ", quote(self.message.data), " ")

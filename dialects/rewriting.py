@@ -6,16 +6,15 @@ from collections.abc import Callable, Hashable, Mapping
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
-from xdsl.traits import Pure
+from xdsl.traits import IsolatedFromAbove, Pure
 
 from .attributes import inherit_attributes
-from .flow import BinderOp
-from .lin.concat import ConcatOp
-from .lin.ops import IndexOp, LoopNestOp
+from .locations import locate, nodes_of
 from .sym.ops import BindsSymbols, mentioned_symbols
 from .sym.ranges import Ranges
 from .sym.size import Size, substitute
 from .sym.types import HoldsSizes
+from .traits import is_removable
 
 Change = Callable[[Size], Size]
 
@@ -74,38 +73,50 @@ def retype(value: SSAValue, type: Attribute) -> SSAValue:
     return value if value.type == type else Rewriter.replace_value_with_new_type(value, type)
 
 
-def is_removable(op: Operation) -> bool:
-    """Whether an op only matters through its results and the symbols that it binds."""
-    computes = isinstance(op, LoopNestOp | ConcatOp) and bool(op.results)
-    return computes or isinstance(op, IndexOp | BinderOp) or op.has_trait(Pure)
-
-
-def remove_dead_ops(block: Block) -> set[str]:
+def remove_dead_ops(block: Block, may_go: Callable[[Operation], bool] = is_removable) -> set[str]:
     """Erase unused ops, at any depth. Returns the symbols that the remaining ops mention."""
     mentioned: set[str] = set()
     for op in list(reversed(block.ops)):
         unused = all(result.first_use is None for result in op.results)
         if isinstance(op, BindsSymbols):
             unused = unused and mentioned.isdisjoint(op.symbols_after())
-        if unused and is_removable(op):
+        if unused and may_go(op):
             erase(op)
             continue
         mentioned |= mentioned_symbols(op)
         for region in op.regions:
             for inner in region.blocks:
-                mentioned |= remove_dead_ops(inner)
+                mentioned |= remove_dead_ops(inner, may_go)
     return mentioned
 
 
-def merge_repeated_ops(block: Block, outer: Mapping[Hashable, Operation] | None = None) -> None:
-    """Replace each pure op that repeats an earlier one."""
+def _key_of_pure_op(op: Operation) -> Hashable | None:
+    if op.regions or not op.results or not op.has_trait(Pure):
+        return None
+    return type(op), *op.operands, *op.result_types, *op.properties.items()
+
+
+def merge_repeated_ops(
+    block: Block,
+    key_of: Callable[[Operation], Hashable | None] = _key_of_pure_op,
+    outer: Mapping[Hashable, Operation] | None = None,
+) -> None:
+    """Replace each op that has the key of an earlier one, which gains its nodes and attributes."""
     seen = dict(outer or {})
     for op in list(block.ops):
         for region in op.regions:
-            merge_repeated_ops(region.block, seen)
-        if not op.regions and op.has_trait(Pure):
-            key = type(op), *op.operands, *op.result_types, *op.properties.items()
-            if (first := seen.setdefault(key, op)) is not op:
-                inherit_attributes(first, op)
-                op.results[0].replace_all_uses_with(first.results[0])
-                erase(op)
+            for inner in region.blocks:
+                merge_repeated_ops(inner, key_of, None if op.has_trait(IsolatedFromAbove) else seen)
+        key = key_of(op)
+        if key is not None and seen.setdefault(key, op) is not op:
+            _merge_into(seen[key], op)
+
+
+def _merge_into(first: Operation, repeat: Operation) -> None:
+    for kept, dropped in zip(first.walk(), repeat.walk(), strict=True):
+        inherit_attributes(kept, dropped)
+        if kept.location != dropped.location:
+            kept.location = locate(nodes_of(kept, dropped))
+    for old, new in zip(repeat.results, first.results, strict=True):
+        old.replace_all_uses_with(new)
+    erase(repeat)

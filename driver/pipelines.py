@@ -19,6 +19,9 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from ..dialects.levels import RESUME_KEY, Level, level_of
 from ..errors import Error, InputError, ModelError, suggestion
 from ..passes.base import Pass
+from ..passes.cleanup.canonicalize import Canonicalize
+from ..passes.cleanup.cse import EliminateCommonSubexpressions
+from ..passes.cleanup.dce import EliminateDeadCode
 from ..targets.base import Target
 from .generate_code import GenerateCode
 from .registry import (
@@ -36,7 +39,12 @@ PIPELINES = {
     "linalg-to-kernels": (Level.KERNELS,),
     "kernels-to-loops": (Level.LOOPS,),
 }
-UNPIPED_PASSES: list[Pass] = [GenerateCode()]
+UNPIPED_PASSES: list[Pass] = [
+    Canonicalize(),
+    EliminateCommonSubexpressions(),
+    EliminateDeadCode(),
+    GenerateCode(),
+]
 
 
 def all_targets() -> list[Target[Any]]:

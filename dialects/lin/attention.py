@@ -13,6 +13,7 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from ..syntax import OpWithSyntax, parse_body, parse_list, parse_value, print_parts
+from ..traits import Removable
 from .ops import LoopNestOp, Loops, LoopsAttr, format_loops, parse_loop
 
 
@@ -48,6 +49,7 @@ class AttendOp(LoopNestOp):
     name = "lin.attend"
     sum = result_def(f32)
     total = result_def(f32)
+    traits = traits_def(Removable())
 
     @classmethod
     def of(cls, loops: Loops, body: Block) -> Self:

@@ -12,6 +12,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     prop_def,
     result_def,
+    traits_def,
     var_operand_def,
 )
 from xdsl.parser import Parser
@@ -26,6 +27,7 @@ from ..syntax import (
     print_parts,
     print_values,
 )
+from ..traits import Removable
 
 
 @irdl_op_definition
@@ -36,6 +38,7 @@ class ConcatOp(OpWithSyntax):
     parts = var_operand_def(TensorType)
     along = prop_def(IntegerAttr)
     result = result_def(TensorType)
+    traits = traits_def(Removable())
 
     @classmethod
     def of(cls, parts: Sequence[SSAValue], axis: int, type: Attribute) -> Self:

@@ -18,6 +18,9 @@ the rest of the body, and a softmax is a body with two reductions. Indices are s
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import takewhile
+from operator import is_not
 from typing import Self, TypeAlias
 
 from xdsl.dialects.builtin import IntegerAttr, IntegerType, StringAttr, i1, i64
@@ -40,6 +43,7 @@ from xdsl.traits import IsTerminator, NoTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from ..sym.ops import BindsSymbols, verify_message
+from ..sym.ranges import Ranges
 from ..sym.size import Shape, Size, symbol, symbol_name
 from ..sym.size_syntax import parse_size, parse_sizes
 from ..sym.types import HoldsSizes, ShapedType, SizesAttr, TensorType, scalar_type, shaped_type
@@ -52,6 +56,7 @@ from ..syntax import (
     print_parts,
     quote,
 )
+from ..traits import IsCheck, Removable, RemovableOnTensors
 from .schedules import ScheduleAttr
 
 Loop: TypeAlias = "tuple[str, Size]"
@@ -168,7 +173,7 @@ class GenericOp(ScheduledOp):
 
     name = "lin.generic"
     result = opt_result_def(TensorType)
-    traits = traits_def(NoTerminator())
+    traits = traits_def(RemovableOnTensors(), NoTerminator())
 
     @classmethod
     def of(cls, loops: Loops, body: Block, type: TensorType | None) -> Self:
@@ -225,6 +230,7 @@ class ReduceOp(LoopNestOp):
     name = "lin.reduce"
     kind = prop_def(StringAttr)
     result = result_def()
+    traits = traits_def(Removable())
 
     @classmethod
     def of(cls, kind: str, loops: Loops, body: Block, type: Attribute) -> Self:
@@ -362,6 +368,7 @@ class IndexOp(BindsSymbols, OpWithSyntax):
     name = "lin.index"
     value = operand_def(i64)
     nest = prop_def(LoopsAttr)
+    traits = traits_def(Removable())
 
     @property
     def loop(self) -> Loop:
@@ -390,6 +397,7 @@ class AssertOp(OpWithSyntax):
     name = "lin.assert"
     condition = operand_def(i1)
     message = prop_def(StringAttr | IntegerAttr)
+    traits = traits_def(IsCheck())
 
     def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, " ", self.condition, " else ")
@@ -417,3 +425,14 @@ def enclosing_loops(op: Operation) -> Loops:
     """The loops around an op, outermost first."""
     parent = op.parent_op()
     return (*enclosing_loops(parent), *parent.loops) if isinstance(parent, LoopNestOp) else ()
+
+
+def ranges_at(op: Operation) -> Ranges:
+    """The ranges of the indices that an op may mention: of loops, and of `lin.index` above it."""
+    loops: list[Loop] = []
+    while isinstance(parent := op.parent_op(), LoopNestOp):
+        above = takewhile(partial(is_not, op), parent.body.ops)
+        from_data = [other.loop for other in above if isinstance(other, IndexOp)]
+        loops = [*parent.loops, *from_data, *loops]
+        op = parent
+    return Ranges(loops)

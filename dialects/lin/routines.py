@@ -39,6 +39,7 @@ from ..kern import BufferType
 from ..sym.size_syntax import parse_sizes
 from ..sym.types import SizesAttr, TensorType, shaped_type
 from ..syntax import format_list, parse_body, parse_list, parse_value, print_parts
+from ..traits import RemovableOnTensors
 from .ops import AccessOp, LoopNestOp, Loops, LoopsAttr, ScheduledOp, format_loops, parse_loop
 
 
@@ -53,7 +54,7 @@ class RoutineOp(ScheduledOp):
     name = "lin.routine"
     initial = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
-    traits = traits_def(NoTerminator())
+    traits = traits_def(RemovableOnTensors(), NoTerminator())
 
     @classmethod
     def of(cls, loops: Loops, initial: Sequence[SSAValue], body: Block) -> Self:

@@ -27,6 +27,7 @@ from ..sym.size import Size, as_int, symbol_name
 from ..sym.size_syntax import parse_sizes
 from ..sym.types import SizesAttr
 from ..syntax import OpWithSyntax, format_list, parse_body, parse_list, parse_value, print_parts
+from ..traits import Removable
 from .ops import LoopNestOp, Loops, LoopsAttr, ReadOp, format_loops, parse_loop
 
 # Where the polynomials are evaluated, besides at infinity, by the number of products. The last set
@@ -185,6 +186,7 @@ class WinogradOp(LoopNestOp):
     tile = prop_def(SizesAttr)
     stride = prop_def(SizesAttr)
     result = result_def()
+    traits = traits_def(Removable())
 
     @classmethod
     def of(cls, loops: Loops, body: Block, **sizes: tuple[Size, ...]) -> Self:

@@ -15,6 +15,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from ..syntax import OpWithSyntax, format_list, print_parts, quote
+from ..traits import IsCheck
 from .constants import (
     ConstantValue,
     ElementsAttr,
@@ -130,6 +131,7 @@ class CheckOp(OpWithSyntax):
     sides = prop_def(SizesAttr)
     message = prop_def(StringAttr)
     values = prop_def(SizesAttr)
+    traits = traits_def(IsCheck())
 
     @classmethod
     def of(cls, left: Size, relation: str, right: Size, message: str, values: Shape) -> Self:

@@ -1,0 +1,1 @@
+"""Passes that tidy IR at any level. No pipeline needs them: they are for `opt`."""
