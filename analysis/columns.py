@@ -26,8 +26,6 @@ from .generics import (
 
 # No processor has narrower vectors.
 MIN_WIDTH = 4
-# The vectors side by side that are looked for. More would leave no registers for rows.
-MAX_VECTORS = 4
 
 
 @dataclass(frozen=True)
@@ -71,9 +69,9 @@ def plain_contraction(generic: LoopNestOp) -> ReduceOp | Declined:
 
 
 def possible_columns(
-    generic: GenericOp, constants: set[SSAValue], vector_bytes: int
+    generic: GenericOp, constants: set[SSAValue], vector_bytes: int, max_vectors: int
 ) -> list[Columns] | Declined:
-    """The best comes first: long enough for a vector, with weights to pack, and innermost."""
+    """The best comes first. A panel has up to `max_vectors` vectors side by side."""
     reduce = plain_contraction(generic)
     if isinstance(reduce, Declined):
         return reduce
@@ -81,30 +79,39 @@ def possible_columns(
     assert pair is not None
     dependencies = Dependencies(generic)
     lanes = lanes_of_sum(reduce, vector_bytes)
-    ranked: list[tuple[tuple[int, ...], Columns]] = []
+    whole_vectors = [vectors * lanes for vectors in range(1, max_vectors + 1)]
+    parts_of_one = [part for part in (lanes // 2, lanes // 4) if part >= MIN_WIDTH]
+
+    possible: list[Columns] = []
+    weights: set[SSAValue] = set()
     for streamed, packed in pair, pair[::-1]:
-        reads = [read] if (read := read_of(packed)) else reads_behind(packed, generic)
-        is_constant = all(read.source in constants for read in reads)
+        read = read_of(packed)
+        reads = [read] if read else reads_behind(packed, generic)
+        if all(read.source in constants for read in reads):
+            weights.add(packed)
         only_streamed = dependencies.of(streamed) - dependencies.of(packed)
         is_reused = not only_streamed.isdisjoint(generic.symbols_inside())
-        repays_a_copy = is_constant or (is_reused and read is not None)
+        repays_a_copy = packed in weights or (is_reused and read is not None)
         if not repays_a_copy or not can_be_packed(generic, reads):
             continue
-        for axis, (name, extent) in enumerate(generic.loops):
+        for axis, name in enumerate(generic.symbols_inside()):
             if name not in dependencies.of(packed):
                 continue
-            widths = [vectors * lanes for vectors in range(1, MAX_VECTORS + 1)]
+            widths = whole_vectors
             if name in dependencies.of(streamed):  # as in a grouped convolution
-                widths += [part for part in (lanes // 2, lanes // 4) if part >= MIN_WIDTH]
-                widths = [width for width in widths if is_shared(generic, streamed, name, width)]
+                tried = whole_vectors + parts_of_one
+                widths = [width for width in tried if is_shared(generic, streamed, name, width)]
             if widths:
-                rank = estimate(extent) >= MIN_WIDTH, is_constant, estimate(extent) >= lanes, axis
-                ranked.append(
-                    (rank, Columns(generic, reduce, streamed, packed, axis, tuple(widths)))
-                )
-    if not ranked:
+                possible.append(Columns(generic, reduce, streamed, packed, axis, tuple(widths)))
+    if not possible:
         return Declined("no factor stays the same along a vector of the other")
-    return [columns for _, columns in sorted(ranked, key=lambda item: item[0], reverse=True)]
+
+    def merit(columns: Columns) -> tuple[int, ...]:
+        """Long enough for a vector, with weights to pack, and innermost."""
+        length = estimate(columns.extent)
+        return length >= MIN_WIDTH, columns.packed in weights, length >= lanes, columns.axis
+
+    return sorted(possible, key=merit, reverse=True)
 
 
 def can_be_packed(generic: GenericOp, reads: list[ReadOp]) -> bool:
@@ -138,7 +145,7 @@ def is_shared(generic: LoopNestOp, factor: SSAValue, name: str, width: int) -> b
 def streamed_and_packed(
     generic: LoopNestOp, reduce: ReduceOp, name: str, width: int
 ) -> tuple[SSAValue, SSAValue] | Declined:
-    """The roles of the factors in a panel along the loop `name`. Their order does not matter."""
+    """Which factor is which, in a panel along the loop `name`. Their order does not matter."""
     pair = factors(reduce)
     assert pair is not None
     dependencies = Dependencies(generic)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
+from itertools import count
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, i8, i16, i32
@@ -30,20 +31,26 @@ class Dependencies:
 
     def of(self, item: Operation | SSAValue) -> frozenset[str]:
         op = item.owner if isinstance(item, SSAValue) else item
-        return self._of_op.get(op, frozenset()) if isinstance(op, Operation) else frozenset()
+        if not isinstance(op, Operation):
+            return frozenset()
+        return self._of_op.get(op, frozenset())
 
     def of_symbol(self, name: str) -> frozenset[str]:
         return self._of_symbol.get(name, frozenset())
 
     def _visit(self, op: Operation) -> frozenset[str]:
-        found: set[str] = set()
+        indices: set[str] = set()
         if isinstance(op, LoopNestOp):
-            self._of_symbol.update((name, frozenset([name])) for name, _ in op.loops)
-            found = found.union(*map(self._visit, op.body.ops)).difference(op.symbols_inside())
-        found = found.union(*map(self.of, op.operands))
+            for name in op.symbols_inside():
+                self._of_symbol[name] = frozenset([name])
+            for inner in op.body.ops:
+                indices |= self._visit(inner)
+            indices.difference_update(op.symbols_inside())
+        for operand in op.operands:
+            indices |= self.of(operand)
         for name in mentioned_symbols(op):
-            found |= self.of_symbol(name)
-        self._of_op[op] = frozenset(found)
+            indices |= self.of_symbol(name)
+        self._of_op[op] = frozenset(indices)
         if isinstance(op, IndexOp):
             self._of_symbol[op.loop[0]] = self._of_op[op]
         return self._of_op[op]
@@ -52,7 +59,8 @@ class Dependencies:
 def ops_behind(value: SSAValue, generic: LoopNestOp) -> list[Operation]:
     """The ops of a generic that a value is computed by, in order, with those nested in them."""
     needed: list[Operation] = []
-    values, symbols = {value}, set[str]()
+    values = {value}
+    symbols: set[str] = set()
 
     def visit(block: Block, all_of_them: bool) -> None:
         for op in reversed(block.ops):
@@ -85,6 +93,24 @@ def enclosing_generic(op: Operation) -> GenericOp | None:
     return parent if isinstance(parent, GenericOp) else enclosing_generic(parent)
 
 
+def readers_of(tensor: SSAValue) -> set[GenericOp]:
+    readers: set[GenericOp] = set()
+    for use in tensor.uses:
+        if isinstance(use.operation, ReadOp) and (reader := enclosing_generic(use.operation)):
+            readers.add(reader)
+    return readers
+
+
+def count_ops(op: Operation) -> int:
+    return sum(1 for _ in op.walk())
+
+
+def unused_names(prefix: str, taken: Container[str]) -> Iterator[str]:
+    """Names for new indices: the prefix and a number."""
+    names = (f"{prefix}{number}" for number in count())
+    return (name for name in names if name not in taken)
+
+
 def ranges_in(generic: LoopNestOp) -> Ranges:
     """The ranges of all symbols that are bound in a generic. No two of them share a name."""
     binders = (op for op in generic.walk() if isinstance(op, LoopNestOp | IndexOp))
@@ -113,18 +139,28 @@ def factors(reduce: ReduceOp) -> tuple[SSAValue, SSAValue] | None:
 def read_of(factor: SSAValue) -> ReadOp | None:
     """The read that a factor is, or that it widens."""
     op = factor.owner
-    op = op.operands[0].owner if isinstance(op, arith.ExtSIOp | arith.ExtUIOp) else op
+    if isinstance(op, arith.ExtSIOp | arith.ExtUIOp):
+        op = op.input.owner
     return op if isinstance(op, ReadOp) else None
 
 
 def integer_factors(reduce: ReduceOp) -> tuple[DType, ...] | None:
     """The types of the factors of a sum in 32 bits, if both are widened reads."""
-    types: list[DType] = []
-    for factor in (reduce.result.type == i32 and factors(reduce)) or ():
-        read, sign = read_of(factor), "i" if isinstance(factor.owner, arith.ExtSIOp) else "u"
-        if read and read is not factor.owner and read.result.type in (i8, i16):
-            types.append(BY_NAME[f"{sign}{8 if read.result.type == i8 else 16}"])
-    return tuple(types) if len(types) == 2 else None
+    pair = factors(reduce)
+    if pair is None or reduce.result.type != i32:
+        return None
+    first, second = map(_type_before_widening, pair)
+    return (first, second) if first and second else None
+
+
+def _type_before_widening(factor: SSAValue) -> DType | None:
+    """Only if it is a read of 8 or 16 bits."""
+    read = read_of(factor)
+    if read is None or read is factor.owner or read.result.type not in (i8, i16):
+        return None
+    sign = "i" if isinstance(factor.owner, arith.ExtSIOp) else "u"
+    bits = 8 if read.result.type == i8 else 16
+    return BY_NAME[f"{sign}{bits}"]
 
 
 def reads_behind(factor: SSAValue, generic: LoopNestOp) -> list[ReadOp]:
@@ -135,12 +171,17 @@ def reads_behind(factor: SSAValue, generic: LoopNestOp) -> list[ReadOp]:
 
 def contraction_in(generic: GenericOp) -> ReduceOp | None:
     """The generic's one reduction, if it is a sum of products that reuses some of its factors."""
-    found = reductions(generic)
-    if len(found) != 1 or (pair := factors(found[0])) is None:
+    candidates = reductions(generic)
+    if len(candidates) != 1:
         return None
-    dependencies, parallel = Dependencies(generic), set(generic.symbols_inside())
+    [reduce] = candidates
+    pair = factors(reduce)
+    if pair is None:
+        return None
+    dependencies = Dependencies(generic)
+    parallel = set(generic.symbols_inside())
     left, right = (dependencies.of(factor) & parallel for factor in pair)
-    return found[0] if left != right else None
+    return reduce if left != right else None
 
 
 def constant_number(value: SSAValue) -> float | None:
@@ -152,25 +193,38 @@ def constant_number(value: SSAValue) -> float | None:
 
 def integer_range(value: SSAValue) -> tuple[int, int]:
     """Bounds on a signed integer, from the types that it was widened from."""
-    op = value.owner
     assert isinstance(value.type, IntegerType)
-    half = 2 ** (value.type.bitwidth - 1)
-    low, high = -half, half - 1
     if (number := constant_number(value)) is not None:
         return int(number), int(number)
-    if isinstance(op, arith.ExtSIOp | arith.ExtUIOp) and isinstance(op.input.type, IntegerType):
-        count = 2**op.input.type.bitwidth
-        least = -count // 2 if isinstance(op, arith.ExtSIOp) else 0
-        return least, least + count - 1
+    op = value.owner
+    if isinstance(op, arith.ExtSIOp) and isinstance(op.input.type, IntegerType):
+        return _signed_range(op.input.type)
+    if isinstance(op, arith.ExtUIOp) and isinstance(op.input.type, IntegerType):
+        return 0, 2**op.input.type.bitwidth - 1
+    least, greatest = _signed_range(value.type)
+    low, high = _range_without_wrapping(op) or (least, greatest)
+    may_wrap = low < least or high > greatest
+    return (least, greatest) if may_wrap else (low, high)
+
+
+def _signed_range(type: IntegerType) -> tuple[int, int]:
+    half = 2 ** (type.bitwidth - 1)
+    return -half, half - 1
+
+
+def _range_without_wrapping(op: Operation | Block) -> tuple[int, int] | None:
     if isinstance(op, arith.SubiOp):
-        (a, b), (c, d) = map(integer_range, op.operands)
-        low, high = a - d, b - c
-    elif isinstance(op, ReadOp) and isinstance(op.source.owner, GenericOp):
-        if shaped_type(op.source).dtype.kind == "signed" and shaped_type(op.source).dtype.bits > 8:
-            sources = [op.source.owner.yielded, *op.operands[1:]]
-            ends = [0, *(end for source in sources for end in integer_range(source))]
-            low, high = min(ends), max(ends)
-    return (low, high) if -half <= low and high < half else (-half, half - 1)
+        left_low, left_high = integer_range(op.lhs)
+        right_low, right_high = integer_range(op.rhs)
+        return left_low - right_high, left_high - right_low
+    if isinstance(op, ReadOp) and isinstance(op.source.owner, GenericOp):
+        dtype = shaped_type(op.source).dtype
+        if dtype.kind == "signed" and dtype.bits > 8:
+            ends = [0, *integer_range(op.source.owner.yielded)]  # a halo holds zeros
+            if op.padding is not None:
+                ends += integer_range(op.padding)
+            return min(ends), max(ends)
+    return None
 
 
 def tensors_used(op: Operation) -> list[SSAValue]:
@@ -193,12 +247,13 @@ def _may_fail_in_vain(op: Operation) -> bool:
 
 def constant_tensors(ops: Iterable[Operation]) -> set[SSAValue]:
     """The tensors that depend on no input and on no size."""
-    found: set[SSAValue] = set()
+    constants: set[SSAValue] = set()
     for op in ops:
         if isinstance(op, ConstantOp):
-            if not (isinstance(op.value, ElementsAttr) and mentioned_symbols(op)):
-                found.add(op.result)
+            holds_sizes = isinstance(op.value, ElementsAttr) and mentioned_symbols(op)
+            if not holds_sizes:
+                constants.add(op.result)
         elif isinstance(op, GenericOp | ConcatOp | RoutineOp) and not _may_fail_in_vain(op):
-            if found.issuperset(tensors_used(op)) and not free_symbols(op):
-                found.update(op.results)
-    return found
+            if constants.issuperset(tensors_used(op)) and not free_symbols(op):
+                constants.update(op.results)
+    return constants

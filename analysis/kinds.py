@@ -18,4 +18,6 @@ def kind_of(op: ScheduledOp) -> str:
     if reductions(op):
         return "contraction" if contraction_in(op) else "reduction"
     write = op.body.last_op
-    return "copy" if isinstance(write, WriteOp) and isinstance(write.value.owner, ReadOp) else "map"
+    if isinstance(write, WriteOp) and isinstance(write.value.owner, ReadOp):
+        return "copy"
+    return "map"

@@ -38,9 +38,9 @@ class Nest:
     def of(cls, loops: Loops, sizes: Iterable[Size], outer: Ranges) -> Nest:
         indices: dict[str, Size] = {name: symbol(name) for name, _ in loops}
         nest = cls(loops, indices, tuple(sizes), outer)
-        return nest._change(
-            [loop for loop in loops if loop[1] != 1], {n: 0 for n, e in loops if e == 1}
-        )
+        kept = [(name, extent) for name, extent in loops if extent != 1]
+        dropped: dict[str, Size] = {name: 0 for name, extent in loops if extent == 1}
+        return nest._change(kept, dropped)
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -57,7 +57,8 @@ class Nest:
 
     def _split_loop(self, position: int, count: Size, run: Size) -> Nest:
         name = self.loops[position][0]
-        outer, inner = f"{name}o", f"{name}i"
+        outer = f"{name}o"
+        inner = f"{name}i"
         loops = [*self.loops[:position], (outer, count), (inner, run), *self.loops[position + 1 :]]
         return self._change(loops, {name: symbol(outer) * run + symbol(inner)})
 
@@ -65,9 +66,12 @@ class Nest:
         """Join each two loops that every size runs through as if they were one."""
         for (outer, count), (inner, run) in permutations(self.loops, 2):
             if run != 0 and all(_is_contiguous(size, outer, inner, run) for size in self.sizes):
-                loops = [(n, count * run if n == inner else e) for n, e in self.loops if n != outer]
+                extents = dict(self.loops)
+                del extents[outer]
+                extents[inner] = count * run
                 both = symbol(inner)
-                return self._change(loops, {outer: both // run, inner: both % run}).merge()
+                values = {outer: both // run, inner: both % run}
+                return self._change(list(extents.items()), values).merge()
         return self
 
     def ordered_by(self, address: Size) -> Nest:
@@ -77,9 +81,12 @@ class Nest:
 
     def _change(self, loops: Sequence[tuple[str, Size]], values: dict[str, Size]) -> Nest:
         ranges = self.outer.within(loops)
-        indices = {n: ranges.simplify(substitute(i, values)) for n, i in self.indices.items()}
-        sizes = tuple(ranges.simplify(substitute(size, values)) for size in self.sizes)
-        return Nest(tuple(loops), indices, sizes, self.outer)
+
+        def changed(size: Size) -> Size:
+            return ranges.simplify(substitute(size, values))
+
+        indices = {name: changed(index) for name, index in self.indices.items()}
+        return Nest(tuple(loops), indices, tuple(map(changed, self.sizes)), self.outer)
 
 
 def typical_stride(address: Size, name: str) -> int:
@@ -88,8 +95,10 @@ def typical_stride(address: Size, name: str) -> int:
 
 
 def _is_contiguous(size: Size, outer: str, inner: str, run: Size) -> bool:
-    big, small = stride(size, outer), stride(size, inner)
-    return small is not None and big == small * run and outer not in symbols_of(small)
+    inner_stride = stride(size, inner)
+    if inner_stride is None or outer in symbols_of(inner_stride):
+        return False
+    return stride(size, outer) == inner_stride * run
 
 
 def _divisors(sizes: Iterable[Size], name: str) -> Iterable[Size]:

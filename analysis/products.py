@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
@@ -24,17 +25,35 @@ def only_read(value: SSAValue, generic: LoopNestOp) -> ReadOp | None:
     return reads[0] if len(reads) == 1 else None
 
 
+def sizes_in(ops: Iterable[Operation]) -> Iterator[Size]:
+    return (size for op in ops for size in mentioned_sizes(op))
+
+
 def split_nest(generic: LoopNestOp) -> Nest:
     """The generic's loops, with those split whose index is divided, as by a group's size."""
-    sizes = (size for op in generic.body.walk() for size in mentioned_sizes(op))
+    sizes = sizes_in(generic.body.walk())
     return Nest.of(generic.loops, dict.fromkeys(sizes), ranges_in(generic)).split()
+
+
+def loops_under(sizes: Iterable[Size], nest: Nest) -> frozenset[str]:
+    """The symbols that these sizes vary along, in terms of `nest`."""
+    return symbols_of(*(nest.ranges.simplify(substitute(size, nest.indices)) for size in sizes))
 
 
 def loops_behind(value: SSAValue, generic: LoopNestOp, nest: Nest) -> frozenset[str]:
     """The symbols that a value varies along, in terms of `nest`."""
-    ops: list[Operation] = ops_behind(value, generic)
-    sizes = (size for op in ops for size in mentioned_sizes(op))
-    return symbols_of(*(nest.ranges.simplify(substitute(size, nest.indices)) for size in sizes))
+    return loops_under(sizes_in(ops_behind(value, generic)), nest)
+
+
+def loops_of_attention(
+    nest: Nest, of_score: frozenset[str], of_key: frozenset[str], of_value: frozenset[str]
+) -> tuple[Loops, Loops, Loops]:
+    """The batch, the queries and the features, from the loops that each part varies along."""
+    only_of_query = of_score - of_key - of_value
+    queries = tuple(loop for loop in nest.loops if loop[0] in only_of_query)
+    features = tuple(loop for loop in nest.loops if loop[0] not in of_score)
+    batch = tuple(loop for loop in nest.loops if loop not in queries + features)
+    return batch, queries, features
 
 
 @dataclass(frozen=True)
@@ -52,11 +71,13 @@ class Product:
     def of(cls, generic: LoopNestOp, reduce: ReduceOp, nest: Nest) -> Product:
         pair = factors(reduce)
         assert pair is not None
-        left, right = (loops_behind(factor, generic, nest) for factor in pair)
-        rows = tuple(loop for loop in nest.loops if loop[0] not in right)
-        columns = tuple(loop for loop in nest.loops if loop[0] in right - left)
-        batch = tuple(loop for loop in nest.loops if loop[0] in right & left)
-        return cls(reduce, *pair, batch, rows, columns)
+        left, right = pair
+        of_left = loops_behind(left, generic, nest)
+        of_right = loops_behind(right, generic, nest)
+        rows = tuple(loop for loop in nest.loops if loop[0] not in of_right)
+        columns = tuple(loop for loop in nest.loops if loop[0] in of_right - of_left)
+        batch = tuple(loop for loop in nest.loops if loop[0] in of_right & of_left)
+        return cls(reduce, left, right, batch, rows, columns)
 
     def transposed(self) -> Product:
         return Product(self.reduce, self.right, self.left, self.batch, self.columns, self.rows)
@@ -77,21 +98,27 @@ class Attention:
     @classmethod
     def of(cls, generic: LoopNestOp, attend: AttendOp, nest: Nest) -> Attention | None:
         """None unless the score comes from one product, of a query and a key."""
-        reductions = [op for op in attend.body.walk() if isinstance(op, ReduceOp)]
-        if len(reductions) != 1 or (pair := factors(reductions[0])) is None:
+        sums = [op for op in attend.body.walk() if isinstance(op, ReduceOp)]
+        if len(sums) != 1:
             return None
+        [dot] = sums
+        pair = factors(dot)
+        if pair is None or dot in ops_behind(attend.value, generic):
+            return None
+
+        def loops_of(value: SSAValue) -> frozenset[str]:
+            return loops_behind(value, generic, nest)
+
         [position] = attend.symbols_inside()
-        query, key = sorted(pair, key=lambda f: position in loops_behind(f, generic, nest))
-        of_query, of_key, of_value, of_score = (
-            loops_behind(value, generic, nest) for value in (query, key, attend.value, attend.score)
-        )
-        features = tuple(loop for loop in nest.loops if loop[0] not in of_score)
-        queries = tuple(loop for loop in nest.loops if loop[0] in of_score - of_key - of_value)
-        batch = tuple(loop for loop in nest.loops if loop not in features + queries)
-        fixed = all(isinstance(count_of(loops), int) for loops in (features, reductions[0].loops))
-        if position in of_query or not fixed or reductions[0] in ops_behind(attend.value, generic):
+        query, key = sorted(pair, key=lambda factor: position in loops_of(factor))
+        if position in loops_of(query):
             return None
-        return cls(attend, reductions[0], query, key, batch, queries, features)
+        batch, queries, features = loops_of_attention(
+            nest, loops_of(attend.score), loops_of(key), loops_of(attend.value)
+        )
+        if not isinstance(count_of(features), int) or not isinstance(count_of(dot.loops), int):
+            return None
+        return cls(attend, dot, query, key, batch, queries, features)
 
 
 def attend_in(generic: LoopNestOp) -> AttendOp | None:

@@ -29,7 +29,8 @@ class Work:
                 self.flops += each * self._executions(op)
 
     def _executions(self, op: Operation) -> Size:
-        parent, varying = op.parent_op(), self._dependencies.of(op)
+        parent = op.parent_op()
+        varying = self._dependencies.of(op)
         if op.next_op is None and isinstance(parent, LoopNestOp):
             varying = varying.union(parent.symbols_inside())
         extents = {name: extent for name, extent in enclosing_loops(op) if name in varying}
@@ -41,11 +42,14 @@ class Work:
 
 def _flops(op: Operation) -> int:
     parent = op.parent_op()
-    if op.next_op is None:
-        return 2 if isinstance(parent, AttendOp | WinogradOp) else int(isinstance(parent, ReduceOp))
-    is_float = any(isinstance(type, builtin.AnyFloat) for type in op.result_types)
-    is_product = (
-        isinstance(parent, ReduceOp) and bool(factors(parent)) and op is parent.yielded.owner
-    )
+    if op.next_op is None:  # the terminator stands for what its loop does with a term
+        if isinstance(parent, AttendOp | WinogradOp):
+            return 2
+        return 1 if isinstance(parent, ReduceOp) else 0
     is_arithmetic = op.dialect_name() in ("arith", "math") or isinstance(op, LogisticOp)
-    return int(bool(op.operands) and is_arithmetic and (is_float or is_product))
+    if not is_arithmetic or not op.operands:
+        return 0
+    if any(isinstance(type, builtin.AnyFloat) for type in op.result_types):
+        return 1
+    is_term = isinstance(parent, ReduceOp) and factors(parent) and op is parent.yielded.owner
+    return 1 if is_term else 0

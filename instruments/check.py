@@ -36,7 +36,7 @@ from ..frontend.signature import UnrankedError, describe_declared
 from ..frontend.surgery import ordered_nodes, weight_names
 from ..ops import Graph
 from ..processors import Gpu
-from ..targets.cuda.passes.place_kernels import needs_the_host
+from ..targets.cuda.passes.place_kernels import why_not_on_the_gpu
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ def _lower(module: ModuleOp, report: Report, on_gpu: bool) -> dict[str, str]:
     for op in ops:
         if isinstance(op, LoopNestOp | ConcatOp) and constants.isdisjoint(op.results):
             flops += Work(op).flops if isinstance(op, LoopNestOp) else 0
-            place = "cpu" if not on_gpu else "host" if needs_the_host(op) else "gpu"
+            place = "cpu" if not on_gpu else "host" if why_not_on_the_gpu(op) else "gpu"
             for name in nodes_of(op):
                 places[name] = "host" if places.get(name) == "host" else place
     open_sizes = argument_symbols(main.body.block.arg_types)

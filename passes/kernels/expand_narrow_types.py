@@ -65,11 +65,14 @@ def _expand_access(
     decoded: dict[tuple[SSAValue, DType], SSAValue],
 ) -> None:
     """`decoded` has the bits that floats were read as or rounded to, for a write to reuse."""
+
+    def bits_of(value: SSAValue) -> SSAValue:
+        if (value, dtype) in decoded:
+            return decoded[value, dtype]
+        return encode(Scalar(dtype, value), dtype, processor).value
+
     with building_before(op):
-        stored = [
-            decoded.get((value, dtype)) or encode(Scalar(dtype, value), dtype, processor).value
-            for value in op.operands[1:]
-        ]
+        stored = [bits_of(value) for value in op.operands[1:]]  # what is written, or the padding
         if isinstance(op, WriteOp):
             op.operands = [op.source, *stored]
             return

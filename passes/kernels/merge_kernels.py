@@ -17,8 +17,7 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects.levels import Level
 from ...dialects.module import kernels, rename_kernels
 from ...dialects.rewriting import erase
-from ...passes.base import Machine
-from ..base import Pass
+from ..base import Machine, Pass
 
 
 @dataclass(frozen=True)

@@ -60,23 +60,32 @@ class PlanMemory(FunctionPass):
         ops = list(host_ops(block))
         if any(isinstance(op, ArenaOp | ReleaseOp) for op in ops):
             return
-        inputs, slots = set(argument_symbols(block.arg_types)), list[_Slot]()
+        input_symbols = set(argument_symbols(block.arg_types))
         start = {op: time for time, op in enumerate(ops)}
         end = {op: start[op.next_op] - 1 for op in ops if op.next_op is not None}
+        slots: list[_Slot] = []
         for buffer, last_user in _last_users(block).items():
-            owner, size = buffer.owner, buffer_type(buffer).bytes
-            if self.arena and isinstance(owner, AllocOp) and symbols_of(size) <= inputs:
-                free = [s for s in slots if s.free_after < start[owner] and s.takes(size)]
-                slot = _choose(free, estimate(size))
+            owner = buffer.owner
+            size = buffer_type(buffer).bytes
+            if self.arena and isinstance(owner, AllocOp) and symbols_of(size) <= input_symbols:
+                slot = _best_free_slot(slots, start[owner], size)
                 if slot is None:
-                    slots.append(slot := _Slot(0))
+                    slot = _Slot(0)
+                    slots.append(slot)
                 slot.add(owner, size)
                 slot.free_after = end[last_user]
             else:
-                insert = insert_before if last_user.next_op is None else insert_after
-                insert(last_user, ReleaseOp.create(operands=[buffer]))
+                _release(buffer, last_user)
         if slots:
             _replace_allocations(block, slots)
+
+
+def _release(buffer: SSAValue, last_user: Operation) -> None:
+    release = ReleaseOp.create(operands=[buffer])
+    if last_user.next_op is None:
+        insert_before(last_user, release)
+    else:
+        insert_after(last_user, release)
 
 
 def _last_users(function: Block) -> dict[SSAValue, Operation]:
@@ -84,21 +93,27 @@ def _last_users(function: Block) -> dict[SSAValue, Operation]:
     last: dict[SSAValue, Operation] = {}
 
     def visit(block: Block) -> set[SSAValue]:
+        """Returns the buffers that the block uses."""
         used: set[SSAValue] = set()
-        owned = set[SSAValue](block.args if block is not function else ())
-        last.update(dict.fromkeys(block.args if owned else (), next(iter(block.ops))))
+        owned: set[SSAValue] = set()
+        if block is not function:  # a function's arguments belong to its caller
+            assert block.first_op is not None
+            owned.update(block.args)
+            last.update(dict.fromkeys(block.args, block.first_op))
         for op in block.ops:
             if isinstance(op, AllocOp | ExtendOp | DownloadOp | ControlOp):
                 owned.update(op.results)
                 last.update(dict.fromkeys(op.results, op))
-            needs = {root_buffer(operand) for operand in op.operands}
-            for region in op.regions if isinstance(op, ControlOp) else ():
-                needs |= visit(region.block)
-            last.update(dict.fromkeys(needs & owned, op))
-            if isinstance(op, LoopOp | ExtendOp) or op.next_op is None:
+            needed = {root_buffer(operand) for operand in op.operands}
+            if isinstance(op, ControlOp):
+                for region in op.regions:
+                    needed |= visit(region.block)
+            last.update(dict.fromkeys(needed & owned, op))
+            passes_on = isinstance(op, LoopOp | ExtendOp) or op.next_op is None
+            if passes_on:
                 for buffer in op.operands:
                     last.pop(buffer, None)
-            used |= needs
+            used |= needed
         return used
 
     visit(function)
@@ -123,13 +138,15 @@ class _Slot:
             self.size = maximum(self.size, size)
 
 
-def _choose(free: list[_Slot], size: int) -> _Slot | None:
+def _best_free_slot(slots: list[_Slot], time: int, size: Size) -> _Slot | None:
     """The tightest slot that fits, else the largest. The one used last is likeliest in cache."""
+    needed = estimate(size)
 
     def waste(slot: _Slot) -> tuple[bool, int, int]:
         room = estimate(slot.size)
-        return room < size, abs(room - size), -slot.free_after
+        return room < needed, abs(room - needed), -slot.free_after
 
+    free = (slot for slot in slots if slot.free_after < time and slot.takes(size))
     return min(free, key=waste, default=None)
 
 

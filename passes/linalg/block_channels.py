@@ -17,7 +17,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.columns import MIN_WIDTH, possible_columns
 from ...analysis.declined import Declined
-from ...analysis.generics import constant_tensors, contraction_in
+from ...analysis.generics import constant_tensors, contraction_in, readers_of
 from ...dialects.flow import host_ops
 from ...dialects.levels import Level
 from ...dialects.lin.concat import ConcatOp
@@ -50,42 +50,44 @@ class BlockChannels(FunctionPass):
     def rewrite(self, block: Block, processor: Processor) -> None:
         constants = constant_tensors(host_ops(block))
         for op in list(host_ops(block)):
-            if not isinstance(op, GenericOp | ConcatOp):
-                continue
-            axis = _vector_axis(op, constants, processor) if isinstance(op, GenericOp) else None
-            if axis is not None:
-                self._block_contraction(op, axis, processor)
-            elif (axis := _inherited_axis(op)) is not None:
-                self._spread(op, axis, processor)
+            if isinstance(op, GenericOp):
+                axis = _vector_axis(op, constants, processor)
+                if axis is not None:
+                    self._block_contraction(op, axis, processor)
+                    continue
+            if isinstance(op, GenericOp | ConcatOp):
+                axis = _inherited_axis(op)
+                if axis is not None:
+                    self._spread(op, axis, processor)
 
-    def _block_contraction(self, op: Operation, axis: int, processor: Processor) -> None:
-        type = tensor_type(op.results[0])
+    def _block_contraction(self, op: GenericOp, axis: int, processor: Processor) -> None:
+        row_major = op.type
         if has_fixed_layout(op.results[0]) and not self.copy_back:
             return
-        result = self._block(op, axis, [], processor)
-        if result.type != type and has_fixed_layout(result):
-            plain = insert_copy(result, TensorType.of(type.shape, type.dtype), op)
-            result.replace_uses_with_if(plain, lambda use: not uses_layout(use.operation))
+        result = self._block(op, axis, processor)
+        if result.type != row_major and has_fixed_layout(result):
+            copy = insert_copy(result, TensorType.of(row_major.shape, row_major.dtype), op)
+            result.replace_uses_with_if(copy, lambda use: not uses_layout(use.operation))
 
     def _spread(self, op: Operation, axis: int, processor: Processor) -> None:
         """Block a result, and the parts of a concat with it, so they can be written in place."""
-        if has_fixed_layout(op.results[0]):
-            reason = "it is an output, or goes into control flow or sequential code"
-            remark(op, _NOT_BLOCKED, Declined(reason))
+        result = op.results[0]
+        if has_fixed_layout(result):
+            if any(contraction_in(reader) for reader in readers_of(result)):
+                reason = "it is also an output, or goes into control flow or sequential code"
+                remark(op, _NOT_BLOCKED, Declined(reason))
             return
-        offsets = op.offsets() if isinstance(op, ConcatOp) and op.axis == axis else []
-        result = self._block(op, axis, offsets, processor)
-        if isinstance(op, ConcatOp) and tensor_type(result).layout.block:
-            for position in range(len(op.operands)):
-                part = op.operands[position]
-                if not has_fixed_layout(part) and not tensor_type(part).layout.block:
-                    assert isinstance(part.owner, Operation)
-                    self._spread(part.owner, axis, processor)
+        result = self._block(op, axis, processor)
+        if not isinstance(op, ConcatOp) or not tensor_type(result).layout.block:
+            return
+        for position in range(len(op.operands)):  # blocking a part replaces the operand
+            part = op.operands[position]
+            if not has_fixed_layout(part) and not tensor_type(part).layout.block:
+                assert isinstance(part.owner, Operation)
+                self._spread(part.owner, axis, processor)
 
-    def _block(
-        self, op: Operation, axis: int, offsets: Sequence[Size], processor: Processor
-    ) -> SSAValue:
-        """Returns the op's result. `offsets` are where the parts of a concat start."""
+    def _block(self, op: Operation, axis: int, processor: Processor) -> SSAValue:
+        """Returns the op's result, blocked if that changes anything."""
         result = op.results[0]
         type = tensor_type(result)
         channels = type.shape[axis]
@@ -95,10 +97,13 @@ class BlockChannels(FunctionPass):
         if not isinstance(channels, int):
             remark(op, _NOT_BLOCKED, Declined(f"their number, {channels}, is open"))
             return result
-        run = (
-            None if self.channels_last else _vector_run(type.dtype, [channels, *offsets], processor)
-        )
-        return retype(result, type.with_layout(Layout((axis, run or channels))))
+        run = channels
+        if not self.channels_last:
+            boundaries: list[Size] = [channels]
+            if isinstance(op, ConcatOp) and op.axis == axis:
+                boundaries += op.offsets()
+            run = _vector_run(type.dtype, boundaries, processor) or channels
+        return retype(result, type.with_layout(Layout((axis, run))))
 
 
 def _vector_axis(generic: GenericOp, constants: set[SSAValue], processor: Processor) -> int | None:
@@ -108,7 +113,7 @@ def _vector_axis(generic: GenericOp, constants: set[SSAValue], processor: Proces
         return names.index(name)
     if not contraction_in(generic):
         return None
-    possible = possible_columns(generic, constants, processor.vector_bytes)
+    possible = possible_columns(generic, constants, processor.vector_bytes, max_vectors=1)
     if isinstance(possible, Declined):
         return None
     return next((columns.axis for columns in possible if not columns.packs_padding), None)
@@ -116,7 +121,8 @@ def _vector_axis(generic: GenericOp, constants: set[SSAValue], processor: Proces
 
 def _vector_run(dtype: DType, boundaries: Sequence[Size], processor: Processor) -> int | None:
     """The channels in one vector, if no vector would cross one of the boundaries."""
-    for run in processor.vector_bytes // min(dtype.compute.bytes, 4), processor.lanes:
+    elements_in_a_vector = processor.vector_bytes // min(dtype.compute.bytes, 4)
+    for run in elements_in_a_vector, processor.lanes:
         if all(boundary % run == 0 for boundary in boundaries):
             return run
     return None

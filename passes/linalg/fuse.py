@@ -12,16 +12,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import count
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
-from ...analysis.generics import generics, ranges_in
+from ...analysis.declined import Declined
+from ...analysis.generics import generics, ranges_in, unused_names
 from ...dialects.attributes import inherit_attributes
 from ...dialects.levels import Level
 from ...dialects.lin.ops import GenericOp, IndexOp, ReduceOp, YieldOp
 from ...dialects.locations import locate, nodes_of
 from ...dialects.rewriting import (
+    Change,
     clone,
     erase,
     insert_before,
@@ -29,10 +30,12 @@ from ...dialects.rewriting import (
     remove_dead_ops,
     substitution,
 )
-from ...dialects.sym.size import Size, symbol
+from ...dialects.sym.size import Shape, Size, symbol
 from ...processors import Processor
 from ..base import FunctionPass
-from .fusion_rules import Roles, Site, sites_to_fuse
+from ..remarks import wants_remarks
+from .fusion_remarks import reader_nodes, remark_unfused
+from .fusion_rules import FusionRules, Site
 
 
 @dataclass(frozen=True)
@@ -44,43 +47,66 @@ class Fuse(FunctionPass):
     optional = True
 
     # A kernel with fewer tasks than this would leave the processor idle.
-    least_tasks: int = 2
+    least_tasks: int = 1
+    # Such a kernel is made only if each of its tasks has at most so many elements.
+    max_serial_elements: int = 0
 
     def rewrite(self, block: Block, processor: Processor) -> None:
         remove_dead_ops(block)
-        roles = Roles(block, self.least_tasks)
-        absorbed: dict[GenericOp, list[str]] = defaultdict(list)
-        for producer in reversed(generics(block)):
-            for site in sites_to_fuse(producer, roles):
-                inline(producer, site)
-                absorbed[site.consumer][:0] = nodes_of(producer)
-            if producer.results[0].first_use is None:
-                erase(producer)
-        for generic, nodes in absorbed.items():
-            generic.location = locate(nodes + nodes_of(generic))
-            merge_repeated_ops(generic.body)
+        rules = FusionRules(block, self.least_tasks, self.max_serial_elements)
+        readers = reader_nodes(block) if wants_remarks() else {}
+        declined = _inline_all(block, rules)
         remove_dead_ops(block)
+        for producer in generics(block):
+            is_weight = producer.results[0] in rules.constants
+            if producer in declined and readers.get(producer) and not is_weight:
+                remark_unfused(producer, readers[producer], declined[producer])
+
+
+def _inline_all(block: Block, rules: FusionRules) -> dict[GenericOp, Declined]:
+    """Returns the generics that were inlined nowhere."""
+    declined: dict[GenericOp, Declined] = {}
+    absorbed_nodes: dict[GenericOp, list[str]] = defaultdict(list)
+    for producer in reversed(generics(block)):
+        sites = rules.sites_to_fuse(producer)
+        if isinstance(sites, Declined):
+            declined[producer] = sites
+        else:
+            for site in sites:
+                inline(producer, site)
+                absorbed_nodes[site.consumer][:0] = nodes_of(producer)
+        if producer.results[0].first_use is None:
+            erase(producer)
+    for generic, nodes in absorbed_nodes.items():
+        generic.location = locate(nodes + nodes_of(generic))
+        merge_repeated_ops(generic.body)
+    return declined
 
 
 def inline(producer: GenericOp, site: Site) -> None:
     """Compute one element of the producer where the site reads it."""
-    ranges = ranges_in(site.consumer)
-    symbols: dict[str, Size] = dict(zip(producer.symbols_inside(), site.indices, strict=True))
-    for binder in producer.walk():
-        if isinstance(binder, ReduceOp | IndexOp):
-            prefix = "k" if isinstance(binder, ReduceOp) else "j"
-            for name, extent in binder.nest.data:
-                fresh = next(
-                    f"{prefix}{n}" for n in count() if f"{prefix}{n}" not in ranges.extents
-                )
-                symbols[name] = symbol(fresh)
-                ranges = ranges.within([(fresh, extent)])
+    change = sizes_when_inlined(producer, site.consumer, site.indices)
     values: dict[SSAValue, SSAValue] = {}
-    anchor: Operation = site.anchor
     for op in producer.body.ops:
         if not isinstance(op, YieldOp):
-            insert_before(anchor, clone(op, values, substitution(symbols, ranges)))
+            insert_before(site.anchor, clone(op, values, change))
     inherit_attributes(site.consumer, producer)
+    element = values.get(producer.yielded, producer.yielded)
     for read in site.reads:
-        read.result.replace_all_uses_with(values.get(producer.yielded, producer.yielded))
+        read.result.replace_all_uses_with(element)
         erase(read)
+
+
+def sizes_when_inlined(producer: GenericOp, consumer: GenericOp, indices: Shape) -> Change:
+    """Puts `indices` for the producer's own, and gives its inner indices names that are free."""
+    ranges = ranges_in(consumer)
+    symbols: dict[str, Size] = dict(zip(producer.symbols_inside(), indices, strict=True))
+    for binder in producer.walk():
+        if not isinstance(binder, ReduceOp | IndexOp):
+            continue
+        prefix = "k" if isinstance(binder, ReduceOp) else "j"
+        for name, extent in binder.nest.data:
+            fresh = next(unused_names(prefix, ranges.extents))
+            symbols[name] = symbol(fresh)
+            ranges = ranges.within([(fresh, extent)])
+    return substitution(symbols, ranges)

@@ -15,36 +15,32 @@ a mask, stays with the score. The softmax may give zeros where a whole row is ma
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr
-from xdsl.dialects.math import ExpOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
-from ...analysis.generics import constant_number, contraction_in, factors, generics
-from ...analysis.products import Attention, count_of, split_nest
+from ...analysis.declined import Declined
+from ...analysis.generics import contraction_in, factors, generics, ops_behind, ranges_in
+from ...analysis.nests import Nest
+from ...analysis.products import count_of, loops_behind, loops_of_attention, loops_under, sizes_in
 from ...builder.body import loops_over
-from ...builder.functions import Functions as f
 from ...builder.scalars import Scalar, building_before
 from ...dialects.attributes import inherit_attributes
 from ...dialects.levels import Level
 from ...dialects.lin.attention import AttendOp, WeighOp
-from ...dialects.lin.float_ops import RoundOp
-from ...dialects.lin.ops import GenericOp, ReadOp, ReduceOp
+from ...dialects.lin.ops import AssertOp, GenericOp, ReadOp, ReduceOp
 from ...dialects.locations import locate, nodes_of
 from ...dialects.rewriting import clone, erase, insert_before, remove_dead_ops, substitution
+from ...dialects.sym.ops import mentioned_sizes
 from ...dialects.sym.size import Size, estimate, substitute, symbol, symbol_name, symbols_of
-from ...dialects.sym.types import SizesAttr, TensorType, scalar_type
+from ...dialects.sym.types import SizesAttr, TensorType
 from ...dtypes import f32
 from ...processors import Processor
 from ..base import FunctionPass
-from .fuse import inline
+from ..remarks import remark, withdraw_remarks
+from .fuse import inline, sizes_when_inlined
 from .fusion_rules import Site
-
-Finish = Callable[[Scalar, Scalar], Scalar]
+from .softmax import Finish, is_softmax_of_a_product, match_softmax
 
 
 @dataclass(frozen=True)
@@ -62,196 +58,192 @@ class FuseAttention(FunctionPass):
     def rewrite(self, block: Block, processor: Processor) -> None:
         for generic in generics(block):
             reduce = contraction_in(generic)
-            pair = factors(reduce) if reduce and len(reduce.loops) == 1 else None
-            for side, factor in enumerate(pair or ()):
-                softmax = reduce and _softmax_read_by(factor, reduce, generic)
-                if softmax and _fuse(generic, side, softmax, self):
-                    break
+            if reduce and len(reduce.loops) == 1:
+                self._rewrite_product(generic, reduce)
         remove_dead_ops(block)
+
+    def _rewrite_product(self, generic: GenericOp, reduce: ReduceOp) -> None:
+        pair = factors(reduce)
+        assert pair is not None
+        for weight, value in pair, pair[::-1]:
+            read = weight.owner
+            if not isinstance(read, ReadOp) or not is_softmax_of_a_product(read.source):
+                continue
+            chain = self._chain_to_fuse(generic, reduce, read, value)
+            if not isinstance(chain, Declined):
+                _fuse(chain)
+                return
+            assert isinstance(read.source.owner, GenericOp)
+            remark(read.source.owner, "not fused as attention", chain, nodes_of(generic))
+
+    def _chain_to_fuse(
+        self, generic: GenericOp, reduce: ReduceOp, weight: ReadOp, value: SSAValue
+    ) -> _Chain | Declined:
+        chain = _match_chain(generic, reduce, weight, value)
+        if isinstance(chain, Declined):
+            return chain
+        sizes = _sizes_when_fused(chain)
+        if isinstance(sizes, Declined):
+            return sizes
+        for part, size in ("keys", sizes.key_size), ("values", sizes.value_size):
+            if not isinstance(size, int):
+                return Declined(f"the size of its {part}, {size}, is open")
+            if not 1 < size <= self.max_head_size:
+                return Declined(f"its {part} have size {size}, and not 2 to {self.max_head_size}")
+        if estimate(sizes.queries) < self.min_queries:
+            return Declined(f"it pays from {self.min_queries} queries, and has {sizes.queries}")
+        return chain
 
 
 @dataclass(frozen=True)
-class _Softmax:
-    """`scores[at]` is what the second product's factor is the softmax of."""
+class _Chain:
+    """In `product`, `reduce` sums `weight * value`. The weight is the softmax of `scores[at]`."""
 
-    generic: GenericOp
     scores: GenericOp
+    softmax: GenericOp
+    product: GenericOp
+    reduce: ReduceOp
+    weight: ReadOp
+    value: SSAValue
     at: tuple[Size, ...]
     finish: Finish
 
 
-def _fuse(generic: GenericOp, side: int, softmax: _Softmax, limits: FuseAttention) -> bool:
-    """Tries it on a copy, which takes the generic's place if the schedules can handle it."""
-    fused = insert_before(generic, clone(generic, {}, substitution({})))
-    assert isinstance(fused, GenericOp)
-    reduce = contraction_in(fused)
-    pair = reduce and factors(reduce)
-    assert reduce and pair
-    weight, value = pair[side].owner, pair[1 - side]
-    assert isinstance(weight, ReadOp)
-    weight.operands = softmax.scores.results
-    weight.properties["at"] = SizesAttr(softmax.at)
+@dataclass(frozen=True)
+class _HeadSizes:
+    queries: Size
+    key_size: Size
+    value_size: Size
+
+
+def _match_chain(
+    product: GenericOp, reduce: ReduceOp, weight: ReadOp, value: SSAValue
+) -> _Chain | Declined:
+    softmax = weight.source.owner
+    assert isinstance(softmax, GenericOp)
+    if not weight.source.has_one_use() or not weight.result.has_one_use():
+        return Declined("its result is an output, or has another reader")
+    axis = _summed_axis(weight, reduce, softmax)
+    if axis is None:
+        return Declined("the product after it does not sum over one whole axis of it")
+    match = match_softmax(softmax, axis)
+    if isinstance(match, Declined):
+        return match
+    scores = match.score.source.owner
+    if not isinstance(scores, GenericOp) or not contraction_in(scores):
+        return Declined("its scores do not come straight from a product")
+    if not (scores.parent is softmax.parent is product.parent):
+        return Declined("a loop or a branch lies between it and its products")
+    if not all(softmax.is_ancestor(use.operation) for use in scores.results[0].uses):
+        return Declined("its scores are an output, or have another reader")
+    indices = dict(zip(softmax.symbols_inside(), weight.indices, strict=True))
+    at = tuple(substitute(index, indices) for index in match.score.indices)
+    return _Chain(scores, softmax, product, reduce, weight, value, at, match.finish)
+
+
+def _summed_axis(weight: ReadOp, reduce: ReduceOp, softmax: GenericOp) -> int | None:
+    """The axis of the softmax that the reduction runs through from end to end."""
+    [(position, extent)] = reduce.loops
+    axes = [axis for axis, index in enumerate(weight.indices) if position in symbols_of(index)]
+    if len(axes) != 1 or weight.padding is not None:
+        return None
+    [axis] = axes
+    is_whole = symbol_name(weight.indices[axis]) == position and softmax.loops[axis][1] == extent
+    return axis if is_whole else None
+
+
+def _sizes_when_fused(chain: _Chain) -> _HeadSizes | Declined:
+    """What `Attention.of` will find in the fused generic, worked out from its parts."""
+    ops = [*chain.scores.body.walk(), *chain.reduce.body.walk()]
+    sums = [op for op in ops if isinstance(op, ReduceOp)]
+    if len(sums) != 1:
+        return Declined("its scores or values hold a further reduction")
+    if any(isinstance(op, AssertOp) for op in ops):
+        return Declined("its scores or values need a check, as those of a Gather do")
+    [dot] = sums
+    pair = factors(dot)
+    assert pair is not None
+
+    inlined = sizes_when_inlined(chain.scores, chain.product, chain.at)
+    sizes: list[Size] = []
+    for op in chain.product.body.walk():
+        if op is chain.weight:
+            sizes += map(inlined, sizes_in(chain.scores.body.walk()))
+        else:
+            sizes += mentioned_sizes(op)
+    nest = Nest.of(chain.product.loops, dict.fromkeys(sizes), ranges_in(chain.product)).split()
+
+    def loops_behind_in_scores(value: SSAValue) -> frozenset[str]:
+        behind = ops_behind(value, chain.scores)
+        return loops_under(map(inlined, sizes_in(behind)), nest)
+
+    [position] = chain.reduce.symbols_inside()
+    of_query, of_key = sorted(map(loops_behind_in_scores, pair), key=lambda of: position in of)
+    if position in of_query:
+        return Declined("its queries are not the same for all keys")
+    of_score = loops_behind_in_scores(chain.scores.yielded)
+    of_value = loops_behind(chain.value, chain.product, nest)
+    _, queries, features = loops_of_attention(nest, of_score, of_key, of_value)
+    return _HeadSizes(count_of(queries), count_of(dot.loops), count_of(features))
+
+
+def _fuse(chain: _Chain) -> None:
+    """Turn the second product's sum into a `lin.attend`, and inline the scores there."""
+    product = chain.product
+    reduce = chain.reduce
+    score = chain.weight
+    score.operands = chain.scores.results
+    score.properties["at"] = SizesAttr(chain.at)
+
     body = reduce.region.detach_block(0)
     assert body.last_op is not None
     erase(body.last_op)
-    body.add_op(WeighOp.create(operands=[value, weight.result]))
+    body.add_op(WeighOp.create(operands=[chain.value, score.result]))
     attend = AttendOp.of(reduce.loops, body)
     inherit_attributes(attend, reduce)
     insert_before(reduce, attend)
     with building_before(reduce):
-        result = softmax.finish(Scalar(f32, attend.sum), Scalar(f32, attend.total))
+        result = chain.finish(Scalar(f32, attend.sum), Scalar(f32, attend.total))
         reduce.result.replace_all_uses_with(result.value)
     erase(reduce)
-    remove_dead_ops(fused.body)
-    inline(softmax.scores, Site(fused, softmax.at, [weight]))
-    if not _suits_the_schedules(Attention.of(fused, attend, split_nest(fused)), limits):
-        erase(fused)
-        return False
-    parts = softmax.scores, softmax.generic, generic
-    fused.location = locate([name for part in parts for name in nodes_of(part)])
-    inherit_attributes(fused, *parts)
-    fused.results[0].name_hint = generic.results[0].name_hint
-    generic.results[0].replace_all_uses_with(fused.results[0])
-    _put_summed_axes_last(fused)
-    return True
+    remove_dead_ops(product.body)
+    inline(chain.scores, Site(product, chain.at, [score]))
+
+    product.location = locate(nodes_of(chain.scores, chain.softmax, product))
+    inherit_attributes(product, chain.softmax)
+    withdraw_remarks(chain.scores)
+    withdraw_remarks(chain.softmax)
+    _put_summed_axes_last(product)
 
 
 def _put_summed_axes_last(generic: GenericOp) -> None:
     """Store the heads side by side, if all that follows is a product which sums over them."""
-    use = generic.results[0].get_unique_use()
-    read = use and use.operation
-    if not isinstance(read, ReadOp) or not isinstance(reduce := read.parent_op(), ReduceOp):
+    read = generic.results[0].get_user_of_unique_use()
+    if not isinstance(read, ReadOp):
         return
-    summed = [not symbols_of(index).isdisjoint(reduce.symbols_inside()) for index in read.indices]
-    order = sorted(range(len(summed)), key=summed.__getitem__)
-    loops = loops_over([generic.type.shape[axis] for axis in order])
-    names = {generic.loops[axis][0]: symbol(f"i{new}") for new, axis in enumerate(order)}
-    body, values = Block(), dict[SSAValue, SSAValue]()
-    body.add_ops(clone(op, values, substitution(names)) for op in generic.body.ops)
-    type = TensorType.of([extent for _, extent in loops], generic.type.dtype)
-    moved = insert_before(generic, GenericOp.of(loops, body, type))
-    moved.location, moved.results[0].name_hint = generic.location, generic.results[0].name_hint
-    inherit_attributes(moved, generic)
-    read.operands[0] = moved.results[0]
+    reduce = read.parent_op()
+    if not isinstance(reduce, ReduceOp):
+        return
+
+    def is_summed(axis: int) -> bool:
+        return not symbols_of(read.indices[axis]).isdisjoint(reduce.symbols_inside())
+
+    order = sorted(range(len(read.indices)), key=is_summed)
+    read.operands[0] = _insert_transposed(generic, order)
     read.properties["at"] = SizesAttr(tuple(read.indices[axis] for axis in order))
 
 
-def _suits_the_schedules(attention: Attention | None, limits: FuseAttention) -> bool:
-    if attention is None:
-        return False
-    sizes = (estimate(count_of(loops)) for loops in (attention.features, attention.reduce.loops))
-    enough = estimate(count_of(attention.queries)) >= limits.min_queries
-    return enough and all(1 < size <= limits.max_head_size for size in sizes)
-
-
-def _softmax_read_by(factor: SSAValue, reduce: ReduceOp, user: GenericOp) -> _Softmax | None:
-    """The softmax along the reduction's loop that `factor` is an element of, if none else is."""
-    read = factor.owner
-    if not isinstance(read, ReadOp) or read.padding is not None or not factor.has_one_use():
-        return None
-    softmax, [(position, extent)] = read.source.owner, reduce.loops
-    if not isinstance(softmax, GenericOp) or not read.source.has_one_use():
-        return None
-    along = [axis for axis, index in enumerate(read.indices) if position in symbols_of(index)]
-    if len(along) != 1 or symbol_name(read.indices[along[0]]) != position:
-        return None
-    if softmax.loops[along[0]][1] != extent or not (match := _match(softmax, along[0])):
-        return None
-    score, finish = match
-    scores = score.source.owner
-    if not isinstance(scores, GenericOp) or not contraction_in(scores):
-        return None
-    if scores.parent is not softmax.parent or softmax.parent is not user.parent:
-        return None
-    if not all(softmax.is_ancestor(use.operation) for use in score.source.uses):
-        return None
-    indices = dict(zip(softmax.symbols_inside(), read.indices, strict=True))
-    return _Softmax(softmax, scores, tuple(substitute(i, indices) for i in score.indices), finish)
-
-
-def _match(softmax: GenericOp, axis: int) -> tuple[ReadOp, Finish] | None:
-    """The read of the score, and how the result follows from the sum and the total."""
-    name, extent = softmax.loops[axis]
-    value, finish = _unrounded(softmax.yielded, softmax), _divide
-    if (kept := _replaced_by_zero(value, "une")) is not None and kept[0] is kept[1]:
-        value, finish = _unrounded(kept[1], softmax), _divide_or_zero
-    if not (weight := _operands(value, arith.MulfOp)) or value.type != scalar_type(f32):
-        return None
-    inverse = weight[1]
-    if (guarded := _replaced_by_zero(inverse, "oeq", 0)) is not None:
-        inverse, finish = guarded[1], _divide_unless_empty if finish is _divide else finish
-    quotient, own = _operands(inverse, arith.DivfOp), _shifted_score(weight[0])
-    if not quotient or not own or constant_number(quotient[0]) != 1:
-        return None
-    (score, shift), total = own, quotient[1].owner
-    safe = _replaced_by_zero(shift, "oeq", -math.inf)
-    peak = (safe[1] if safe else shift).owner
-    if bool(safe) != bool(guarded) or (guarded and guarded[0] is not quotient[1]):
-        return None
-    if not isinstance(total, ReduceOp) or not isinstance(peak, ReduceOp):
-        return None
-    term = _shifted_score(total.yielded)
-
-    def spans_the_row(reduce: ReduceOp, kind: str, read: Operation | Block) -> bool:
-        row = {name: symbol(reduce.loops[0][0])}
-        return (
-            (reduce.kind.data, [size for _, size in reduce.loops]) == (kind, [extent])
-            and isinstance(read, ReadOp)
-            and list(read.operands) == [score.source]
-            and read.indices == tuple(substitute(index, row) for index in score.indices)
-        )
-
-    matches = (
-        term is not None
-        and term[1] is shift
-        and (not safe or safe[0] is safe[1])
-        and score.padding is None
-        and spans_the_row(total, "add", term[0])
-        and spans_the_row(peak, "maximumf", peak.yielded.owner)
-    )
-    return (score, finish) if matches else None
-
-
-def _unrounded(weight: SSAValue, softmax: GenericOp) -> SSAValue:
-    """Only the product reads the weights, so they need not be rounded to its narrow type."""
-    op = weight.owner
-    return op.value if isinstance(op, RoundOp) and op.dtype is softmax.type.dtype else weight
-
-
-def _operands(value: SSAValue, kind: type[Operation]) -> list[SSAValue]:
-    return list(value.owner.operands) if isinstance(value.owner, kind) else []
-
-
-def _shifted_score(value: SSAValue) -> tuple[ReadOp, SSAValue] | None:
-    """The parts of `exp(read - shift)`."""
-    power = _operands(value, ExpOp)
-    sides = _operands(power[0], arith.SubfOp) if power else []
-    return (sides[0].owner, sides[1]) if sides and isinstance(sides[0].owner, ReadOp) else None
-
-
-def _replaced_by_zero(
-    value: SSAValue, relation: str, number: float | None = None
-) -> tuple[SSAValue, SSAValue] | None:
-    """`(x, y)` of `0 if x <relation> number else y`. Without a number, `x` is on both sides."""
-    choice = _operands(value, arith.SelectOp)
-    if not choice or constant_number(choice[1]) != 0:
-        return None
-    test = choice[0].owner
-    if not isinstance(test, arith.CmpfOp) or not isinstance(test.predicate, IntegerAttr):
-        return None
-    fits = test.lhs is test.rhs if number is None else constant_number(test.rhs) == number
-    named = arith.CMPF_COMPARISON_OPERATIONS[test.predicate.value.data] == relation
-    return (test.lhs, choice[2]) if fits and named else None
-
-
-def _divide(sum: Scalar, total: Scalar) -> Scalar:
-    return sum * (1 / total)
-
-
-def _divide_unless_empty(sum: Scalar, total: Scalar) -> Scalar:
-    return sum * f.where(f.equal(total, 0), 0, 1 / total)
-
-
-def _divide_or_zero(sum: Scalar, total: Scalar) -> Scalar:
-    """A row of the softmax is either free of NaN or nothing else."""
-    return f.where(total > 0, sum * (1 / total), 0)
+def _insert_transposed(generic: GenericOp, order: list[int]) -> SSAValue:
+    """A generic that computes the same elements, with its axes in this order."""
+    shape = [generic.type.shape[axis] for axis in order]
+    loops = loops_over(shape)
+    renamed: dict[str, Size] = {}
+    for (name, _), axis in zip(loops, order, strict=True):
+        renamed[generic.loops[axis][0]] = symbol(name)
+    values: dict[SSAValue, SSAValue] = {}
+    body = Block([clone(op, values, substitution(renamed)) for op in generic.body.ops])
+    transposed = GenericOp.of(loops, body, TensorType.of(shape, generic.type.dtype))
+    transposed.location = generic.location
+    inherit_attributes(transposed, generic)
+    transposed.results[0].name_hint = generic.results[0].name_hint
+    return insert_before(generic, transposed).results[0]

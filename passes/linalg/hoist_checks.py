@@ -46,7 +46,9 @@ class HoistChecks(FunctionPass):
                     erase(op)
                     continue
                 op.detach()
-                assert block.first_op is not None
-                barrier = (
-                    insert_after(barrier, op) if barrier else insert_before(block.first_op, op)
-                )
+                if barrier is None:
+                    assert block.first_op is not None
+                    insert_before(block.first_op, op)
+                else:
+                    insert_after(barrier, op)
+                barrier = op

@@ -14,9 +14,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from ...analysis.generics import constant_tensors, tensors_used
+from ...analysis.declined import Declined
+from ...analysis.generics import constant_tensors, free_symbols, tensors_used
 from ...dialects.flow import ControlOp, host_ops
 from ...dialects.levels import Level
 from ...dialects.module import INIT, find_function, main_function, new_function
@@ -24,11 +25,13 @@ from ...dialects.rewriting import clone, insert_before, remove_dead_ops
 from ...dialects.sym.ops import ConstantOp
 from ...dialects.sym.size import estimate
 from ...dialects.sym.types import tensor_type
-from ...passes.base import Machine
-from ..base import Pass
+from ..base import Machine, Pass
+from ..remarks import remark
 
-# A tensor that is larger than this, and much larger than its sources, is not worth storing.
+# Bound the size of an artifact: a tensor that is larger than this, and so many times larger than
+# its sources, is computed on each run.
 MAX_EXPANDED_BYTES = 64 << 20
+MAX_EXPANSION = 16
 
 
 @dataclass(frozen=True)
@@ -44,30 +47,44 @@ class HoistConstants(Pass):
             return
         main = main_function(module)
         block = main.body.block
-        constants = constant_tensors(op for op in host_ops(block) if not _expands(op))
-        hoisted = [op for op in host_ops(block) if constants.intersection(op.results)]
-        inside = {inner for op in hoisted for inner in op.walk()}
-        init, values = Block(), dict[SSAValue, SSAValue]()
-        results: list[SSAValue] = []
+        hoisted = _ops_to_hoist(block)
+        init = Block()
+        values: dict[SSAValue, SSAValue] = {}
         for op in hoisted:
             init.add_op(clone(op, values, lambda size: size))
-        for op in (op for op in hoisted if not isinstance(op, ConstantOp)):
-            for result in op.results:
-                if any(use.operation not in inside for use in result.uses):
-                    computed = insert_before(
-                        op, ConstantOp.of(IntegerAttr(len(results), i64), result.type)
-                    )
-                    results.append(values[result])
-                    result.replace_all_uses_with(computed.results[0])
-        function = new_function(INIT, init, results)
+        results = _computed_for_others(hoisted)
+        for number, result in enumerate(results):
+            computed = ConstantOp.of(IntegerAttr(number, i64), result.type)
+            result.replace_all_uses_with(insert_before(result.op, computed).results[0])
+        function = new_function(INIT, init, [values[result] for result in results])
         remove_dead_ops(init)
         remove_dead_ops(block)
         if results:
             insert_before(main, function)
 
 
+def _ops_to_hoist(block: Block) -> list[Operation]:
+    ops = list(host_ops(block))
+    too_large = dict.fromkeys(op for op in ops if _expands(op))
+    constants = constant_tensors(op for op in ops if op not in too_large)
+    for op in too_large:
+        if constants.issuperset(tensors_used(op)) and not free_symbols(op):
+            size = estimate(tensor_type(op.results[0]).bytes) >> 20
+            reason = f"it would add {size} MiB to the artifact"
+            remark(op, "not computed at compile time", Declined(reason))
+    return [op for op in ops if constants.intersection(op.results)]
+
+
 def _expands(op: Operation) -> bool:
     if isinstance(op, ConstantOp | ControlOp) or not op.results:
         return False
-    read = sum(estimate(tensor_type(source).bytes) for source in tensors_used(op))
-    return estimate(tensor_type(op.results[0]).bytes) > max(MAX_EXPANDED_BYTES, 16 * read)
+    bytes_read = sum(estimate(tensor_type(source).bytes) for source in tensors_used(op))
+    bytes_written = estimate(tensor_type(op.results[0]).bytes)
+    return bytes_written > max(MAX_EXPANDED_BYTES, MAX_EXPANSION * bytes_read)
+
+
+def _computed_for_others(hoisted: list[Operation]) -> list[OpResult]:
+    """The results of these ops that other ops use, but for those that are constants already."""
+    inside = {inner for op in hoisted for inner in op.walk()}
+    computed = (result for op in hoisted if not isinstance(op, ConstantOp) for result in op.results)
+    return [value for value in computed if any(use.operation not in inside for use in value.uses)]

@@ -5,6 +5,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...builder.body import body, build_generic
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, ReadOp
+from ...dialects.rewriting import insert_before
 from ...dialects.sym.types import TensorType
 
 
@@ -19,6 +20,12 @@ def has_fixed_layout(value: SSAValue) -> bool:
     return not computed or not all(uses_layout(use.operation) for use in value.uses)
 
 
+def insert_for(user: Operation, op: Operation) -> SSAValue:
+    """Insert an op before the one that needs it, as part of the same nodes. Returns its result."""
+    op.location = user.location
+    return insert_before(user, op).results[0]
+
+
 def copy_of(value: SSAValue, type: TensorType) -> GenericOp:
     """A generic that copies a tensor or a buffer."""
     return build_generic(type, lambda *indices: body().read(value, indices, None))
@@ -26,8 +33,9 @@ def copy_of(value: SSAValue, type: TensorType) -> GenericOp:
 
 def insert_copy(value: SSAValue, type: TensorType, on_behalf_of: Operation) -> SSAValue:
     """Copy a tensor into another layout or a wider element type, right after it is defined."""
-    copy, owner = copy_of(value, type), value.owner
+    copy = copy_of(value, type)
     copy.location = on_behalf_of.location
+    owner = value.owner
     if isinstance(owner, Block):
         assert owner.first_op is not None
         owner.insert_op_before(copy, owner.first_op)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, SSAValue
 
+from ...analysis.declined import Declined
 from ...analysis.generics import enclosing_generic
 from ...dialects.attributes import inherit_attributes
 from ...dialects.flow import host_ops
@@ -23,10 +24,12 @@ from ...dialects.lin.ops import GenericOp, LoopsAttr, ReadOp
 from ...dialects.rewriting import clone, erase, insert_before, retype
 from ...dialects.sym.ops import mentioned_symbols
 from ...dialects.sym.types import Layout, SizesAttr, TensorType, tensor_type
+from ...dtypes import DType
 from ...processors import Processor
 from ..base import FunctionPass
+from ..remarks import remark
 
-# Each part may become a kernel.
+# Bounds the number of kernels, since each part may become one.
 MAX_PARTS = 16
 
 
@@ -41,36 +44,53 @@ class NarrowConcats(FunctionPass):
     def rewrite(self, block: Block, processor: Processor) -> None:
         # From the last, so that the maps go on through a concat of concats.
         for concat in reversed([op for op in host_ops(block) if isinstance(op, ConcatOp)]):
-            for generic in _narrowing_maps(concat) if len(concat.parts) <= MAX_PARTS else ():
-                concat = _move_ahead(generic, concat)
+            maps = _narrowing_maps(concat)
+            if maps and len(concat.parts) > MAX_PARTS:
+                reason = f"it has {len(concat.parts)} parts, and each might become a kernel"
+                remark(concat, "not quantized part by part", Declined(reason))
+                continue
+            for generic in maps:
+                concat = _move_before(generic, concat)
 
 
 def _narrowing_maps(concat: ConcatOp) -> list[GenericOp]:
-    """Up to the last one that gives codes."""
-    maps, value, count = list[GenericOp](), concat.results[0], 0
+    """The run of maps after a concat, up to the last one that gives narrow integers."""
+    maps: list[GenericOp] = []
+    value = concat.result
     while generic := _only_map_of(value, concat):
         maps.append(generic)
-        value, dtype = generic.results[0], generic.type.dtype
-        count = len(maps) if dtype.is_integer and dtype.bits <= 16 else count
-    return maps[:count]
+        value = generic.results[0]
+    while maps and not _is_narrow_integer(maps[-1].type.dtype):
+        maps.pop()
+    return maps
+
+
+def _is_narrow_integer(dtype: DType) -> bool:
+    return dtype.is_integer and dtype.bits <= 16
 
 
 def _only_map_of(value: SSAValue, concat: ConcatOp) -> GenericOp | None:
     """Its one reader, if that treats every index along the concat's axis alike."""
     read = value.get_user_of_unique_use()
-    generic = enclosing_generic(read) if isinstance(read, ReadOp) else None
-    if not isinstance(read, ReadOp) or not generic or generic.parent is not concat.parent:
+    if not isinstance(read, ReadOp) or read.padding is not None:
+        return None
+    generic = enclosing_generic(read)
+    if generic is None or generic.parent is not concat.parent:
         return None
     type = tensor_type(value)
-    if (generic.type.shape, generic.indices) != (type.shape, read.indices) or read.padding:
+    if generic.type.shape != type.shape or generic.indices != read.indices:
         return None
-    name, others = generic.loops[concat.axis][0], (op for op in generic.body.ops if op is not read)
-    is_alike = not any(op.regions or name in mentioned_symbols(op) for op in others)
-    return generic if is_alike and generic.type.layout == type.layout == Layout() else None
+    if generic.type.layout != Layout() or type.layout != Layout():
+        return None
+    along, _ = generic.loops[concat.axis]
+    others = (op for op in generic.body.ops if op is not read)
+    if any(op.regions or along in mentioned_symbols(op) for op in others):
+        return None
+    return generic
 
 
-def _move_ahead(generic: GenericOp, concat: ConcatOp) -> ConcatOp:
-    """Returns the concat that takes the place of both."""
+def _move_before(generic: GenericOp, concat: ConcatOp) -> ConcatOp:
+    """Apply a map to each part. Returns the concat that takes the place of both ops."""
     parts: list[SSAValue] = []
     for part in concat.parts:
         copy = insert_before(generic, clone(generic, {concat.result: part}, lambda size: size))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from itertools import count
-
 from xdsl.ir import SSAValue
 
-from ...analysis.generics import ranges_in, read_of
+from ...analysis.generics import ranges_in, read_of, unused_names
 from ...analysis.nests import Nest
 from ...dialects.lin.ops import GenericOp, LoopsAttr, ReduceOp
 from ...dialects.lin.winograd import WinogradOp
@@ -24,8 +22,8 @@ def order_reduction(generic: GenericOp, reduce: ReduceOp, factor: SSAValue) -> N
     nest = Nest.of(reduce.loops, [read.address], ranges).split()
     nest = nest.ordered_by(nest.sizes[0])
     taken = set(ranges.extents).difference(reduce.symbols_inside())
-    free = (f"k{n}" for n in count() if f"k{n}" not in taken)
-    names = {old: new for (old, _), new in zip(nest.loops, free, strict=False)}
+    fresh = unused_names("k", taken)
+    names = {old: next(fresh) for old, _ in nest.loops}
     renamed: dict[str, Size] = {old: symbol(new) for old, new in names.items()}
     loops = tuple((names[old], extent) for old, extent in nest.loops)
     indices = {name: substitute(index, renamed) for name, index in nest.indices.items()}

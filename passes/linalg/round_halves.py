@@ -96,13 +96,13 @@ def _need_of(tensor: SSAValue, needs: dict[GenericOp, Need], narrow_factors: boo
     return max([need, *readers.values()])
 
 
-def _need_of_reader(reader: GenericOp, own: Need, narrow_factors: bool) -> Need:
-    """`own` is what is needed of the reader's result."""
+def _need_of_reader(reader: GenericOp, of_result: Need, narrow_factors: bool) -> Need:
+    """`of_result` is what is needed of the reader's result."""
     if not reader.type.dtype.is_float or any(isinstance(op, _STEPS) for op in reader.walk()):
         return Need.DECISIVE
     if is_view(reader):  # which rounding would turn into a kernel
-        return own
-    if own is Need.DECISIVE and not any(op.kind.data == "add" for op in reductions(reader)):
+        return of_result
+    if of_result is Need.DECISIVE and not any(op.kind.data == "add" for op in reductions(reader)):
         return Need.DECISIVE
     if narrow_factors and contraction_in(reader):
         return Need.ROUNDED

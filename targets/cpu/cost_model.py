@@ -25,6 +25,8 @@ from .convolutions import Convolution
 
 # A reduction with fewer results than this would run its readers on one thread.
 LEAST_TASKS = 2
+# Up to so many elements, such a reader is too short to repay a kernel of its own.
+MAX_SERIAL_ELEMENTS = 8192
 # A head's queries and results must fit the L1 cache.
 MAX_HEAD_SIZE = 128
 # Attention's vectors run along the queries, so fewer than these are faster unfused.
@@ -55,6 +57,15 @@ def bands_for(lines: Size) -> int:
     return 2 if lines >= 2 else 1
 
 
+# Polls for a time limit or Ctrl-C. Work is counted in ops.
+
+# A loop with at most this much work takes milliseconds, and needs no poll.
+SHORT_WORK = 1 << 22
+# The work between two polls, against which a poll costs nothing.
+CHUNK_WORK = 1 << 14
+# What a call of the C library counts as, for each lane.
+CALL_WORK = 32
+
 # The general schedule. Costs are in units of one load.
 
 ARITHMETIC_COST = 0.5
@@ -78,6 +89,8 @@ def general_lanes(kernel: KernelInfo) -> int:
 
 # The register tile
 
+# The vectors side by side in a panel. More would leave no registers for rows.
+MAX_VECTORS = 4
 # Each row needs an address register.
 MAX_ROWS = 8
 # Two FMAs start per cycle and take four cycles each, so fewer accumulators leave the units idle.

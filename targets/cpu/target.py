@@ -77,7 +77,7 @@ class CpuTarget(Target[Cpu]):
                     HoistChecks(),
                     ByteProducts(),
                     NarrowConcats(),
-                    Fuse(cost_model.LEAST_TASKS),
+                    Fuse(cost_model.LEAST_TASKS, cost_model.MAX_SERIAL_ELEMENTS),
                     FuseAttention(cost_model.MAX_HEAD_SIZE, cost_model.MIN_QUERIES),
                     WidenStorage(),
                     SelectTiles(),

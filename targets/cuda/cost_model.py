@@ -9,11 +9,17 @@ import math
 from dataclasses import dataclass
 
 from ...analysis.declined import Declined
-from ...analysis.products import Product, count_of
-from ...dialects.lin.ops import LoopNestOp, Loops
+from ...analysis.generics import contraction_in
+from ...analysis.products import Product, count_of, split_nest
+from ...dialects.lin.ops import GenericOp, LoopNestOp, Loops, ReduceOp
 from ...dialects.simt import SQUARE, WARP
 from ...dialects.sym.size import Size, estimate, substitute, symbol_name
 from ...processors import KIB, Gpu
+
+# Fusion
+
+# A reader of a reduction with up to so many elements for each block does not repay its own launch.
+MAX_SERIAL_ELEMENTS = 8192
 
 # Attention
 
@@ -129,6 +135,32 @@ def count_blocks(product: Product, generic: LoopNestOp, tile: Tile) -> int:
         typical_count(loops, generic) for loops in (product.batch, product.rows, product.columns)
     )
     return batch * math.ceil(rows / tile.rows) * math.ceil(columns / tile.columns)
+
+
+def tiled_product(generic: GenericOp, reduce: ReduceOp) -> Product | None:
+    if not contraction_in(generic):
+        return None
+    product = Product.of(generic, reduce, split_nest(generic))
+    return product if is_tiled(product) else None
+
+
+def count_parts(generic: GenericOp, reduce: ReduceOp, gpu: Gpu) -> int:
+    """Into how many parts to split a reduction: enough to give each processor two blocks."""
+    if product := tiled_product(generic, reduce):
+        blocks = count_blocks(product, generic, SMALL_TILE)
+        least_terms = MIN_TILED_TERMS
+    else:
+        blocks = math.ceil(typical_count(generic.loops, generic) / RESULTS_PER_BLOCK)
+        least_terms = MIN_TERMS
+    if 2 * blocks > gpu.multiprocessors:
+        return 1
+    terms = count_of(reduce.loops)
+    parts = estimate(terms) // least_terms
+    if isinstance(count_of(generic.loops), int) and not isinstance(terms, int):
+        parts = gpu.multiprocessors  # a total over an open size may have any number of terms
+    parts = min(parts, 2 * gpu.multiprocessors // blocks)
+    _, outer_extent = reduce.loops[0]
+    return min(parts, outer_extent) if isinstance(outer_extent, int) else parts
 
 
 def choose_tile(product: Product, generic: LoopNestOp, gpu: Gpu) -> Tile:

@@ -83,7 +83,7 @@ class CudaTarget(Target[Gpu]):
                     RoundHalves(narrow_factors=True),
                     HoistChecks(),
                     NarrowConcats(),
-                    Fuse(least_tasks=self.processor.multiprocessors),
+                    Fuse(self.processor.multiprocessors, cost_model.MAX_SERIAL_ELEMENTS),
                     FuseAttention(cost_model.MAX_HEAD_SIZE, cost_model.MIN_QUERIES),
                     # Tiles write either layout equally well.
                     BlockChannels(channels_last=True, copy_back=False),

@@ -13,10 +13,12 @@ copied into one that does. A concat and its parts get the same halo, so that the
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from xdsl.ir import Block, SSAValue
 
+from ....analysis.declined import Declined
 from ....analysis.generics import constant_number, contraction_in, generics, ranges_in
 from ....dialects.flow import host_ops
 from ....dialects.levels import Level
@@ -27,9 +29,18 @@ from ....dialects.sym.ranges import Ranges
 from ....dialects.sym.types import Halo, TensorType, tensor_type
 from ....passes.base import FunctionPass
 from ....passes.linalg.layouts import has_fixed_layout, insert_copy
+from ....passes.remarks import remark
 from ....processors import Cpu
 
+# Bounds the search for a margin, and the memory that it takes.
 MAX_MARGIN = 4096
+
+
+@dataclass(frozen=True)
+class _PaddedRead:
+    generic: GenericOp
+    read: ReadOp
+    halo: Halo
 
 
 @dataclass(frozen=True)
@@ -42,56 +53,82 @@ class AddHalos(FunctionPass):
     runs_on = Cpu
 
     def rewrite(self, block: Block, cpu: Cpu) -> None:
-        wishes: dict[SSAValue, list[tuple[GenericOp, ReadOp, Halo]]] = defaultdict(list)
+        by_source: dict[SSAValue, list[_PaddedRead]] = defaultdict(list)
         for generic in generics(block):
-            if contraction := contraction_in(generic):
-                ranges = ranges_in(generic)
-                for read in filter(contraction.is_ancestor, generic.reads()):
-                    if halo := _halo_for(read, ranges):
-                        wishes[read.source].append((generic, read, halo))
-        for source, readers in wishes.items():
-            halo, type = _widest(*(halo for _, _, halo in readers)), tensor_type(source)
-            if not _can_have(source, halo):
-                plain = TensorType.of(type.shape, type.dtype.compute)
-                source = insert_copy(source, plain, readers[0][0])
-            source = _add_halo(source, halo)
-            for _, read, _ in readers:
-                read.operands = [source]
+            for padded in _padded_reads(generic):
+                by_source[padded.read.source].append(padded)
+        for source, reads in by_source.items():
+            _read_from_halo(source, reads)
         _share_with_concats([op for op in host_ops(block) if isinstance(op, ConcatOp)])
         remove_dead_ops(block)
 
 
-def _halo_for(read: ReadOp, ranges: Ranges) -> Halo | None:
-    pads_with_zero = read.padding is not None and constant_number(read.padding) == 0
-    return margins_of(read, ranges) if pads_with_zero else None
+def _padded_reads(generic: GenericOp) -> Iterator[_PaddedRead]:
+    """Those within a contraction's sum whose padding a halo can replace."""
+    contraction = contraction_in(generic)
+    if contraction is None:
+        return
+    ranges = ranges_in(generic)
+    for read in generic.reads():
+        if read.padding is None or not contraction.is_ancestor(read):
+            continue
+        halo = _halo_for(read, read.padding, ranges)
+        if isinstance(halo, Declined):
+            remark(generic, "padding tested in the innermost loop", halo)
+        elif halo:
+            yield _PaddedRead(generic, read, halo)
+
+
+def _halo_for(read: ReadOp, padding: SSAValue, ranges: Ranges) -> Halo | Declined:
+    if constant_number(padding) != 0:
+        return Declined("it pads with something other than zero")
+    margins = margins_of(read, ranges)
+    if margins is None:
+        return Declined(f"its padding is not known to be under {MAX_MARGIN} wide")
+    return margins
+
+
+def _read_from_halo(source: SSAValue, reads: list[_PaddedRead]) -> None:
+    halo = _widest(*(padded.halo for padded in reads))
+    if declined := _why_no_halo(source, halo):
+        reader = reads[0].generic
+        remark(reader, "input copied to pad it", declined)
+        type = tensor_type(source)
+        source = insert_copy(source, TensorType.of(type.shape, type.dtype.compute), reader)
+    source = _add_halo(source, halo)
+    for padded in reads:
+        padded.read.operands = [source]
 
 
 def margins_of(read: ReadOp, ranges: Ranges) -> Halo | None:
     """The least margins that provably hold every index of a read."""
     halo: list[tuple[int, int]] = []
     for index, size in zip(read.indices, tensor_type(read.source).shape, strict=True):
-        before, after = (ranges.least_margin(gap, MAX_MARGIN) for gap in (index, size - 1 - index))
+        before = ranges.least_margin(index, MAX_MARGIN)
+        after = ranges.least_margin(size - 1 - index, MAX_MARGIN)
         if before is None or after is None:
             return None
         halo.append((before, after))
     return tuple(halo)
 
 
-def _can_have(value: SSAValue, halo: Halo) -> bool:
-    """Neither the axis that is blocked nor the one that a concat joins has room for a halo."""
+def _why_no_halo(value: SSAValue, halo: Halo) -> Declined | None:
     if has_fixed_layout(value):
-        return False
-    block, owner = tensor_type(value).layout.block, value.owner
-    axes = [*(block or ())[:1], *([owner.axis] if isinstance(owner, ConcatOp) else [])]
-    return not any(any(halo[axis]) for axis in axes)
+        return Declined("inputs, outputs, weights and what control flow takes have no margins")
+    block = tensor_type(value).layout.block
+    if block and any(halo[block[0]]):
+        return Declined("the padded axis is stored in blocks")
+    if isinstance(value.owner, ConcatOp) and any(halo[value.owner.axis]):
+        return Declined("the padded axis is the one that a Concat joins")
+    return None
 
 
 def _add_halo(value: SSAValue, halo: Halo) -> SSAValue:
     type = tensor_type(value)
     halo = _widest(halo, type.layout.margins(type.shape))
-    return retype(
-        value, type.with_layout(replace(type.layout, halo=halo if any(map(any, halo)) else ()))
-    )
+    if not any(before or after for before, after in halo):
+        halo = ()
+    return retype(value, type.with_layout(replace(type.layout, halo=halo)))
 
 
 def _widest(*halos: Halo) -> Halo:
@@ -102,12 +139,15 @@ def _widest(*halos: Halo) -> Halo:
 
 
 def _share_with_concats(concats: list[ConcatOp]) -> None:
+    """Pass halos from the parts to the whole, and then back to all parts."""
     for concat in concats:
         for part in concat.parts:
-            if (halo := tensor_type(part).halo) and _can_have(concat.result, halo):
-                _add_halo(concat.result, halo)
+            _offer_halo(concat.result, tensor_type(part).halo)
     for concat in reversed(concats):
-        halo = tensor_type(concat.result).halo
-        for position in range(len(concat.operands)):
-            if halo and _can_have(concat.operands[position], halo):
-                _add_halo(concat.operands[position], halo)
+        for position in range(len(concat.operands)):  # a halo replaces the operand
+            _offer_halo(concat.operands[position], tensor_type(concat.result).halo)
+
+
+def _offer_halo(value: SSAValue, halo: Halo) -> None:
+    if halo and not _why_no_halo(value, halo):
+        _add_halo(value, halo)

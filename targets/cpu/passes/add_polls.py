@@ -30,13 +30,8 @@ from ....dialects.lin.float_ops import RemainderOp
 from ....dialects.rewriting import insert_before
 from ....passes.base import KernelPass
 from ....processors import Cpu
+from ..cost_model import CALL_WORK, CHUNK_WORK, SHORT_WORK
 
-# Work is counted in ops. A loop with at most this much takes milliseconds, and needs no poll.
-SHORT_WORK = 1 << 22
-# The work between two polls, against which a poll costs nothing.
-CHUNK_WORK = 1 << 14
-# What a call of the C library counts as, for each lane.
-CALL_WORK = 32
 INDEX = IndexType()
 
 
@@ -57,7 +52,7 @@ def _add_polls(block: Block) -> int:
     """Returns the most work that the block does without polling."""
     total = 0
     for op in list(block.ops):
-        work = _own_work(op)
+        work = _work_of_op(op)
         work += sum(_add_polls(inner) for region in op.regions for inner in region.blocks)
         if not isinstance(op, scf.ForOp | scf.WhileOp):
             total += work
@@ -70,7 +65,8 @@ def _add_polls(block: Block) -> int:
     return total
 
 
-def _own_work(op: Operation) -> int:
+def _work_of_op(op: Operation) -> int:
+    """Without that of the ops inside it."""
     if isinstance(op, loop.GatherOp | loop.ScatterOp):
         return loop.lanes_of(op.indices.type) or 1
     if op.dialect_name() == "math" or isinstance(op, RemainderOp):
@@ -87,7 +83,8 @@ def _poll_in(op: scf.ForOp | scf.WhileOp, work: int) -> None:
     if iterations > 1 and isinstance(op, scf.ForOp):
         _divide_into_chunks(op, iterations, work)
     elif iterations > 1 and (counter := _counter(body)):
-        _poll_on_count(body, counter, 1 << (iterations.bit_length() - 1), work)
+        power_of_two = 1 << (iterations.bit_length() - 1)
+        _poll_on_count(body, counter, power_of_two, work)
     else:
         _poll(BlockBuilder(body, body.last_op), work)
 
@@ -163,8 +160,10 @@ def _upper_bound(size: SSAValue) -> float:
         return _upper_bound(op.rhs)
     if isinstance(op, arith.AddiOp) and (offset := _constant(op.rhs)) is not None:
         return _upper_bound(op.lhs) + offset
-    if isinstance(op, arith.DivUIOp | arith.FloorDivSIOp) and (_constant(op.rhs) or 0) > 0:
-        return _upper_bound(op.lhs) / _upper_bound(op.rhs)
+    if isinstance(op, arith.DivUIOp | arith.FloorDivSIOp):
+        divisor = _constant(op.rhs)
+        if divisor is not None and divisor > 0:
+            return _upper_bound(op.lhs) / divisor
     return math.inf
 
 

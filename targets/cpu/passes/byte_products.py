@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
+from ....analysis.declined import Declined
 from ....analysis.generics import (
     constant_number,
     constant_tensors,
@@ -30,13 +31,17 @@ from ....builder.body import body, build_generic
 from ....builder.scalars import Scalar, scalar
 from ....dialects.flow import host_ops
 from ....dialects.levels import Level
-from ....dialects.lin.ops import AssertOp, GenericOp, IndexOp, Loops, ReadOp
-from ....dialects.rewriting import erase, insert_before, remove_dead_ops
+from ....dialects.lin.ops import AssertOp, GenericOp, IndexOp, Loops, ReadOp, ReduceOp
+from ....dialects.rewriting import erase, remove_dead_ops
 from ....dialects.sym.size import Shape, Size, substitute, symbols_of
 from ....dialects.sym.types import TensorType, tensor_type
 from ....dtypes import DType, i8, i16, i32, u8
 from ....passes.base import FunctionPass
+from ....passes.linalg.layouts import insert_for
+from ....passes.remarks import remark
 from ....processors import Cpu
+
+_Term = Callable[[Shape, Shape], Scalar]
 
 
 @dataclass(frozen=True)
@@ -50,15 +55,22 @@ class ByteProducts(FunctionPass):
 
     def rewrite(self, block: Block, cpu: Cpu) -> None:
         differences = _merged_differences(block)
-        if differences and (dtype := cpu.byte_factor):
-            constants, stored = constant_tensors(host_ops(block)), _Bytes()
-            for generic in generics(block):
-                if pair := _factors(generic, differences):
-                    x, w = sorted(pair, key=lambda factor: factor.read.source in constants)
-                    if _pays(x, w, generic):
-                        _multiply_bytes(generic, x, w, dtype, stored)
-            stored.serve_other_readers()
-            remove_dead_ops(block)
+        if not differences or cpu.byte_factor is None:
+            return
+        constants = constant_tensors(host_ops(block))
+        stored = _Bytes()
+        for generic in generics(block):
+            reduce = contraction_in(generic)
+            pair = _factors(reduce, differences) if reduce else None
+            if reduce is None or pair is None:
+                continue
+            x, w = sorted(pair, key=lambda factor: factor.read.source in constants)
+            if declined := _why_not_in_bytes(generic, reduce, x, w):
+                remark(generic, "multiplied in 16 bits, and not in 8", declined)
+            else:
+                _ByteProduct(generic, reduce, x, w, cpu.byte_factor, stored).rewrite()
+        stored.serve_other_readers()
+        remove_dead_ops(block)
 
 
 @dataclass(frozen=True)
@@ -73,29 +85,33 @@ class _Difference:
     def of(cls, generic: GenericOp) -> _Difference | None:
         if generic.type.dtype is not i16:
             return None
-        op, zero = generic.yielded.owner, 0
-        if isinstance(op, arith.SubiOp):
-            number = constant_number(op.rhs)
-            op, zero = op.lhs.owner, _byte_read(op.rhs.owner) if number is None else int(number)
-        codes = _byte_read(op)
+        minuend = generic.yielded.owner
+        zero = 0
+        if isinstance(minuend, arith.SubiOp):
+            zero = _zero_point(minuend.rhs)
+            minuend = minuend.lhs.owner
+        codes = _byte_read(minuend)
         if codes is None or zero is None or codes.indices != generic.indices:
             return None
-        whole = tensor_type(codes.source).shape == generic.type.shape
-        return cls(generic, codes.source, zero) if whole else None
+        if tensor_type(codes.source).shape != generic.type.shape:
+            return None
+        return cls(generic, codes.source, zero)
 
     @property
     def key(self) -> Hashable:
-        zero = self.zero if isinstance(self.zero, int) else (self.zero.source, self.zero.indices)
-        return self.generic.parent, self.codes, zero
+        """Is equal for differences with the same elements in the same block."""
+        if isinstance(self.zero, int):
+            return self.generic.parent, self.codes, self.zero
+        return self.generic.parent, self.codes, self.zero.source, self.zero.indices
 
     def shift(self, dtype: DType) -> int:
         """What a code gains in becoming a `dtype`."""
         return int(dtype.limits[0] - tensor_type(self.codes).dtype.limits[0])
 
     def zero_indices(self, at: Shape) -> Shape:
-        own = dict(zip(self.generic.symbols_inside(), at, strict=True))
-        indices = () if isinstance(self.zero, int) else self.zero.indices
-        return tuple(substitute(index, own) for index in indices)
+        if isinstance(self.zero, int):
+            return ()
+        return _indices_at(self.zero, self.generic.loops, at)
 
     def zero_at(self, at: Shape, dtype: DType) -> Scalar:
         """The zero point of an element, once the codes are `dtype`."""
@@ -108,20 +124,39 @@ class _Difference:
         return self.zero == -self.shift(dtype)
 
 
+def _zero_point(value: SSAValue) -> int | ReadOp | None:
+    number = constant_number(value)
+    return _byte_read(value.owner) if number is None else int(number)
+
+
 def _byte_read(widening: Operation | Block) -> ReadOp | None:
     """The read of 8 bits that an op widens, by the sign of their type."""
     if not isinstance(widening, arith.ExtSIOp | arith.ExtUIOp):
         return None
-    read, dtype = read_of(widening.result), i8 if isinstance(widening, arith.ExtSIOp) else u8
-    return read if read and not read.padding and tensor_type(read.source).dtype is dtype else None
+    read = read_of(widening.result)
+    if read is None or read.padding is not None:
+        return None
+    dtype = i8 if isinstance(widening, arith.ExtSIOp) else u8
+    return read if tensor_type(read.source).dtype is dtype else None
+
+
+def _indices_at(read: ReadOp, loops: Loops, at: Shape) -> Shape:
+    """Where a read reads when these loops have the indices `at`."""
+    values = dict(zip((name for name, _ in loops), at, strict=True))
+    return tuple(substitute(index, values) for index in read.indices)
 
 
 def _merged_differences(block: Block) -> dict[SSAValue, _Difference]:
+    """Keep the first of each set of equal differences. Returns those, by their tensors."""
     firsts: dict[Hashable, _Difference] = {}
-    for difference in filter(None, map(_Difference.of, generics(block))):
-        if (first := firsts.setdefault(difference.key, difference)) is not difference:
-            difference.generic.results[0].replace_all_uses_with(first.generic.results[0])
-            erase(difference.generic)
+    for generic in generics(block):
+        difference = _Difference.of(generic)
+        if difference is None:
+            continue
+        first = firsts.setdefault(difference.key, difference)
+        if first is not difference:
+            generic.results[0].replace_all_uses_with(first.generic.results[0])
+            erase(generic)
     return {difference.generic.results[0]: difference for difference in firsts.values()}
 
 
@@ -135,31 +170,33 @@ class _Factor:
         return symbols_of(*self.difference.zero_indices(self.read.indices))
 
 
-def _factors(generic: GenericOp, differences: dict[SSAValue, _Difference]) -> list[_Factor]:
-    """Both factors, if the generic is just a sum of products, along which no zero point varies."""
-    reduce = contraction_in(generic)
-    if not reduce or generic.yielded is not reduce.result or generic.type.dtype is not i32:
-        return []
-    if any(isinstance(op, IndexOp | AssertOp) for op in generic.walk()):
-        return []
-    found: list[_Factor] = []
+def _factors(reduce: ReduceOp, differences: dict[SSAValue, _Difference]) -> list[_Factor] | None:
+    """Both factors, if both are widened differences."""
+    pair: list[_Factor] = []
     for value in factors(reduce) or ():
-        read = read_of(value) if isinstance(value.owner, arith.ExtSIOp) else None
-        if not read or read.source not in differences:
-            return []
-        factor = _Factor(read, differences[read.source])
-        if read.padding and (constant_number(read.padding) != 0 or factor.zero_symbols):
-            return []
+        read = read_of(value)
+        if not isinstance(value.owner, arith.ExtSIOp) or not read or read.source not in differences:
+            return None
+        pair.append(_Factor(read, differences[read.source]))
+    return pair
+
+
+def _why_not_in_bytes(
+    generic: GenericOp, reduce: ReduceOp, x: _Factor, w: _Factor
+) -> Declined | None:
+    is_plain = generic.yielded is reduce.result and generic.type.dtype is i32
+    if not is_plain or any(isinstance(op, IndexOp | AssertOp) for op in generic.walk()):
+        return Declined("it is more than a sum of products in 32 bits")
+    for factor in x, w:
+        padding = factor.read.padding
+        if padding is not None and (constant_number(padding) != 0 or factor.zero_symbols):
+            return Declined("no one code can stand for the padding of a factor")
         if not factor.zero_symbols.isdisjoint(reduce.symbols_inside()):
-            return []
-        found.append(factor)
-    return found
-
-
-def _pays(x: _Factor, w: _Factor, generic: GenericOp) -> bool:
-    """In a grouped convolution, `sum x` would be as much work as the product itself."""
-    each = set(symbols_of(*generic.indices)) <= symbols_of(*x.read.indices)
-    return w.difference.is_symmetric(i8) or not each
+            return Declined("a zero point varies along the sum")
+    has_groups = symbols_of(*generic.indices) <= symbols_of(*x.read.indices)
+    if has_groups and not w.difference.is_symmetric(i8):
+        return Declined("with groups, its weights' zero point would double the work")
+    return None
 
 
 class _Bytes:
@@ -173,16 +210,17 @@ class _Bytes:
             return (body().read(difference.codes, at, None).cast(u8) + 128).cast(dtype)
 
         if (difference, dtype) not in self._tensors:
-            old, codes = difference.generic, difference.codes
+            old = difference.generic
+            codes = difference.codes
             if difference.shift(dtype):
                 codes = _insert(old, TensorType.of(old.type.shape, dtype), shifted)
             self._tensors[difference, dtype] = codes
         return self._tensors[difference, dtype]
 
     def serve_other_readers(self) -> None:
-        """What else reads a difference, such as a residual sum, then gets it from the bytes."""
-        latest = dict(self._tensors.keys())
-        for difference, dtype in latest.items():
+        """Compute each difference from its bytes, for other readers such as a residual sum."""
+        latest_types = dict(self._tensors.keys())
+        for difference, dtype in latest_types.items():
             self._replace(difference, dtype)
 
     def _replace(self, difference: _Difference, dtype: DType) -> None:
@@ -195,54 +233,82 @@ class _Bytes:
 
 
 def _insert(before: GenericOp, type: TensorType, element: Callable[..., Scalar]) -> SSAValue:
-    generic = insert_before(before, build_generic(type, element))
-    generic.location = before.location
-    return generic.results[0]
+    return insert_for(before, build_generic(type, element))
 
 
-def _multiply_bytes(
-    generic: GenericOp, x: _Factor, w: _Factor, dtype: DType, stored: _Bytes
-) -> None:
-    """`x` becomes a `dtype`, and `w` signed."""
-    reduce = contraction_in(generic)
-    assert reduce is not None
-    types, tensors = {x: dtype, w: i8}, {x: stored.of(x.difference, dtype)}
-    tensors[w] = stored.of(w.difference, i8)
+class _ByteProduct:
+    """Builds the generics that replace one contraction. `x` becomes a `dtype`, and `w` signed.
 
-    def indices(factor: _Factor, loops: Loops, at: Shape) -> Shape:
-        values = dict(zip((name for name, _ in loops), at, strict=True))
-        return tuple(substitute(index, values) for index in factor.read.indices)
+    In the methods, `at` are the indices of the contraction's result, and `step` those of its sum.
+    """
 
-    def zero(factor: _Factor, at: Shape) -> Scalar:
-        return factor.difference.zero_at(indices(factor, generic.loops, at), types[factor])
+    def __init__(
+        self,
+        generic: GenericOp,
+        reduce: ReduceOp,
+        x: _Factor,
+        w: _Factor,
+        dtype: DType,
+        stored: _Bytes,
+    ) -> None:
+        self._generic = generic
+        self._reduce = reduce
+        self._x = x
+        self._w = w
+        self._types = {x: dtype, w: i8}
+        self._bytes = {x: stored.of(x.difference, dtype), w: stored.of(w.difference, i8)}
 
-    def code(factor: _Factor, at: Shape, along: Shape) -> Scalar:
-        padding = zero(factor, at).cast(types[factor]) if factor.read.padding else None
-        place = indices(factor, generic.loops + reduce.loops, at + along)
-        return body().read(tensors[factor], place, padding).cast(i32)
+    def rewrite(self) -> None:
+        def product(at: Shape, step: Shape) -> Scalar:
+            return self._code(self._x, at, step) * self._code(self._w, at, step)
 
-    def tensor(names: Collection[str], element: Callable[[Shape], Scalar]) -> SSAValue:
-        """Stores what varies only along some of the loops."""
-        shape = [extent if name in names else 1 for name, extent in generic.loops]
-        return _insert(generic, TensorType.of(shape, i32), lambda *at: element(at))
+        def weight(at: Shape, step: Shape) -> Scalar:
+            return self._code(self._w, at, step) - self._zero(self._w, at)
 
-    def sums(names: Collection[str], term: Callable[[Shape, Shape], Scalar]) -> SSAValue:
-        extents = [extent for _, extent in reduce.loops]
-        return tensor(names, lambda at: body().reduce("add", extents, lambda *k: term(at, k)))
+        def sample(at: Shape, step: Shape) -> Scalar:
+            return self._code(self._x, at, step)
 
-    def corrected(total: SSAValue, factor: _Factor, other: _Factor) -> SSAValue:
-        """Takes off the zero point of one factor times the sum of the other."""
-        if factor.difference.is_symmetric(types[factor]):
+        total = self._sums(self._generic.symbols_inside(), product)
+        total = self._corrected(total, self._x, self._w, weight)
+        total = self._corrected(total, self._w, self._x, sample)
+        self._generic.results[0].replace_all_uses_with(total)
+        erase(self._generic)
+
+    def _corrected(self, total: SSAValue, factor: _Factor, other: _Factor, term: _Term) -> SSAValue:
+        """Take off the zero point of one factor times the sum of the other's terms."""
+        if factor.difference.is_symmetric(self._types[factor]):
             return total
-        names = symbols_of(*other.read.indices)
-        own = sums(names, lambda at, k: code(other, at, k) - (zero(w, at) if other is w else 0))
-        term = tensor(names | factor.zero_symbols, lambda at: zero(factor, at) * _element(own, at))
-        return tensor(every, lambda at: _element(total, at) - _element(term, at))
+        varying = symbols_of(*other.read.indices)
+        sums = self._sums(varying, term)
+        correction = self._tensor(
+            varying | factor.zero_symbols, lambda at: self._zero(factor, at) * _element(sums, at)
+        )
+        every = self._generic.symbols_inside()
+        return self._tensor(every, lambda at: _element(total, at) - _element(correction, at))
 
-    every = generic.symbols_inside()
-    products = sums(every, lambda at, k: code(x, at, k) * code(w, at, k))
-    generic.results[0].replace_all_uses_with(corrected(corrected(products, x, w), w, x))
-    erase(generic)
+    def _zero(self, factor: _Factor, at: Shape) -> Scalar:
+        place = _indices_at(factor.read, self._generic.loops, at)
+        return factor.difference.zero_at(place, self._types[factor])
+
+    def _code(self, factor: _Factor, at: Shape, step: Shape) -> Scalar:
+        padding = None
+        if factor.read.padding is not None:
+            padding = self._zero(factor, at).cast(self._types[factor])
+        place = _indices_at(factor.read, self._generic.loops + self._reduce.loops, at + step)
+        return body().read(self._bytes[factor], place, padding).cast(i32)
+
+    def _sums(self, varying: Collection[str], term: _Term) -> SSAValue:
+        extents = [extent for _, extent in self._reduce.loops]
+
+        def total(at: Shape) -> Scalar:
+            return body().reduce("add", extents, lambda *step: term(at, step))
+
+        return self._tensor(varying, total)
+
+    def _tensor(self, varying: Collection[str], element: Callable[[Shape], Scalar]) -> SSAValue:
+        """Store what varies only along some of the contraction's loops."""
+        shape = [extent if name in varying else 1 for name, extent in self._generic.loops]
+        return _insert(self._generic, TensorType.of(shape, i32), lambda *at: element(at))
 
 
 def _element(tensor: SSAValue, at: Shape) -> Scalar:

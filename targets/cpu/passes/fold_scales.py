@@ -19,7 +19,9 @@ from typing import TypeGuard
 
 from xdsl.ir import Block, SSAValue
 
+from ....analysis.declined import Declined
 from ....dialects.levels import Level
+from ....dialects.locations import describe_nodes, nodes_of
 from ....dialects.onnx.editing import (
     add_constant,
     add_node,
@@ -30,13 +32,16 @@ from ....dialects.onnx.editing import (
 )
 from ....dialects.onnx.ops import NodeOp
 from ....dialects.sym.ops import ConstantOp
-from ....dialects.sym.types import TensorType, tensor_type
+from ....dialects.sym.types import TensorType
 from ....dtypes import f32, i8, u8
 from ....passes.base import FunctionPass
+from ....passes.remarks import remark
 from ....processors import Cpu
 
 # Scales outside of this range are left alone, since a quotient by them might overflow.
-LEAST_SCALE, GREATEST_SCALE = 1e-12, 1e12
+LEAST_SCALE = 1e-12
+GREATEST_SCALE = 1e12
+# Bounds how many nodes are gone back through.
 MAX_DEPTH = 8
 # Dividing all inputs of one of these by a positive number divides its result.
 _HOMOGENEOUS = ("Add", "Sub", "Relu", "Clip")
@@ -56,43 +61,71 @@ class FoldScales(FunctionPass):
         if not nodes:
             return
         for node in nodes:
-            x, scale = node.operands[0], (known_numbers(node.operands[1]) or [1])[0]
-            is_float = isinstance(x.type, TensorType) and x.type.dtype is f32
-            if is_float and (source := _node(x, "DequantizeLinear")) and _are_inverse(node, source):
-                replace_node(node, source.operands[0])
-            elif is_float and scale != 1 and _is_worth_folding(x) and _can_divide(x, node):
-                one = add_constant(node, [1.0], [], f32)
-                node.operands = [_divided(x, scale, node), one, *node.operands[2:]]
+            _fold(node)
         remove_unused_nodes(block, ["DequantizeLinear", "QuantizeLinear"])
 
 
+def _fold(quantize: NodeOp) -> None:
+    x = quantize.operands[0]
+    if not isinstance(x.type, TensorType) or x.type.dtype is not f32:
+        return
+    dequantize = _node(x, "DequantizeLinear")
+    if dequantize and _are_inverse(quantize, dequantize):
+        replace_node(quantize, dequantize.operands[0])
+        return
+    scale = _only_number(quantize.operands[1])
+    if scale is None or scale == 1 or not _is_worth_folding(x):
+        return
+    if declined := _why_not_divided(x, quantize):
+        remark(quantize, "scale not folded into those before it", declined)
+        return
+    one = add_constant(quantize, [1.0], [], f32)
+    quantize.operands = [_divided(x, scale, quantize), one, *quantize.operands[2:]]
+
+
 def _node(value: SSAValue, *op_types: str) -> NodeOp | None:
+    """The node that computes a value, if it is a standard one of one of these types."""
     op = value.owner
-    is_standard = isinstance(op, NodeOp) and op.name == f"onnx.{op.op_type}"
-    return op if isinstance(op, NodeOp) and is_standard and op.op_type in op_types else None
+    if isinstance(op, NodeOp) and op.op_type in op_types and op.name == f"onnx.{op.op_type}":
+        return op
+    return None
+
+
+def _only_number(value: SSAValue) -> float | None:
+    numbers = known_numbers(value)
+    return numbers[0] if numbers and len(numbers) == 1 else None
 
 
 def _is_plain_quantization(op: object) -> TypeGuard[NodeOp]:
     """To 8 bits, with one float32 scale and one zero point, which are known."""
     if not isinstance(op, NodeOp) or op.name != "onnx.QuantizeLinear":
         return False
-    if not all(isinstance(value.type, TensorType) for value in (op.operands[1], *op.results)):
+    if op.attribute_values().get("precision"):
         return False
-    scale, y = tensor_type(op.operands[1]), tensor_type(op.results[0])
-    numbers = known_numbers(op.operands[1]) if not scale.shape else None
-    is_plain = scale.dtype is f32 and y.dtype in (i8, u8)
-    if not numbers or not is_plain or op.attribute_values().get("precision"):
+    codes = op.results[0].type
+    if not isinstance(codes, TensorType) or codes.dtype not in (i8, u8):
         return False
     zero = optional_input(op, 2)
-    has_one_zero = zero is None or len(known_numbers(zero) or ()) == 1
-    return has_one_zero and LEAST_SCALE < numbers[0] < GREATEST_SCALE
+    if zero is not None and _only_number(zero) is None:
+        return False
+    if op.operands[1].type != TensorType.of([], f32):
+        return False
+    scale = _only_number(op.operands[1])
+    return scale is not None and LEAST_SCALE < scale < GREATEST_SCALE
 
 
 def _is_worth_folding(x: SSAValue) -> bool:
-    """Weights are quantized only once, and a change of scale alone stays exact."""
-    if node := _node(x, "DequantizeLinear"):
-        return _node(node.operands[0], "ConvInteger", "MatMulInteger") is not None
-    return not _is_weight(x)
+    """Whether it is a dequantized integer product, or a sum, a Relu or a Clip.
+
+    Weights are quantized only once, and a change of scale alone stays exact.
+    """
+    if dequantize := _node(x, "DequantizeLinear"):
+        return _reads_integer_sums(dequantize)
+    return _node(x, *_HOMOGENEOUS) is not None
+
+
+def _reads_integer_sums(dequantize: NodeOp) -> bool:
+    return _node(dequantize.operands[0], "ConvInteger", "MatMulInteger") is not None
 
 
 def _is_weight(value: SSAValue, depth: int = 0) -> bool:
@@ -106,21 +139,32 @@ def _inputs(node: NodeOp) -> list[SSAValue]:
     return [value for n in range(len(node.operands)) if (value := optional_input(node, n))]
 
 
-def _can_divide(value: SSAValue, user: NodeOp, depth: int = 0) -> bool:
-    """Whether that would take no more work for each element."""
+def _why_not_divided(value: SSAValue, user: NodeOp, depth: int = 0) -> Declined | None:
+    """Dividing a value by a scale must take no more work for each element."""
     if _is_weight(value):
-        return True
+        return None
     node = _node(value, "DequantizeLinear", *_HOMOGENEOUS)
-    if not node or node.parent is not user.parent or depth == MAX_DEPTH:
-        return False
+    if node is None:
+        return Declined("it quantizes a value that has no scale")
+    if node.parent is not user.parent or depth == MAX_DEPTH:
+        return Declined(f"a scale is outside its graph, or over {MAX_DEPTH} nodes away")
+    is_shared = Declined(f"the result of {describe_nodes(nodes_of(node))} has other readers")
     if node.op_type == "DequantizeLinear":
-        is_sum = _node(node.operands[0], "ConvInteger", "MatMulInteger")
-        plain = not any(map(node.attribute_values().get, ["output_dtype", "block_size"]))
-        return plain and (value.has_one_use() or not is_sum)
-    return value.has_one_use() and all(_can_divide(x, user, depth + 1) for x in _inputs(node))
+        attributes = node.attribute_values()
+        if attributes.get("output_dtype") or attributes.get("block_size"):
+            return Declined("a DequantizeLinear before it has output_dtype or block_size")
+        return is_shared if _reads_integer_sums(node) and not value.has_one_use() else None
+    if not value.has_one_use():
+        return is_shared
+    for operand in _inputs(node):
+        if declined := _why_not_divided(operand, user, depth + 1):
+            return declined
+    return None
 
 
 def _divided(value: SSAValue, scale: float, user: NodeOp, is_last_term: bool = False) -> SSAValue:
+    """Rewrite what computes a value so that it gives `value / scale`."""
+
     def quotient(dividend: SSAValue, before: NodeOp) -> SSAValue:
         return add_node(before, "Div", dividend, add_constant(before, [scale], [], f32))
 
@@ -130,43 +174,65 @@ def _divided(value: SSAValue, scale: float, user: NodeOp, is_last_term: bool = F
     if node.op_type in _HOMOGENEOUS:
         last = _last_term(node)
         for position in range(len(node.operands)):
-            if x := optional_input(node, position):
-                node.operands[position] = _divided(x, scale, node, x is last)
+            if operand := optional_input(node, position):
+                node.operands[position] = _divided(operand, scale, node, operand is last)
         return value
-    codes, unit, zero = node.operands[0], quotient(node.operands[1], node), optional_input(node, 2)
-    if is_last_term and (source := _round_trip(node)):
-        return add_node(node, "Mul", add_node(source, "QuantizedSteps", *source.operands), unit)
+    unit = quotient(node.operands[1], node)
+    if is_last_term and (quantize := _round_trip(node)):
+        steps = add_node(quantize, "QuantizedSteps", *quantize.operands)
+        return add_node(node, "Mul", steps, unit)
+    codes = node.operands[0]
+    zero = optional_input(node, 2)
     return add_node(node, "DequantizeLinear", codes, unit, zero, **node.attribute_values())
 
 
 def _last_term(node: NodeOp) -> SSAValue | None:
     """The input that was computed last before it was quantized. The sum will be fused with that."""
-    last, origin = None, None
+    last_term = None
+    last_origin = None
     for term in _inputs(node):
-        dequantized = _node(term, "DequantizeLinear")
-        if source := dequantized and _node(dequantized.operands[0], "QuantizeLinear"):
-            op = source.operands[0].owner
-            if isinstance(op, NodeOp) and op.parent is node.parent:
-                if origin is None or origin.is_before_in_block(op):
-                    last, origin = term, op
-    return last
+        origin = _origin_of(term)
+        if origin is None or origin.parent is not node.parent:
+            continue
+        if last_origin is None or last_origin.is_before_in_block(origin):
+            last_term = term
+            last_origin = origin
+    return last_term
 
 
-def _round_trip(node: NodeOp) -> NodeOp | None:
-    """The QuantizeLinear whose codes only this DequantizeLinear reads."""
-    source = node.operands[0].owner
-    if not _is_plain_quantization(source) or not optional_input(source, 2):
+def _origin_of(value: SSAValue) -> NodeOp | None:
+    """The node whose result was quantized and dequantized to give this value."""
+    dequantize = _node(value, "DequantizeLinear")
+    if dequantize is None:
         return None
-    is_private = source.results[0].has_one_use() and node.results[0].has_one_use()
-    return source if is_private and _grid(node)[1:] == _grid(source)[1:] else None
+    quantize = _node(dequantize.operands[0], "QuantizeLinear")
+    if quantize is None:
+        return None
+    origin = quantize.operands[0].owner
+    return origin if isinstance(origin, NodeOp) else None
+
+
+def _round_trip(dequantize: NodeOp) -> NodeOp | None:
+    """The QuantizeLinear whose codes only this DequantizeLinear reads."""
+    quantize = dequantize.operands[0].owner
+    if not _is_plain_quantization(quantize) or not optional_input(quantize, 2):
+        return None
+    is_private = quantize.results[0].has_one_use() and dequantize.results[0].has_one_use()
+    return quantize if is_private and _share_a_zero_point(quantize, dequantize) else None
 
 
 def _are_inverse(quantize: NodeOp, dequantize: NodeOp) -> bool:
     same_codes = dequantize.operands[0].type == quantize.results[0].type
-    return same_codes and _grid(quantize) == _grid(dequantize)
+    same_scale = known_numbers(quantize.operands[1]) == known_numbers(dequantize.operands[1])
+    return same_codes and same_scale and _share_a_zero_point(quantize, dequantize)
 
 
-def _grid(node: NodeOp) -> tuple[object, ...]:
-    """The scale, its type and the zero point, as far as they are known."""
-    scale, zero = node.operands[1], optional_input(node, 2)
-    return known_numbers(scale), scale.type, known_numbers(zero) if zero else (0,)
+def _share_a_zero_point(quantize: NodeOp, dequantize: NodeOp) -> bool:
+    """Their scales must have the same type too, but may have other values."""
+    same_type_of_scale = quantize.operands[1].type == dequantize.operands[1].type
+    return same_type_of_scale and _zero_point(quantize) == _zero_point(dequantize)
+
+
+def _zero_point(node: NodeOp) -> float | None:
+    zero = optional_input(node, 2)
+    return 0 if zero is None else _only_number(zero)

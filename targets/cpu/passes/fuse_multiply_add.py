@@ -39,20 +39,23 @@ class FuseMultiplyAdd(KernelPass):
 
 
 def _fuse_after(generic: GenericOp, total: SSAValue) -> None:
-    varying = {total}
+    from_the_total = {total}
     for op in list(generic.body.ops):
-        if varying.isdisjoint(op.operands):
+        if from_the_total.isdisjoint(op.operands):
             continue
-        varying.update(op.results)
-        for term, other in (op.operands, op.operands[::-1]) if isinstance(op, arith.AddfOp) else ():
-            if (
-                isinstance(product := term.owner, arith.MulfOp)
-                and term in varying
-                and term.has_one_use()
-            ):
-                fused = FmaOp.create(operands=[*product.operands, other], result_types=[term.type])
-                op.results[0].replace_all_uses_with(insert_before(op, fused).results[0])
-                varying.update(fused.results)
-                erase(op)
-                erase(product)
+        from_the_total.update(op.results)
+        if not isinstance(op, arith.AddfOp):
+            continue
+        for term, addend in (op.lhs, op.rhs), (op.rhs, op.lhs):
+            product = term.owner
+            if isinstance(product, arith.MulfOp) and term in from_the_total and term.has_one_use():
+                from_the_total.add(_join(product, op, addend))
                 break
+
+
+def _join(product: arith.MulfOp, addition: arith.AddfOp, addend: SSAValue) -> SSAValue:
+    fused = FmaOp.create(operands=[*product.operands, addend], result_types=addition.result_types)
+    addition.result.replace_all_uses_with(insert_before(addition, fused).results[0])
+    erase(addition)
+    erase(product)
+    return fused.results[0]

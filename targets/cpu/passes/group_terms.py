@@ -17,6 +17,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, SSAValue
 
+from ....analysis.declined import Declined
 from ....analysis.generics import (
     constant_number,
     constant_tensors,
@@ -30,15 +31,17 @@ from ....builder.scalars import Scalar, scalar
 from ....dialects.flow import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import GenericOp, Loop, LoopsAttr, ReadOp, ReduceOp
-from ....dialects.rewriting import clone, insert_before, remove_dead_ops
+from ....dialects.rewriting import clone, remove_dead_ops
 from ....dialects.sym.ops import mentioned_symbols
 from ....dialects.sym.size import Size, ceil_div, estimate, stride, substitute, symbol, symbols_of
 from ....dialects.sym.types import Halo, Layout, SizesAttr, TensorType, tensor_type
 from ....passes.base import FunctionPass
+from ....passes.linalg.layouts import insert_for
+from ....passes.remarks import remark
 from ....processors import Cpu
 from ..dots import terms_per_step
 from .add_halos import margins_of
-from .tiling import tiling_of
+from .tiling import Tiling, tiling_of
 
 
 @dataclass(frozen=True)
@@ -56,34 +59,62 @@ class GroupTerms(FunctionPass):
             tiling = tiling_of(generic)
             if tiling is None or generic.results[0] in constants:
                 continue
-            if (terms := terms_per_step(tiling.reduce, cpu)) > 1:
-                streamed = read_of(tiling.streamed)
-                packed = read_of(tiling.packed)
-                assert streamed and packed
-                _group(generic, tiling.reduce, streamed, packed, terms)
+            terms = terms_per_step(tiling.reduce, cpu)
+            if terms == 1:
+                continue
+            grouping = _grouping(generic, tiling, terms)
+            if isinstance(grouping, Declined):
+                remark(generic, f"not summed {terms} terms at a time", grouping)
+            else:
+                _group(generic, tiling.reduce, grouping, terms)
         remove_dead_ops(block)
 
 
-def _group(
-    generic: GenericOp, reduce: ReduceOp, streamed: ReadOp, packed: ReadOp, terms: int
-) -> None:
-    channels = [loop for loop in reduce.loops if _is_channel(loop, streamed, packed, terms)]
+@dataclass(frozen=True)
+class _Grouping:
+    """Groups run along `channel`. The streamed factor needs `margins` filled, if it has any."""
+
+    streamed: ReadOp
+    packed: ReadOp
+    channel: Loop
+    margins: Halo | None
+
+
+def _grouping(generic: GenericOp, tiling: Tiling, terms: int) -> _Grouping | Declined:
+    streamed = read_of(tiling.streamed)
+    packed = read_of(tiling.packed)
+    assert streamed and packed
+    channels = [loop for loop in tiling.reduce.loops if _is_channel(loop, streamed, packed, terms)]
     if not channels:
-        return
-    name, extent = max(channels, key=lambda loop: estimate(loop[1]))
+        return Declined(f"it sums over no whole axis, nor over groups of a multiple of {terms}")
+    channel = max(channels, key=lambda loop: estimate(loop[1]))
+    if streamed.padding is None or constant_number(streamed.padding) == 0:
+        return _Grouping(streamed, packed, channel, None)
+    margins = margins_of(streamed, ranges_in(generic))
+    if margins is None or not _has_one_padding(streamed, generic):
+        return Declined("its padding has no one value, or no known width")
+    return _Grouping(streamed, packed, channel, margins)
+
+
+def _group(generic: GenericOp, reduce: ReduceOp, grouping: _Grouping, terms: int) -> None:
+    name, extent = grouping.channel
     depth = extent if extent % terms == 0 else ceil_div(extent, terms) * terms
-    ranges, fills = ranges_in(generic), streamed.padding and constant_number(streamed.padding) != 0
-    margins = margins_of(streamed, ranges) if fills else ((0, 0),) * len(streamed.indices)
-    if margins is None or (fills and not _has_one_padding(streamed, generic)):
-        return
-    in_group = substitute(streamed.address, {name: symbol("g0") * terms + symbol("g1")})
-    in_group = ranges.within([("g0", depth // terms), ("g1", terms)]).simplify(in_group)
-    if fills or depth != extent or stride(in_group, "g1") != 1:
-        _read_from_copy(generic, streamed, (name, depth), margins, channels_last=True)
+    channel = name, depth
+    is_in_place = _lies_in_groups(generic, grouping.streamed, channel, terms)
+    if grouping.margins is not None or depth != extent or not is_in_place:
+        _read_from_copy(generic, grouping.streamed, channel, grouping.margins, channels_last=True)
     if depth != extent:
-        _read_from_copy(generic, packed, (name, depth), ((0, 0),) * len(packed.indices))
-        loops = tuple((n, depth if n == name else e) for n, e in reduce.loops)
-        reduce.properties["nest"] = LoopsAttr(loops)
+        _read_from_copy(generic, grouping.packed, channel, None, channels_last=False)
+        extents = dict(reduce.loops) | {name: depth}
+        reduce.properties["nest"] = LoopsAttr(tuple(extents.items()))
+
+
+def _lies_in_groups(generic: GenericOp, read: ReadOp, channel: Loop, terms: int) -> bool:
+    """Whether the terms of each group are neighbours in memory."""
+    name, depth = channel
+    ranges = ranges_in(generic).within([("_group", depth // terms), ("_term", terms)])
+    address = substitute(read.address, {name: symbol("_group") * terms + symbol("_term")})
+    return stride(ranges.simplify(address), "_term") == 1
 
 
 def _axis_of(read: ReadOp, name: str) -> int | None:
@@ -97,9 +128,13 @@ def _is_channel(loop: Loop, streamed: ReadOp, packed: ReadOp, terms: int) -> boo
     for read in streamed, packed:
         if (axis := _axis_of(read, name)) is None:
             return False
-        first, size = read.indices[axis] - symbol(name), tensor_type(read.source).shape[axis]
-        is_group = isinstance(extent, int) and extent % terms == 0 and first % extent == 0
-        if (first, size) != (0, extent) and not (is_group and size % extent == 0):
+        first = read.indices[axis] - symbol(name)
+        size = tensor_type(read.source).shape[axis]
+        if first == 0 and size == extent:
+            continue
+        if not isinstance(extent, int) or extent % terms != 0:
+            return False
+        if first % extent != 0 or size % extent != 0:
             return False
     return True
 
@@ -111,11 +146,14 @@ def _has_one_padding(read: ReadOp, generic: GenericOp) -> bool:
 
 
 def _read_from_copy(
-    generic: GenericOp, read: ReadOp, channel: Loop, margins: Halo, channels_last: bool = False
+    generic: GenericOp, read: ReadOp, channel: Loop, margins: Halo | None, channels_last: bool
 ) -> None:
-    """The copy has the margins as elements, and at least that many channels."""
-    type, (name, depth), axis = tensor_type(read.source), channel, _axis_of(read, channel[0])
+    """Copy what a read reads, with the margins as elements and at least that many channels."""
+    type = tensor_type(read.source)
+    name, depth = channel
+    axis = _axis_of(read, name)
     assert axis is not None
+    margins = margins or tuple((0, 0) for _ in type.shape)
     shape = [size + sum(sides) for size, sides in zip(type.shape, margins, strict=True)]
     if read.indices[axis] == symbol(name) and shape[axis] % depth != 0:
         shape[axis] = depth
@@ -132,10 +170,12 @@ def _read_from_copy(
         indices = [index - before for index, (before, _) in zip(at, margins, strict=True)]
         return body().read(read.source, indices, padding())
 
-    blocks = channels_last and isinstance(depth, int) and axis < len(shape) - 1
-    layout = Layout((axis, estimate(depth)) if blocks else None)
+    layout = Layout()
+    if channels_last and isinstance(depth, int) and axis < len(shape) - 1:
+        layout = Layout((axis, depth))
     copy = build_generic(TensorType.of(shape, type.dtype).with_layout(layout), element)
-    insert_before(generic, copy).location = generic.location
+    read.operands[0] = insert_for(generic, copy)
     moved = (index + before for index, (before, _) in zip(read.indices, margins, strict=True))
     read.properties["at"] = SizesAttr(tuple(moved))
-    read.operands = [*copy.results, *(() if any(map(any, margins)) else read.operands[1:])]
+    if any(before or after for before, after in margins):  # which hold the padding now
+        read.operands = [read.source]

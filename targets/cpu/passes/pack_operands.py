@@ -28,10 +28,11 @@ from ....builder.scalars import Scalar, scalar
 from ....dialects.flow import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import GenericOp, ReadOp
-from ....dialects.rewriting import insert_before, remove_dead_ops
+from ....dialects.rewriting import remove_dead_ops
 from ....dialects.sym.size import Size, ceil_div, stride, substitute, symbol, symbols_of
 from ....dialects.sym.types import SizesAttr, TensorType, tensor_type
 from ....passes.base import FunctionPass
+from ....passes.linalg.layouts import insert_for
 from ....passes.linalg.operands import block_weights, order_reduction
 from ....processors import Cpu
 from ..dots import terms_per_step
@@ -77,11 +78,17 @@ def _terms_side_by_side(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> int:
         return 1
     name, extent = tiling.reduce.loops[-1]
     terms = terms_per_step(tiling.reduce, cpu)
-    adjacent = stride(ranges_in(generic).simplify(streamed.address), name) == 1
-    return terms if adjacent and name in symbols_of(*packed.indices) and extent % terms == 0 else 1
+    is_adjacent = stride(ranges_in(generic).simplify(streamed.address), name) == 1
+    if is_adjacent and name in symbols_of(*packed.indices) and extent % terms == 0:
+        return terms
+    return 1
 
 
 def _read_from_panels(generic: GenericOp, tiling: Tiling, read: ReadOp, terms: int) -> None:
+    """Copy what a read reads as `[*batch, panel, *steps, lane]`, and read that.
+
+    With several terms side by side, the last step counts groups, and an axis of terms follows.
+    """
     name, extent = tiling.columns
     width = tiling.width
     used = symbols_of(*read.indices)
@@ -91,25 +98,30 @@ def _read_from_panels(generic: GenericOp, tiling: Tiling, read: ReadOp, terms: i
     needs_zeros = extent % width != 0 or read.padding is not None
 
     def element(*at: Size) -> Scalar:
-        *outer, lane = at[:-1] if terms > 1 else at
         if terms > 1:
-            outer[-1] = terms * outer[-1] + at[-1]
+            *outer, group, lane, term = at
+            outer.append(terms * group + term)
+        else:
+            *outer, lane = at
         panel = outer.pop(len(batch))
         values = dict(zip(dict(batch + steps), outer, strict=True))
-        indices = [substitute(i, values | {name: panel * width + lane}) for i in read.indices]
-        return body().read(read.source, indices, scalar(0, dtype) if needs_zeros else None)
+        values[name] = panel * width + lane
+        indices = [substitute(index, values) for index in read.indices]
+        padding = scalar(0, dtype) if needs_zeros else None
+        return body().read(read.source, indices, padding)
+
+    def with_lanes(outer: list[Size], lane: Size, term: Size) -> list[Size]:
+        if terms == 1:
+            return [*outer, lane]
+        return [*outer[:-1], outer[-1] // terms, lane, term]
 
     column = symbol(name)
-    shape = [*dict(batch).values(), ceil_div(extent, width), *dict(steps).values(), width]
-    at = [*indices_of(batch), column // width, *indices_of(steps), column % width]
-    if terms > 1:
-        shape[-2:] = shape[-2] // terms, width, terms
-        at[-2:] = at[-2] // terms, at[-1], at[-2] % terms
-    type = TensorType.of(shape, dtype)
+    outer_shape = [*dict(batch).values(), ceil_div(extent, width), *dict(steps).values()]
+    outer_indices = [*indices_of(batch), column // width, *indices_of(steps)]
+    type = TensorType.of(with_lanes(outer_shape, width, terms), dtype)
+    at = with_lanes(outer_indices, column % width, outer_indices[-1] % terms)
     indices = tuple(map(ranges_in(generic).simplify, at))
     if type == read.source.type and indices == read.indices:  # it is packed already
         return
-    packed = insert_before(generic, build_generic(type, element))
-    packed.location = generic.location
-    read.operands = packed.results
+    read.operands = [insert_for(generic, build_generic(type, element))]
     read.properties["at"] = SizesAttr(indices)

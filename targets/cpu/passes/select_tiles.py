@@ -25,6 +25,7 @@ from ....analysis.generics import constant_tensors, contraction_in, generics
 from ....dialects.flow import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import GenericOp
+from ....dialects.lin.schedules import ScheduleAttr
 from ....dialects.module import functions
 from ....passes.base import Pass
 from ....passes.remarks import remark
@@ -54,7 +55,8 @@ class SelectTiles(Pass):
 
     def without(self, disabled: Collection[str]) -> Self:
         winograd = "winograd" not in disabled
-        return replace(self, winograd=winograd, registers="pack-operands" not in disabled)
+        registers = "pack-operands" not in disabled
+        return replace(self, winograd=winograd, registers=registers)
 
     def run(self, module: ModuleOp, target: Target[Cpu]) -> None:
         self.select_where(lambda _: True, module, target)
@@ -62,7 +64,7 @@ class SelectTiles(Pass):
     def select_where(
         self, is_wanted: Callable[[GenericOp], bool], module: ModuleOp, target: Target[Cpu]
     ) -> None:
-        """For the passes that need its decisions, when they are run without it."""
+        """Select for some contractions. Passes that need the decisions call it, to run alone."""
         for function in functions(module):
             constants = constant_tensors(host_ops(function.body.block))
             for generic in generics(function.body.block):
@@ -72,19 +74,15 @@ class SelectTiles(Pass):
 
     def _select(self, generic: GenericOp, constants: set[SSAValue], target: Target[Cpu]) -> None:
         given = generic.schedule
-        kinds = (Winograd, RegisterTile) if self.registers else (Winograd,)
-        if given is not None and not isinstance(given, kinds):
+        if not self._may_complete(given):
             return
-        possible = possible_columns(generic, constants, target.processor.vector_bytes)
+        is_weight = generic.results[0] in constants  # whose speed is of no interest
+        possible = _possible_columns(generic, constants, target.processor)
         if isinstance(possible, Declined):
             require(given is None, possible.reason)
-            remark(generic, "not tiled", possible)
+            if not is_weight:
+                remark(generic, "not tiled", possible)
             return
-        if given and (name := given.values.get("columns")):
-            require_loop("columns", name, generic.loops)
-            others = " or ".join(sorted({columns.name for columns in possible}))
-            possible = [columns for columns in possible if columns.name == name]
-            require(possible, f"its vectors can run along {others}, but not along {name}")
 
         if isinstance(given, Winograd) or (given is None and self.winograd):
             columns = next((each for each in possible if not each.packs_padding), possible[0])
@@ -93,11 +91,16 @@ class SelectTiles(Pass):
                 generic.set_schedule(schedule)
                 return
             require(given is None, schedule.reason)
-            if has_a_window(columns):
+            if has_a_window(columns) and not is_weight:
                 remark(generic, "no Winograd filtering", schedule)
         if self.registers:
             start = given if isinstance(given, RegisterTile) else RegisterTile.of()
             generic.set_schedule(_register_tile(possible[0], start, target))
+
+    def _may_complete(self, given: ScheduleAttr | None) -> bool:
+        if isinstance(given, RegisterTile):
+            return self.registers
+        return given is None or isinstance(given, Winograd)
 
     def _winograd(
         self, columns: Columns, given: Winograd, constants: set[SSAValue], target: Target[Cpu]
@@ -110,11 +113,16 @@ class SelectTiles(Pass):
         schedule = given.filled(columns=columns.name, width=width)
         require_width(schedule.width, cpu.lanes, target)
         options = [direct.with_tile(tile) for tile in self._tiles(direct, schedule)]
-        objections = [_objection(option, schedule.width, cpu) for option in options]
-        if all(objections):
-            return next(filter(None, objections))
-        possible = (option for option, no in zip(options, objections, strict=True) if not no)
-        best = min(possible, key=lambda option: cost_model.convolution_cycles(option, cpu))
+        legal: list[Convolution] = []
+        objections: list[Declined] = []
+        for option in options:
+            if objection := _objection(option, schedule.width, cpu):
+                objections.append(objection)
+            else:
+                legal.append(option)
+        if not legal:
+            return objections[0]
+        best = min(legal, key=lambda option: cost_model.convolution_cycles(option, cpu))
         cycles = cost_model.convolution_cycles(best, cpu)
         direct_cycles = cost_model.convolution_cycles(direct, cpu)
         is_forced = self.tile or columns.generic.schedule
@@ -133,6 +141,21 @@ class SelectTiles(Pass):
         is_kept = direct.with_tile(schedule.tile).tile == schedule.tile
         require(is_kept, "along a causal axis, the tile must be 1")
         return [schedule.tile]
+
+
+def _possible_columns(
+    generic: GenericOp, constants: set[SSAValue], cpu: Cpu
+) -> list[Columns] | Declined:
+    """The best comes first. If the generic's schedule names its columns, only those."""
+    possible = possible_columns(generic, constants, cpu.vector_bytes, cost_model.MAX_VECTORS)
+    name = generic.schedule.values.get("columns") if generic.schedule else None
+    if isinstance(possible, Declined) or not name:
+        return possible
+    require_loop("columns", name, generic.loops)
+    named = [columns for columns in possible if columns.name == name]
+    others = " or ".join(sorted({columns.name for columns in possible}))
+    require(named, f"its vectors can run along {others}, but not along {name}")
+    return named
 
 
 def _objection(convolution: Convolution, width: int, cpu: Cpu) -> Declined | None:

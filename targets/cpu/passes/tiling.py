@@ -32,7 +32,7 @@ def select_missing_tiles(module: ModuleOp, target: Target[Cpu]) -> None:
     """Does what is left to do if `select-tiles` has not run."""
 
     def lacks_panels(generic: GenericOp) -> bool:
-        return not generic.schedule or not {"columns", "width"} <= generic.schedule.values.keys()
+        return not _has_panels(generic)
 
     SelectTiles(winograd=False).select_where(lacks_panels, module, target)
 
@@ -40,13 +40,22 @@ def select_missing_tiles(module: ModuleOp, target: Target[Cpu]) -> None:
 def tiling_of(generic: GenericOp) -> Tiling | None:
     """None unless its schedule is a register tile with panels that can be packed."""
     schedule = generic.schedule
-    if not isinstance(schedule, RegisterTile) or not {"columns", "width"} <= schedule.values.keys():
+    if not isinstance(schedule, RegisterTile) or not _has_panels(generic):
         return None
     reduce = plain_contraction(generic)
     loops = dict(generic.loops)
     if isinstance(reduce, Declined) or schedule.columns not in loops:
         return None
-    roles = streamed_and_packed(generic, reduce, schedule.columns, schedule.width)
-    if isinstance(roles, Declined) or not can_be_packed(generic, reads_behind(roles[1], generic)):
+    pair = streamed_and_packed(generic, reduce, schedule.columns, schedule.width)
+    if isinstance(pair, Declined):
         return None
-    return Tiling(reduce, *roles, (schedule.columns, loops[schedule.columns]), schedule.width)
+    streamed, packed = pair
+    if not can_be_packed(generic, reads_behind(packed, generic)):
+        return None
+    columns = schedule.columns, loops[schedule.columns]
+    return Tiling(reduce, streamed, packed, columns, schedule.width)
+
+
+def _has_panels(generic: GenericOp) -> bool:
+    """Whether its schedule has the fields that decide them."""
+    return generic.schedule is not None and {"columns", "width"} <= generic.schedule.values.keys()

@@ -40,12 +40,13 @@ from ....dialects.sym.size import Size, ceil_div, substitute, symbol, symbols_of
 from ....dialects.sym.types import Layout, TensorType, tensor_type
 from ....dtypes import f32, i16
 from ....passes.base import FunctionPass
-from ....passes.linalg.layouts import insert_copy
+from ....passes.linalg.layouts import insert_copy, insert_for
 from ....processors import Cpu
 from ..convolutions import Convolution, as_convolution
+from ..cost_model import MAX_VECTORS
 from ..schedules.winograd import Winograd
 from .select_tiles import SelectTiles
-from .winograd_weights import insert, learned_filters, transformed, usage_of_channels
+from .winograd_weights import learned_filters, transformed, usage_of_channels
 
 
 @dataclass(frozen=True)
@@ -67,45 +68,37 @@ class RewriteWinograd(FunctionPass):
         constants = constant_tensors(host_ops(block))
         for generic in filter(contraction_in, generics(block)):
             if isinstance(schedule := generic.schedule, Winograd):
-                _rewrite(
-                    generic, _convolution(generic, schedule, constants, cpu), schedule.width, cpu
-                )
+                convolution = _convolution(generic, schedule, constants, cpu)
+                _rewrite(generic, convolution, schedule.width, cpu)
         remove_dead_ops(block)
 
 
 def _convolution(
     generic: GenericOp, schedule: Winograd, constants: set[SSAValue], cpu: Cpu
 ) -> Convolution:
-    """`select-tiles` has seen to it that there is one."""
-    possible = possible_columns(generic, constants, cpu.vector_bytes)
+    """The generic as a convolution with the schedule's tile. `select-tiles` has checked it."""
+    possible = possible_columns(generic, constants, cpu.vector_bytes, MAX_VECTORS)
     assert not isinstance(possible, Declined)
     along = [columns for columns in possible if columns.name == schedule.columns]
-    direct = as_convolution(min(along, key=lambda columns: columns.packs_padding), constants, cpu)
+    columns = min(along, key=lambda columns: columns.packs_padding)
+    direct = as_convolution(columns, constants, cpu)
     assert not isinstance(direct, Declined)
     return direct.with_tile(schedule.tile)
 
 
 def _rewrite(generic: GenericOp, convolution: Convolution, width: int, cpu: Cpu) -> None:
-    read = convolution.samples
-    channel = convolution.channel[0]
-    column = convolution.column[0]
     loops = (convolution.channel, *((axis.tap, axis.samples) for axis in convolution.axes))
-    corners = {a.position[0]: symbol(a.position[0]) // a.tile * a.tile for a in convolution.axes}
     source = _along_channels(convolution, generic, cpu)
     packed = _pack_weights(generic, convolution, width)
     weights = transformed(generic, packed, convolution.filterings())
     block = Block()
     with building(BodyBuilder(block, generic.loops + loops)):
-        at = [substitute(index, corners) for index in read.indices]
-        samples = body().read(source, at, scalar(0, convolution.dtype))
-        points = (symbol(axis.tap) for axis in convolution.axes)
-        at = [symbol(column) // width, *points, symbol(channel), symbol(column) % width]
-        if convolution.dtype is i16:
-            at[-2:] = at[-2] // 2, at[-1], at[-2] % 2
+        sample = body().read(source, _sample_indices(convolution), scalar(0, convolution.dtype))
+        at = _weight_indices(convolution, width)
         weight = body().read(weights, at, None)
         if convolution.dtype is f32:
             _add_guard(generic, packed, at)
-        block.add_op(FilterOp.create(operands=[samples.value, weight.value]))
+        block.add_op(FilterOp.create(operands=[sample.value, weight.value]))
     op = WinogradOp.of(
         loops,
         block,
@@ -114,10 +107,28 @@ def _rewrite(generic: GenericOp, convolution: Convolution, width: int, cpu: Cpu)
         stride=tuple(axis.stride for axis in convolution.axes),
     )
     op.attributes |= convolution.reduce.attributes
-    convolution.reduce.result.replace_all_uses_with(
-        insert_before(convolution.reduce, op).results[0]
-    )
+    insert_before(convolution.reduce, op)
+    convolution.reduce.result.replace_all_uses_with(op.results[0])
     erase(convolution.reduce)
+
+
+def _sample_indices(convolution: Convolution) -> list[Size]:
+    """Those of the direct convolution, for the first output of each tile."""
+    corners: dict[str, Size] = {}
+    for axis in convolution.axes:
+        position, _ = axis.position
+        corners[position] = symbol(position) // axis.tile * axis.tile
+    return [substitute(index, corners) for index in convolution.samples.indices]
+
+
+def _weight_indices(convolution: Convolution, width: int) -> list[Size]:
+    """Into the layout of `_pack_weights`."""
+    column = symbol(convolution.column[0])
+    channel = symbol(convolution.channel[0])
+    points = [symbol(axis.tap) for axis in convolution.axes]
+    if convolution.dtype is i16:
+        return [column // width, *points, channel // 2, column % width, channel % 2]
+    return [column // width, *points, channel, column % width]
 
 
 def _add_guard(generic: GenericOp, packed: SSAValue, at: Sequence[Size]) -> None:
@@ -139,9 +150,9 @@ def _along_channels(convolution: Convolution, user: GenericOp, cpu: Cpu) -> SSAV
     dtype = convolution.dtype
     type = tensor_type(read.source)
     axis = next(n for n, index in enumerate(read.indices) if channel in symbols_of(index))
-    block, run = type.layout.block or (len(type.shape) - 1, 0)
+    innermost, run = type.layout.block or (len(type.shape) - 1, 0)
     fills_vectors = dtype is f32 or run % (2 * cpu.lanes) == 0
-    if axis == block and fills_vectors and type.dtype is type.dtype.compute:
+    if axis == innermost and fills_vectors and type.dtype is type.dtype.compute:
         return read.source
     layout = Layout((axis, cpu.vector_bytes // dtype.bytes))
     return insert_copy(read.source, TensorType.of(type.shape, dtype).with_layout(layout), user)
@@ -156,11 +167,15 @@ def _pack_weights(generic: GenericOp, convolution: Convolution, width: int) -> S
     inner = [channels, width] if dtype is f32 else [channels // 2, width, 2]
 
     def pack(panel: Size, *at: Size) -> Scalar:
-        step, lane, *odd = at[len(convolution.axes) :]
         values = {axis.tap: index for axis, index in zip(convolution.axes, at, strict=False)}
-        values |= {channel: 2 * step + odd[0] if odd else step, column: panel * width + lane}
+        if dtype is f32:
+            values[channel], lane = at[-2:]
+        else:
+            pair, lane, odd = at[-3:]
+            values[channel] = 2 * pair + odd
+        values[column] = panel * width + lane
         indices = [substitute(index, values) for index in read.indices]
         return body().read(read.source, indices, scalar(0, dtype))
 
     shape = [ceil_div(filters, width), *(axis.taps for axis in convolution.axes), *inner]
-    return insert(generic, build_generic(TensorType.of(shape, dtype), pack))
+    return insert_for(generic, build_generic(TensorType.of(shape, dtype), pack))

@@ -20,7 +20,7 @@ from ....builder.body import indices_of, loops_over
 from ....dialects.kern import KernelOp, buffer_type
 from ....dialects.lin.ops import GenericOp, WriteOp
 from ....dialects.sym.ranges import Ranges
-from ....dialects.sym.size import minimum
+from ....dialects.sym.size import Size, minimum
 from ....dialects.sym.types import scalar_type
 from ....passes.base import KernelPass
 from ....processors import Cpu
@@ -48,8 +48,10 @@ def _zero_margins(buffer: SSAValue, axis: int) -> GenericOp:
     loops = loops_over([*type.shape[:axis], sum(type.halo[axis]), *extents[axis + 1 :]])
     indices = list(indices_of(loops))
     before = type.halo[axis][0]
-    past_the_elements = Ranges(loops).simplify(minimum(1, indices[axis] // before)) if before else 1
-    indices[axis] += type.shape[axis] * past_the_elements
+    is_after: Size = 1  # 0 in the margin before the elements, and 1 in that after them
+    if before:
+        is_after = Ranges(loops).simplify(minimum(1, indices[axis] // before))
+    indices[axis] += type.shape[axis] * is_after
     for later in range(axis, len(indices)):
         indices[later] -= type.halo[later][0]
     body = Block()

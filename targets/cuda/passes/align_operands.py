@@ -15,10 +15,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import Block, SSAValue
 
 from ....analysis.columns import can_be_packed
+from ....analysis.declined import Declined
 from ....analysis.generics import (
     constant_tensors,
     contraction_in,
@@ -31,12 +33,14 @@ from ....builder.scalars import Scalar, building_before, scalar
 from ....dialects.flow import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import GenericOp, LoopsAttr, ReadOp, ReduceOp
-from ....dialects.rewriting import insert_before, remove_dead_ops
+from ....dialects.rewriting import remove_dead_ops
 from ....dialects.simt import CHUNK
-from ....dialects.sym.size import Size, stride, substitute, symbol, symbols_of
+from ....dialects.sym.size import Size, ceil_div, stride, substitute, symbol_name, symbols_of
 from ....dialects.sym.types import SizesAttr, TensorType, tensor_type
 from ....passes.base import FunctionPass
+from ....passes.linalg.layouts import insert_for
 from ....passes.linalg.operands import block_weights, order_reduction
+from ....passes.remarks import remark
 from ....processors import Gpu
 from ..cost_model import MIN_CHANNELS, is_tiled
 
@@ -68,47 +72,75 @@ def _plain_read(factor: SSAValue, generic: GenericOp) -> ReadOp | None:
 def _align(generic: GenericOp, product: Product, constants: set[SSAValue]) -> None:
     if isinstance(read := product.left.owner, ReadOp) and read.source in constants:
         product = product.transposed()
-    data, weights = (_plain_read(factor, generic) for factor in (product.left, product.right))
+    data = _plain_read(product.left, generic)
+    weights = _plain_read(product.right, generic)
     if weights is None or weights.source not in constants or weights.parent_op() is generic:
         return
     if product.batch and not product.columns:  # depthwise, which runs along the channels
         block_weights(generic, constants)
         return
-    if data and data.parent_op() is product.reduce and len(product.reduce.loops) > 1:
-        if is_tiled(product) and _put_channels_last(generic, product.reduce, data, weights):
-            _pad_with_zeros(weights)
-    order_reduction(generic, product.reduce, product.left)
-    _copy_in_order(generic, product.reduce, weights)
+    reduce = product.reduce
+    has_a_window = len(reduce.loops) > 1
+    if data and data.parent_op() is reduce and has_a_window and is_tiled(product):
+        if not _is_aligned(generic, reduce, data):
+            channels = _channels_to_put_last(reduce, data, weights)
+            if isinstance(channels, Declined):
+                remark(generic, f"input not loaded {CHUNK} bytes at a time", channels)
+            else:
+                _put_channels_last(generic, reduce, data, weights, channels)
+    order_reduction(generic, reduce, product.left)
+    _copy_in_order(generic, reduce, weights)
 
 
-def _whole_axes(reduce: ReduceOp, read: ReadOp) -> list[tuple[int, int, str]]:
-    """The size, the number and the loop of each axis that a loop runs along from end to end."""
-    axes = enumerate(zip(read.indices, tensor_type(read.source).shape, strict=True))
-    return [
-        (size, axis, name)
-        for axis, (index, size) in axes
-        for name, extent in reduce.loops
-        if isinstance(size, int) and (index, size) == (symbol(name), extent)
-    ]
+class _WholeAxis(NamedTuple):
+    """An axis of a read that the loop `name` runs along from end to end."""
+
+    size: int
+    axis: int
+    name: str
 
 
-def _put_channels_last(generic: GenericOp, reduce: ReduceOp, read: ReadOp, weights: ReadOp) -> bool:
-    """Returns whether the reduction has grown."""
-    type = tensor_type(read.source)
-    whole_axes = _whole_axes(reduce, read)
-    run = CHUNK // type.dtype.bytes
+def _whole_axes(reduce: ReduceOp, read: ReadOp) -> list[_WholeAxis]:
+    whole: list[_WholeAxis] = []
+    for axis, size in enumerate(tensor_type(read.source).shape):
+        name = symbol_name(read.indices[axis])
+        if name is not None and isinstance(size, int) and (name, size) in reduce.loops:
+            whole.append(_WholeAxis(size, axis, name))
+    return whole
+
+
+def _elements_in_a_chunk(read: ReadOp) -> int:
+    return CHUNK // tensor_type(read.source).dtype.bytes
+
+
+def _is_aligned(generic: GenericOp, reduce: ReduceOp, read: ReadOp) -> bool:
+    """Whether a loop of the sum runs through whole chunks of memory."""
     address = ranges_in(generic).simplify(read.address)
-    if any(stride(address, name) == 1 and extent % run == 0 for name, extent in reduce.loops):
-        return False
-    if not whole_axes or max(whole_axes)[0] < MIN_CHANNELS:
-        return False
-    size, axis, name = max(whole_axes)
-    if sum(name in symbols_of(index) for index in read.indices) > 1:
-        return False
-    padded = size + -size % run
-    # The new terms must lie outside the weights too. Zero times some other weight may be NaN.
-    if padded != size and all(name != own for _, _, own in _whole_axes(reduce, weights)):
-        return False
+    run = _elements_in_a_chunk(read)
+    return any(stride(address, name) == 1 and extent % run == 0 for name, extent in reduce.loops)
+
+
+def _channels_to_put_last(reduce: ReduceOp, read: ReadOp, weights: ReadOp) -> _WholeAxis | Declined:
+    channels = max(_whole_axes(reduce, read), default=None)
+    if channels is None or channels.size < MIN_CHANNELS:
+        return Declined(f"it sums over no whole axis of at least {MIN_CHANNELS} channels")
+    if sum(channels.name in symbols_of(index) for index in read.indices) > 1:
+        return Declined("its channels run along several axes")
+    # New terms must lie outside the weights too. Zero times some other weight may be NaN.
+    needs_padding = channels.size % _elements_in_a_chunk(read) != 0
+    if needs_padding and all(axis.name != channels.name for axis in _whole_axes(reduce, weights)):
+        return Declined("its channels would need padding, for which its weights have no room")
+    return channels
+
+
+def _put_channels_last(
+    generic: GenericOp, reduce: ReduceOp, read: ReadOp, weights: ReadOp, channels: _WholeAxis
+) -> None:
+    """Read from a copy with the channels last, and round their number up to whole chunks."""
+    type = tensor_type(read.source)
+    axis = channels.axis
+    run = _elements_in_a_chunk(read)
+    padded = ceil_div(channels.size, run) * run
 
     def element(*at: Size) -> Scalar:
         return body().read(read.source, [*at[:axis], at[-1], *at[axis:-1]], scalar(0, type.dtype))
@@ -116,9 +148,10 @@ def _put_channels_last(generic: GenericOp, reduce: ReduceOp, read: ReadOp, weigh
     shape = [*type.shape[:axis], *type.shape[axis + 1 :], padded]
     indices = [*read.indices[:axis], *read.indices[axis + 1 :], read.indices[axis]]
     _read_from(read, build_generic(TensorType.of(shape, type.dtype), element), indices, generic)
-    loops = tuple((index, padded if index == name else extent) for index, extent in reduce.loops)
-    reduce.properties["nest"] = LoopsAttr(loops)
-    return padded != size
+    if padded != channels.size:
+        extents = dict(reduce.loops) | {channels.name: padded}
+        reduce.properties["nest"] = LoopsAttr(tuple(extents.items()))
+        _pad_with_zeros(weights)
 
 
 def _pad_with_zeros(read: ReadOp) -> None:
@@ -127,23 +160,28 @@ def _pad_with_zeros(read: ReadOp) -> None:
 
 
 def _copy_in_order(generic: GenericOp, reduce: ReduceOp, read: ReadOp) -> None:
-    type, used = tensor_type(read.source), symbols_of(*read.indices)
+    """Read weights from a copy that has an axis for each loop, in the order of the loops."""
+    type = tensor_type(read.source)
+    used = symbols_of(*read.indices)
     loops = tuple(loop for loop in generic.loops + reduce.loops if loop[0] in used)
+    names = [name for name, _ in loops]
     shape = tuple(extent for _, extent in loops)
-    if (indices_of(loops), shape) == (read.indices, type.shape) or symbols_of(*shape):
+    is_in_order = indices_of(loops) == read.indices and shape == type.shape
+    depends_on_sizes = symbols_of(*shape) or not used.issubset(names)
+    if is_in_order or depends_on_sizes:
         return
 
     def element(*at: Size) -> Scalar:
-        values = dict(zip((name for name, _ in loops), at, strict=True))
+        values = dict(zip(names, at, strict=True))
         indices = [substitute(index, values) for index in read.indices]
-        return body().read(read.source, indices, scalar(0, type.dtype) if read.padding else None)
+        padding = None if read.padding is None else scalar(0, type.dtype)
+        return body().read(read.source, indices, padding)
 
-    if used <= {name for name, _ in loops}:
-        copy = build_generic(TensorType.of(shape, type.dtype), element)
-        _read_from(read, copy, indices_of(loops), generic)
-        read.operands = [read.source]
+    copy = build_generic(TensorType.of(shape, type.dtype), element)
+    _read_from(read, copy, indices_of(loops), generic)
+    read.operands = [read.source]
 
 
 def _read_from(read: ReadOp, copy: GenericOp, indices: Sequence[Size], user: GenericOp) -> None:
-    insert_before(user, copy).location = user.location
-    read.operands[0], read.properties["at"] = copy.results[0], SizesAttr(tuple(indices))
+    read.operands[0] = insert_for(user, copy)
+    read.properties["at"] = SizesAttr(tuple(indices))

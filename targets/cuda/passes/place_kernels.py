@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, f32
 from xdsl.ir import Block, Operation, SSAValue
 
+from ....analysis.declined import Declined
 from ....dialects import kern
 from ....dialects.flow import BindOp, ControlOp, host_blocks
 from ....dialects.kern import KernelOp, buffer_type, root_buffer
@@ -32,6 +33,7 @@ from ....dialects.sym.size import Size
 from ....dialects.sym.types import SizesAttr
 from ....passes.base import Machine, Pass
 from ....passes.kernels.approximate_math import APPROXIMATIONS
+from ....passes.remarks import remark
 from ....processors import Gpu
 
 
@@ -70,17 +72,17 @@ class _Placer:
         if any(buffer_type(buffer).data.on_host for buffer in launch.operands):
             return
         written = list(dict.fromkeys(map(root_buffer, launch.writes)))
-        if not needs_the_host(kernel):
-            loose = [n for n, buffer in enumerate(launch.operands) if _offset(buffer) % CHUNK != 0]
-            if kernel.on_device and not set(loose) <= set(kernel.misaligned_buffers):
-                raise OpError(launch, "run place-kernels before merge-kernels")
-            if not kernel.on_device:
-                kernel.properties["on_device"] = UnitAttr()
-                if loose:
-                    kernel.properties["misaligned"] = SizesAttr(tuple(loose))
+        if declined := why_not_on_the_gpu(kernel):
+            remark(launch, "run on the host, and not on the GPU", declined)
+            self._place_on_host(launch, kernel, written)
+        else:
+            _place_on_device(launch, kernel)
             for root in written:
                 self._copies.pop(root, None)
-            return
+
+    def _place_on_host(
+        self, launch: kern.LaunchOp, kernel: KernelOp, written: list[SSAValue]
+    ) -> None:
         launch.operands = [self._on_host(buffer, launch) for buffer in launch.operands]
         for argument in kernel.body.args:
             retype(argument, buffer_type(argument).on_host())
@@ -89,7 +91,8 @@ class _Placer:
             insert_after(launch, upload).location = launch.location
 
     def _on_host(self, buffer: SSAValue, user: Operation) -> SSAValue:
-        type, view = buffer_type(buffer), buffer.owner
+        type = buffer_type(buffer)
+        view = buffer.owner
         if type.data.on_host:
             return buffer
         if isinstance(view, kern.ViewOp):
@@ -103,12 +106,27 @@ class _Placer:
         return self._copies[buffer]
 
 
-def needs_the_host(kernel: Operation) -> bool:
-    return any(
-        isinstance(op, RoutineOp | RemainderOp)
-        or (type(op) in APPROXIMATIONS and op.results[0].type != f32)
-        for op in kernel.walk()
-    )
+def why_not_on_the_gpu(kernel: Operation) -> Declined | None:
+    for op in kernel.walk():
+        if isinstance(op, RoutineOp):
+            return Declined("it is sequential code")
+        if isinstance(op, RemainderOp):
+            return Declined("the remainder of floats needs the C library")
+        if type(op) in APPROXIMATIONS and op.results[0].type != f32:
+            return Declined("its function of float64 needs the C library")
+    return None
+
+
+def _place_on_device(launch: kern.LaunchOp, kernel: KernelOp) -> None:
+    offsets = map(_offset, launch.operands)
+    misaligned = [position for position, offset in enumerate(offsets) if offset % CHUNK != 0]
+    if kernel.on_device:
+        if not set(misaligned) <= set(kernel.misaligned_buffers):
+            raise OpError(launch, "run place-kernels before merge-kernels")
+        return
+    kernel.properties["on_device"] = UnitAttr()
+    if misaligned:
+        kernel.properties["misaligned"] = SizesAttr(tuple(misaligned))
 
 
 def _offset(buffer: SSAValue) -> Size:

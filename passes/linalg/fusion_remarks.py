@@ -1,0 +1,47 @@
+"""Tells the user which kernels stayed apart, where one kernel might have been expected."""
+
+from __future__ import annotations
+
+from xdsl.ir import Block
+
+from ...analysis.declined import Declined
+from ...analysis.generics import contraction_in, generics, is_view, readers_of, reductions
+from ...dialects.lin.ops import GenericOp
+from ...dialects.locations import describe_nodes, nodes_of
+from ..remarks import remark
+
+MAX_NAMED_READERS = 3
+
+
+def reader_nodes(block: Block) -> dict[GenericOp, list[str]]:
+    """For each generic, the first nodes that read it. A view stands for its own readers."""
+    in_order = generics(block)
+    positions = {generic: position for position, generic in enumerate(in_order)}
+    nodes: dict[GenericOp, list[str]] = {}
+    for generic in reversed(in_order):
+        names: list[str] = []
+        for reader in sorted(readers_of(generic.results[0]), key=positions.__getitem__):
+            if is_view(reader) and nodes[reader]:
+                names += nodes[reader]
+            else:
+                names += nodes_of(reader)
+        nodes[generic] = list(dict.fromkeys(names))[:MAX_NAMED_READERS]
+    return nodes
+
+
+def remark_unfused(producer: GenericOp, readers: list[str], declined: Declined) -> None:
+    """Call this when all is fused. `readers` are the nodes that read the producer before."""
+    if _is_a_layer_before_a_product(producer):
+        return
+    others = [name for name in readers if name not in nodes_of(producer)]
+    if others:
+        remark(producer, f"not fused with {describe_nodes(others)}", declined, others)
+    else:
+        remark(producer, "not fused into one kernel", declined)
+
+
+def _is_a_layer_before_a_product(producer: GenericOp) -> bool:
+    """Whether it has a reduction, and a product reads it. No two such layers share a kernel."""
+    if not reductions(producer):
+        return False
+    return any(contraction_in(reader) for reader in readers_of(producer.results[0]))
