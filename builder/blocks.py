@@ -17,6 +17,8 @@ Properties = Mapping[str, Attribute]
 
 @dataclass
 class _Scope:
+    """An open block. Only constants are hoisted further out than the depth `floor`."""
+
     block: Block
     before: Operation | None = None
     floor: int = 0
@@ -78,7 +80,8 @@ class BlockBuilder:
         key = op_type, *operands, type, *properties.values()
         if (value := values.get(key)) is None:
             op = op_type.create(operands=operands, result_types=[type], properties=properties)
-            value = values[key] = self.add(op, depth).results[0]
+            value = self.add(op, depth).results[0]
+            values[key] = value
         return value
 
     def constant(self, value: float, type: Attribute) -> SSAValue:

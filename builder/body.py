@@ -74,14 +74,15 @@ class BodyBuilder(BlockBuilder):
 
     def reduce(self, name: str, extents: Sequence[Size], term: Callable[..., Scalar]) -> Scalar:
         """Combine `term(*indices)` over all indices by "add", "mul", "max" or "min"."""
-        every = tuple((f"k{next(self._reduced)}" if size != 1 else "", size) for size in extents)
-        loops = tuple(loop for loop in every if loop[0])
+        # An axis of size 1 has an index, 0, but no loop.
+        axes = tuple(("" if size == 1 else f"k{next(self._reduced)}", size) for size in extents)
+        loops = tuple((index, size) for index, size in axes if index)
         if not loops:
-            return term(*indices_of(every))
+            return term(*indices_of(axes))
         block = Block()
         with self.inside(block):
             self._bind(loops, self.depth)
-            value = term(*indices_of(every))
+            value = term(*indices_of(axes))
             block.add_op(YieldOp.create(operands=[value.value]))
         op = ReduceOp.of(reduction_kind(name, value.dtype), loops, block, scalar_type(value.dtype))
         return Scalar(value.dtype, self.add(op).results[0])

@@ -74,7 +74,9 @@ class TensorSequence(Compound):
 
     def __repr__(self) -> str:
         shape = self.shared_shape
-        sizes = ["..."] if shape is None else ["?" if size is None else size for size in shape]
+        if shape is None:
+            return f"sequence of {self.dtype.numpy_name}[...]"
+        sizes = ["?" if size is None else size for size in shape]
         return f"sequence of {self.dtype.numpy_name}{format_list(sizes)}"
 
     def _shapes(self) -> tuple[SharedShape, ...]:
@@ -256,7 +258,7 @@ def _row(offset: Size, item: Tensor) -> list[Size]:
 
 
 def _lasting_shape(item: Tensor) -> SharedShape:
-    """Without the sizes from data, as a sequence may outlive the branch or loop that binds them."""
+    """Its shape without the sizes from data. A sequence may outlive the block that binds them."""
     return tuple(size if is_lasting(size) else None for size in item.shape)
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias, cast
 
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ..dialects import flow
 from ..dialects.sym.ranges import Ranges
@@ -18,6 +19,9 @@ from .parts import Compound, Part, flatten, unflatten
 from .ranks import OpenRank
 from .scopes import Scope, symbol_number
 from .tensor import Tensor
+
+# A part's position, and an axis of it, or None if the part is a size.
+_Place: TypeAlias = tuple[int, int | None]
 
 
 @dataclass
@@ -33,6 +37,24 @@ class Step:
 class Branch:
     scope: Scope
     values: Sequence[Any]
+
+
+@dataclass
+class _LoopBody:
+    """One attempt at a loop's body.
+
+    `parts` are those of the `initial` values, and `yielded` those for the next iteration. The sizes
+    that vary from one iteration to the next have `symbols`.
+    """
+
+    index: Size
+    scope: Scope
+    block: Block
+    initial: Sequence[Any]
+    step: Step
+    parts: list[Part]
+    yielded: list[Part]
+    symbols: dict[_Place, Size]
 
 
 @dataclass
@@ -82,9 +104,9 @@ class Control(Movement):
             )
         sides: list[list[Part]] = []
         forms: list[Any] = []
-        for own, other in (first, second), (second, first):
-            with self.inside(own.scope):
-                forms = list(map(widen, own.values, other.values))
+        for branch, other in (first, second), (second, first):
+            with self.inside(branch.scope):
+                forms = list(map(widen, branch.values, other.values))
                 sides.append(flatten(forms))
         varying = _differences(*sides)
         symbols = {place: self.new_symbol() for place in varying}
@@ -92,12 +114,11 @@ class Control(Movement):
         op = None
         if self.emits:
             regions = [
-                _close(b.scope, Block(), side, varying)
-                for b, side in zip((first, second), sides, strict=True)
+                _close(first.scope, Block(), sides[0], varying),
+                _close(second.scope, Block(), sides[1], varying),
             ]
-            op = self._add(
-                flow.IfOp.of(condition, list(map(str, symbols.values())), types, regions)
-            )
+            names = list(map(str, symbols.values()))
+            op = self._add(flow.IfOp.of(condition, names, types, regions))
         self.scope.visits += first.scope.visits + second.scope.visits
         return unflatten(forms, self._stand_ins(sides[0], symbols, op.results if op else ()))
 
@@ -112,67 +133,86 @@ class Control(Movement):
         if count == 1:
             once = step(0, *initial)
             return list(once.carried), [self._stack_of_one(x) for x in once.stacked]
-        index = self.new_symbol()
-        key = self.node, _outline(initial)
-        initial, varying = self._recall(key, initial)
-        while True:  # until the carried values' form fits what the body yields
-            parts = flatten(initial)
-            symbols = {place: self.new_symbol() for place in varying}
-            block = Block(arg_types=_types(parts, symbols))
-            with self.inside(Scope()) as scope:
-                result = step(
-                    index, *unflatten(initial, self._stand_ins(parts, symbols, block.args))
-                )
-                if len(result.carried) != len(initial):
-                    raise ModelError(
-                        f"{len(initial)} values go in, but {len(result.carried)} come out"
-                    )
-                yielded = flatten(list(map(widen, result.carried, initial)))
-            wider = list(map(widen, initial, result.carried))
-            if any(new is not old for new, old in zip(wider, initial, strict=True)):
-                initial = wider
-                varying = []
-            elif more := [place for place in _differences(parts, yielded) if place not in varying]:
-                varying += more
-            else:
-                break
-        self._settled[key] = initial, varying
-
-        # The rows are appended to flat tensors, and their sizes are carried along.
-        def passed_out(size: Size) -> Size:
-            if all(symbol_number(name) < symbol_number(str(index)) for name in symbols_of(size)):
-                return size
-            name = symbols[len(parts), None] = self.new_symbol()
-            parts.append(0)
-            yielded.append(size)
-            return name
-
-        own = len(parts)
-        stacks: list[_Stack] = []
-        for row in map(OpenRank.of, result.stacked):
-            trips = passed_out(count if result.proceed == 1 else index + 1)
-            stacks.append(_Stack.of(row, trips, passed_out))
-            symbols[len(parts), 0] = length = self.new_symbol()
-            parts.append(self.constant([], row.dtype))
-            with self.inside(scope):
-                so_far = self.wrap(
-                    block.insert_arg(TensorType.of([length], row.dtype), len(block.args))
-                )
-                flat = self.reshape(row.data, [row.data.count])
-                yielded.append(self.concat([so_far, flat], 0))
-        op = None
-        if self.emits:
-            starts = [(str(symbol), _size_at(parts, place)) for place, symbol in symbols.items()]
-            values = [part.value for part in parts if isinstance(part, Tensor)]
-            region = _close(scope, block, yielded, list(symbols), result.proceed)
-            op = self._add(flow.LoopOp.of(str(index), count, starts, values, region))
-        self.scope.visits += scope.visits
-        finals = self._stand_ins(parts, symbols, op.results if op else ())
-        flats = [part for part in finals[own:] if isinstance(part, Tensor)]
-        carried = unflatten(initial, finals)
+        body = self._settle(initial, step)
+        result = body.step
+        carried_parts = len(body.parts)
+        stacks = [self._carry_rows(body, count, OpenRank.of(row)) for row in result.stacked]
+        results = self._add_loop(body, count).results if self.emits else ()
+        self.scope.visits += body.scope.visits
+        finals = self._stand_ins(body.parts, body.symbols, results)
+        flats = [part for part in finals[carried_parts:] if isinstance(part, Tensor)]
+        carried = unflatten(body.initial, finals)
         if Ranges().is_nonnegative(count - 1):
             carried = list(map(_with_ranks_of, carried, result.carried))
         return carried, list(map(self._finish_stack, stacks, flats))
+
+    def _settle(self, initial: Sequence[Any], step: Callable[..., Step]) -> _LoopBody:
+        """Build a loop's body again and again, until the carried values fit what it yields."""
+        index = self.new_symbol()
+        key = self.node, _outline(initial)
+        initial, varying = self._recall(key, initial)
+        while True:
+            body = self._attempt_body(index, initial, varying, step)
+            wider = list(map(widen, initial, body.step.carried))
+            if any(new is not old for new, old in zip(wider, initial, strict=True)):
+                initial = wider
+                varying = []
+                continue
+            differing = _differences(body.parts, body.yielded)
+            newly_varying = [place for place in differing if place not in varying]
+            if not newly_varying:
+                self._settled[key] = initial, varying
+                return body
+            varying += newly_varying
+
+    def _attempt_body(
+        self,
+        index: Size,
+        initial: Sequence[Any],
+        varying: Sequence[_Place],
+        step: Callable[..., Step],
+    ) -> _LoopBody:
+        parts = flatten(initial)
+        symbols = {place: self.new_symbol() for place in varying}
+        block = Block(arg_types=_types(parts, symbols))
+        with self.inside(Scope()) as scope:
+            carried = unflatten(initial, self._stand_ins(parts, symbols, block.args))
+            result = step(index, *carried)
+            if len(result.carried) != len(initial):
+                raise ModelError(f"{len(initial)} values go in, but {len(result.carried)} come out")
+            yielded = flatten(list(map(widen, result.carried, initial)))
+        return _LoopBody(index, scope, block, initial, result, parts, yielded, symbols)
+
+    def _carry_rows(self, body: _LoopBody, count: Size, row: OpenRank) -> _Stack:
+        """Make the loop carry a flat tensor, to which each iteration appends its row."""
+        passed_out = partial(self._passed_out, body)
+        trips = passed_out(count if body.step.proceed == 1 else body.index + 1)
+        stack = _Stack.of(row, trips, passed_out)
+        length = self.new_symbol()
+        body.symbols[len(body.parts), 0] = length
+        body.parts.append(self.constant([], row.dtype))
+        argument = body.block.insert_arg(TensorType.of([length], row.dtype), len(body.block.args))
+        with self.inside(body.scope):
+            flat = self.reshape(row.data, [row.data.count])
+            body.yielded.append(self.concat([self.wrap(argument), flat], 0))
+        return stack
+
+    def _passed_out(self, body: _LoopBody, size: Size) -> Size:
+        """A size of the body, as it is known after the loop. The loop carries it if need be."""
+        first_inside = symbol_number(str(body.index))
+        if all(symbol_number(name) < first_inside for name in symbols_of(size)):
+            return size
+        name = self.new_symbol()
+        body.symbols[len(body.parts), None] = name
+        body.parts.append(0)
+        body.yielded.append(size)
+        return name
+
+    def _add_loop(self, body: _LoopBody, count: Size) -> Operation:
+        starts = [(str(name), _size_at(body.parts, place)) for place, name in body.symbols.items()]
+        values = [part.value for part in body.parts if isinstance(part, Tensor)]
+        region = _close(body.scope, body.block, body.yielded, list(body.symbols), body.step.proceed)
+        return self._add(flow.LoopOp.of(str(body.index), count, starts, values, region))
 
     def _recall(self, key: Hashable, initial: Sequence[Any]) -> tuple[Sequence[Any], list[_Place]]:
         """Start where this loop ended up before, or each level of nesting would double the work."""
@@ -180,7 +220,9 @@ class Control(Movement):
             return initial, []
         settled, varying = self._settled[key]
         initial = list(map(widen, initial, settled))
-        return initial, list(varying) if _outline(initial) == _outline(settled) else []
+        if _outline(initial) != _outline(settled):
+            return initial, []
+        return initial, list(varying)
 
     def _stack_of_one(self, row: Tensor | OpenRank) -> Tensor | OpenRank:
         if isinstance(row, Tensor):
@@ -222,10 +264,6 @@ def for_each_rank(b: Control, x: Tensor | OpenRank, function: Callable[[Tensor],
     return result
 
 
-# A part's position, and an axis of it, or None if the part is a size.
-_Place: TypeAlias = tuple[int, int | None]
-
-
 def differ_in_rank(value: Any, other: Any) -> bool:
     return isinstance(value, Tensor) and isinstance(other, Tensor) and value.rank != other.rank
 
@@ -254,14 +292,16 @@ def _outline(values: Sequence[Any]) -> Hashable:
 
 
 def _differences(first: Sequence[Part], second: Sequence[Part]) -> list[_Place]:
-    if [isinstance(part, Tensor) for part in first] != [
-        isinstance(part, Tensor) for part in second
-    ]:
+    """The places at which the sizes of two paths differ."""
+    first_kinds = [isinstance(part, Tensor) for part in first]
+    second_kinds = [isinstance(part, Tensor) for part in second]
+    if first_kinds != second_kinds:
         raise ModelError("a value is a tensor on one path, and something else on another")
     places: list[_Place] = []
     for position, (a, b) in enumerate(zip(first, second, strict=True)):
         if not isinstance(a, Tensor) or not isinstance(b, Tensor):
-            places += [(position, None)] * (a != b)
+            if a != b:
+                places.append((position, None))
         elif (a.rank, a.dtype) != (b.rank, b.dtype):
             raise ModelError(f"a value is {a} on one path, and {b} on another")
         else:
@@ -270,18 +310,19 @@ def _differences(first: Sequence[Part], second: Sequence[Part]) -> list[_Place]:
 
 
 def _size_at(parts: Sequence[Part], place: _Place) -> Size:
-    part = parts[place[0]]
-    return part.shape[place[1] or 0] if isinstance(part, Tensor) else part
+    position, axis = place
+    part = parts[position]
+    return part.shape[axis or 0] if isinstance(part, Tensor) else part
 
 
 def _types(parts: Sequence[Part], symbols: dict[_Place, Size]) -> list[TensorType]:
-    return [
-        TensorType.of(
-            (symbols.get((n, axis), size) for axis, size in enumerate(part.shape)), part.dtype
-        )
-        for n, part in enumerate(parts)
-        if isinstance(part, Tensor)
-    ]
+    """The types of the tensors among the parts, with symbols for the sizes that vary."""
+    types: list[TensorType] = []
+    for position, part in enumerate(parts):
+        if isinstance(part, Tensor):
+            shape = [symbols.get((position, axis), size) for axis, size in enumerate(part.shape)]
+            types.append(TensorType.of(shape, part.dtype))
+    return types
 
 
 def _close(

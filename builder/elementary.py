@@ -76,7 +76,7 @@ def softmax_weight(x: Scalar) -> Scalar:
 
 
 def logistic(x: Scalar) -> Scalar:
-    """At the low end `2**n` becomes infinite, which gives exactly 0."""
+    """`1 / (1 + exp(-x))`. At the low end `2**n` becomes infinite, which gives exactly 0."""
     x = f.clip(x, -89.0, 87.0)
     rounded = f.fma(x, -1 / LN2, ROUNDER + EXPONENT_BIAS)
     minus_r = f.fma(rounded - (ROUNDER + EXPONENT_BIAS), LN2, x)
@@ -106,7 +106,8 @@ def expm1(x: Scalar) -> Scalar:
 
 def log(x: Scalar, wide: bool = False) -> Scalar:
     """`n*ln(2) + 2*atanh((m - 1)/(m + 1))` for `x = m * 2**n`. The `wide` result is a float64."""
-    dtype, terms = (f64, 8) if wide else (f32, 5)
+    dtype = f64 if wide else f32
+    terms = 8 if wide else 5
     subnormal = x < 2.0 ** (1 - EXPONENT_BIAS)
     bits = f.where(subnormal, x * 2.0**24, x).bitcast(i32)
     n = (bits - 0x3F3504F3) >> MANTISSA_BITS  # the bits of sqrt(1/2), where m starts
@@ -119,14 +120,14 @@ def log(x: Scalar, wide: bool = False) -> Scalar:
 
 
 def log1p(x: Scalar) -> Scalar:
-    """The quotient makes up for what rounding `1 + x` loses."""
+    """`log(1 + x)`, times a quotient that makes up for what rounding `1 + x` loses."""
     rounded = 1 + x
     kept = rounded - 1
     return f.where(f.equal(kept, 0), x, log(rounded) * f.where(f.equal(kept, x), 1.0, x / kept))
 
 
 def power(x: Scalar, y: Scalar) -> Scalar:
-    """In float64, so that a result which float32 can hold comes out exactly."""
+    """`exp(y * log(x))` in float64, so that a result which float32 can hold comes out exactly."""
     t = f.clip(y.cast(f64) * log(abs(x), wide=True), -200.0, 200.0)
     n = f.round(t * (1 / LN2))
     scale = ((n.cast(i32).cast(i64) + 1023) << 52).bitcast(f64)
@@ -145,10 +146,8 @@ def _sine(x: Scalar, quarters: int) -> Scalar:
     n = rounded - WIDE_ROUNDER
     r = f.fma(n, -HALF_PI_LOW, f.fma(n, -HALF_PI_HIGH, angle)).cast(f32)
     quadrant = rounded.bitcast(i64).cast(i32) + quarters
-    sine, cosine = (
-        polynomial(r * r, [(-1) ** k / math.factorial(2 * k + odd) for k in range(6 - odd)])
-        for odd in (1, 0)
-    )
+    sine = polynomial(r * r, [(-1) ** k / math.factorial(2 * k + 1) for k in range(5)])
+    cosine = polynomial(r * r, [(-1) ** k / math.factorial(2 * k) for k in range(6)])
     value = f.where(f.equal(quadrant & 1, 0), r * sine, cosine)
     return f.where(f.equal(quadrant & 2, 0), value, -value)
 
@@ -188,9 +187,8 @@ def acos(x: Scalar) -> Scalar:
 def sinh(x: Scalar) -> Scalar:
     grown = expm1(abs(x))
     root = exp(0.5 * abs(x))
-    return f.copysign(
-        f.where(abs(x) < 20, 0.5 * (grown + grown / (grown + 1)), 0.5 * root * root), x
-    )
+    size = f.where(abs(x) < 20, 0.5 * (grown + grown / (grown + 1)), 0.5 * root * root)
+    return f.copysign(size, x)
 
 
 def asinh(x: Scalar) -> Scalar:

@@ -77,7 +77,8 @@ def _encode_float(value: Scalar, format: FloatFormat) -> Scalar:
         normal = code - ((_BIAS - format.bias) << format.mantissa)
         code = f.where(abs(value) < 2.0 ** (1 - format.bias), subnormal, normal)
         # What follows the greatest number, if anything does, is infinity or NaN.
-        code = f.minimum(code, format.greatest_code + (format.specials != "none"))
+        overflow = format.greatest_code if format.specials == "none" else format.greatest_code + 1
+        code = f.minimum(code, overflow)
     sign = (bits >> (31 - format.exponent - format.mantissa)) & sign_bit
     if format.specials == "ieee":
         payload = f.maximum((bits >> shift) & ((1 << format.mantissa) - 1), 1)

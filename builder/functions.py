@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -24,11 +25,13 @@ def _formula(function: Callable[..., Scalar]) -> staticmethod[..., Any]:
 
 
 def _extremum(name: str, a: Scalar, b: Scalar) -> Scalar:
-    """Against a number, one comparison is enough to let NaN through."""
-    a, b = (b, a) if b.known is None else (a, b)
-    if isinstance(b.known, float) and b.known == b.known:
-        return where(a < b if name == "max" else a > b, b, a)
-    return apply(name, a, b)
+    """The "max" or "min", which lets NaN through. Against a number, one comparison does that."""
+    if b.known is None:
+        a, b = b, a
+    if not isinstance(b.known, float) or math.isnan(b.known):
+        return apply(name, a, b)
+    is_beyond = a < b if name == "max" else a > b
+    return where(is_beyond, b, a)
 
 
 def _sigmoid(x: Scalar) -> Scalar:

@@ -36,7 +36,8 @@ class Movement(Sources):
         if len(order) != x.rank:
             raise ModelError(f"{order} is no permutation of {x.rank} axes")
         shape = [x.shape[axis] for axis in order]
-        return self.map(shape, x.dtype, lambda *at: x[[at[order.index(a)] for a in range(x.rank)]])
+        inverse = [order.index(axis) for axis in range(x.rank)]
+        return self.map(shape, x.dtype, lambda *at: x[[at[axis] for axis in inverse]])
 
     def expand(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
         """Broadcast `x` and `shape` against each other."""

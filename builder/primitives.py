@@ -34,14 +34,21 @@ class Primitive:
     def op_for(self, dtype: DType) -> OpType | None:
         if dtype.is_float:
             return self.float_op
-        return self.signed_op if dtype.kind == "signed" else self.unsigned_op or self.signed_op
+        if dtype.kind == "signed":
+            return self.signed_op
+        return self.unsigned_op or self.signed_op
 
     def predicate_for(self, dtype: DType) -> str | None:
-        position = 0 if dtype.is_float else 1 if dtype.kind == "signed" else 2
-        return self.predicates and self.predicates[position]
+        if self.predicates is None:
+            return None
+        for_floats, for_signed, for_unsigned = self.predicates
+        if dtype.is_float:
+            return for_floats
+        return for_signed if dtype.kind == "signed" else for_unsigned
 
 
 def _is_less(left: Size, right: Size) -> int | None:
+    """1 or 0, or None if it depends on the symbols."""
     ranges = Ranges()
     if ranges.is_nonnegative(right - left - 1):
         return 1
@@ -49,7 +56,11 @@ def _is_less(left: Size, right: Size) -> int | None:
 
 
 def _is_equal(left: Size, right: Size) -> int | None:
-    return 1 if left == right else 0 if _is_less(left, right) or _is_less(right, left) else None
+    if left == right:
+        return 1
+    if _is_less(left, right) or _is_less(right, left):
+        return 0
+    return None
 
 
 def _is_unequal(left: Size, right: Size) -> int | None:
@@ -133,7 +144,9 @@ def reduction_kind(name: str, dtype: DType) -> str:
         return "or" if name in ("add", "max") else "and"
     if name in ("add", "mul"):
         return name
-    return f"{name}imumf" if dtype.is_float else name + ("si" if dtype.kind == "signed" else "ui")
+    if dtype.is_float:
+        return f"{name}imumf"
+    return f"{name}si" if dtype.kind == "signed" else f"{name}ui"
 
 
 def reduction_identity(name: str, dtype: DType) -> float:

@@ -89,7 +89,7 @@ class OpenRank(Compound):
     def with_parts(self, parts: Iterator[Any]) -> Self:
         rank = next(parts)
         data = next(parts)
-        shapes = {own: tuple(next(parts) for _ in range(own)) for own in self.shapes}
+        shapes = {axes: tuple(next(parts) for _ in range(axes)) for axes in self.shapes}
         return replace(self, rank=rank, data=data, shapes=shapes)
 
     def __repr__(self) -> str:
@@ -106,8 +106,8 @@ def broadcast_open_ranks(
     for x in values:
         rank = b.shortened(maximum(rank, x.rank))
     least = max(min(x.shapes) for x in values)
-    ranks = sorted({own for x in values for own in x.shapes if own >= least})
-    shapes = {own: result.shape[result.rank - own :] for own in ranks}
+    ranks = sorted({axes for x in values for axes in x.shapes if axes >= least})
+    shapes = {axes: result.shape[result.rank - axes :] for axes in ranks}
     return OpenRank(rank, result, shapes).with_ranks(ranks)
 
 
@@ -127,7 +127,8 @@ def without_ones(b: Sources, x: Tensor, open_axes: Sequence[int]) -> OpenRank:
     *places, rank = accumulate(kept, initial=0)
 
     def size_at(place: int, dropped: int) -> Size:
-        # The axis comes from this many places further back, at most and at least.
+        """The size of an axis of the result, if `dropped` axes are gone."""
+        # It is the axis `place + before` of `x`, if so many can go before it and the rest after.
         axes = [
             place + before
             for before in range(dropped + 1)
@@ -138,8 +139,8 @@ def without_ones(b: Sources, x: Tensor, open_axes: Sequence[int]) -> OpenRank:
         return _choose(b, flags, [x.shape[axis] for axis in axes])
 
     shapes = {
-        own: tuple(size_at(place, x.rank - own) for place in range(own))
-        for own in range(x.rank - len(open_axes), x.rank + 1)
+        axes: tuple(size_at(place, x.rank - axes) for place in range(axes))
+        for axes in range(x.rank - len(open_axes), x.rank + 1)
     }
     return OpenRank(rank, x, shapes)
 

@@ -22,9 +22,9 @@ class Ratio:
 
     @classmethod
     def of(cls, value: Ratio | Size | float | None) -> Ratio | None:
-        if not isinstance(value, float):
-            return value if isinstance(value, Ratio) else None
-        if not math.isfinite(value):
+        if isinstance(value, Ratio):
+            return value
+        if not isinstance(value, float) or not math.isfinite(value):
             return None
         numerator, denominator = value.as_integer_ratio()
         small = denominator == 1 or max(abs(numerator), denominator) <= MAX_FACTOR
@@ -44,20 +44,23 @@ def fold_ratios(name: str, operands: list[Ratio]) -> Ratio | None:
     """Apply a primitive, or return None."""
     a = operands[0]
     b = operands[-1]
-    if name in ("floor", "ceil"):
-        return Ratio(
-            a.numerator // a.denominator
-            if name == "floor"
-            else ceil_div(a.numerator, a.denominator)
-        )
+    if name == "floor":
+        return Ratio(a.numerator // a.denominator)
+    if name == "ceil":
+        return Ratio(ceil_div(a.numerator, a.denominator))
     if not (a.is_exact and b.is_exact):
         return None
     common = max(a.denominator, b.denominator)
-    left, right = (x.numerator * (common // x.denominator) for x in (a, b))
-    if name in ("add", "sub"):
-        return Ratio(left + right if name == "add" else left - right, common)
+    left = a.numerator * (common // a.denominator)
+    right = b.numerator * (common // b.denominator)
+    if name == "add":
+        return Ratio(left + right, common)
+    if name == "sub":
+        return Ratio(left - right, common)
     if name == "mul":
         return Ratio(a.numerator * b.numerator, a.denominator * b.denominator)
     if name == "div" and isinstance(right, int) and right > 0:
         return Ratio(left, right)
-    return Ratio(-a.numerator, a.denominator) if name == "neg" else None
+    if name == "neg":
+        return Ratio(-a.numerator, a.denominator)
+    return None

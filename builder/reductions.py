@@ -34,7 +34,8 @@ class Reductions(Sources):
 
             return self.fold(name, [x.shape[axis] for axis in reduced], term, x.dtype)
 
-        return self.map([1 if a in reduced else x.shape[a] for a in kept], x.dtype, element)
+        shape = [1 if axis in reduced else x.shape[axis] for axis in kept]
+        return self.map(shape, x.dtype, element)
 
     def mean(self, x: Tensor, axes: Iterable[int] | None = None, keepdims: bool = True) -> Tensor:
         axes = range(x.rank) if axes is None else x.axes(list(axes))
@@ -56,11 +57,11 @@ class Reductions(Sources):
         for tensor, labels in operands:
             for label, size in zip(labels, tensor.shape, strict=True):
                 other = extents.setdefault(label, size)
-                extents[label] = (
-                    self.broadcast_sizes(other, size)
-                    if label in result
-                    else self.require_equal(other, size, "cannot sum over sizes {} and {}")
-                )
+                if label in result:
+                    extents[label] = self.broadcast_sizes(other, size)
+                else:
+                    message = "cannot sum over sizes {} and {}"
+                    extents[label] = self.require_equal(other, size, message)
         summed = [label for label in extents if label not in result]
         wide = dtype
         dtype = dtype or operands[0][0].dtype
@@ -70,8 +71,8 @@ class Reductions(Sources):
                 at = dict(zip((*result, *summed), indices + along, strict=True))
 
                 def factor(tensor: Tensor, labels: Sequence[Any]) -> Scalar:
-                    own = zip(labels, tensor.shape, strict=True)
-                    whole = [extents[label] if label in result else size for label, size in own]
+                    axes = zip(labels, tensor.shape, strict=True)
+                    whole = [extents[label] if label in result else size for label, size in axes]
                     value = tensor[broadcast_index([at[n] for n in labels], whole, tensor.shape)]
                     return value.cast(wide) if wide else value
 
@@ -95,5 +96,5 @@ class Reductions(Sources):
         count = sizes.product(extents)
         if not isinstance(count, int) or count > MAX_INLINE_ELEMENTS:
             raise NotConstant
-        positions = itertools.product(*(range(sizes.estimate(size)) for size in extents))
+        positions = itertools.product(*(range(sizes.as_int(size)) for size in extents))
         return reduce(lambda a, b: apply(name, a, b), itertools.starmap(term, positions))

@@ -26,30 +26,29 @@ class Requirements(Naming):
     def require_equal(self, left: Size, right: Size, message: str, *values: Size) -> Size:
         """Returns the simpler of the two sizes."""
         if left != right:
-            ranges = Ranges()
-            broken = ranges.is_nonnegative(left - right - 1) or ranges.is_nonnegative(
-                right - left - 1
-            )
+            broken = _is_greater(left, right) or _is_greater(right, left)
             self._require(left, "==", right, broken, message, values)
         return min(left, right, key=_complexity)
 
     def require_at_most(self, left: Size, right: Size, message: str, *values: Size) -> None:
-        ranges = Ranges()
-        if not ranges.is_nonnegative(right - left):
-            self._require(
-                left, "<=", right, ranges.is_nonnegative(left - right - 1), message, values
-            )
+        if not Ranges().is_nonnegative(right - left):
+            self._require(left, "<=", right, _is_greater(left, right), message, values)
 
     def broadcast_sizes(self, left: Size, right: Size) -> Size:
-        if left == right or 1 in (left, right):
-            return right if left == 1 else left
+        if left == 1:
+            return right
+        if right in (1, left):
+            return left
         first, second = sorted((left, right), key=_complexity)
         if isinstance(first, int) or _is_one_only_with(first, second):
             result = first
+        elif _is_one_only_with(second, first):
+            result = second
         else:
-            result = second if _is_one_only_with(second, first) else sizes.broadcast(left, right)
+            result = sizes.broadcast(left, right)
         for size in (left, right):
             if size != result:
+                # This is 0 if the size is 1, or if it is the result.
                 misfit = sizes.minimum(1, sizes.maximum(size - 1, 1 - size)) * (size - result)
                 self.require_equal(misfit, 0, "cannot broadcast sizes {} and {}", left, right)
         atom = sizes.as_atom(result)
@@ -78,7 +77,15 @@ def broadcast_index(indices: Sequence[Size], shape: Sequence[Size], source: Shap
     """
     first = len(shape) - len(source)
     axes = zip(indices[first:], shape[first:], source, strict=True)
-    return tuple(i if own == whole else i * sizes.broadcast_stride(own) for i, whole, own in axes)
+    return tuple(
+        index if size == whole else index * sizes.broadcast_stride(size)
+        for index, whole, size in axes
+    )
+
+
+def _is_greater(left: Size, right: Size) -> bool:
+    """Whether it is so for all values of the symbols."""
+    return Ranges().is_nonnegative(left - right - 1)
 
 
 def _is_one_only_with(size: Size, other: Size) -> bool:

@@ -27,7 +27,7 @@ from ..dtypes import DType, boolean
 from .body import BodyBuilder, body, indices_of, loops_over
 from .scalars import Operand, Scalar, building, scalar
 from .sources import Sources
-from .tensor import Index, Tensor, clamped_index
+from .tensor import Index, Tensor, as_indices, clamped_index
 
 
 class Buffer:
@@ -60,8 +60,7 @@ class Buffer:
         self[()] = value
 
     def _at(self, indices: Any) -> Shape:
-        indices = indices if isinstance(indices, tuple | list) else [indices]
-        axes = zip(indices, self.shape, strict=True)
+        axes = zip(as_indices(indices), self.shape, strict=True)
         return tuple(body().ranges.simplify(clamped_index(*axis)) for axis in axes)
 
 

@@ -108,7 +108,8 @@ class Value:
         return apply("abs", self) if self.dtype.kind in ("float", "signed") else self
 
     def __invert__(self) -> Self:
-        return self ^ (-1 if self.dtype.kind == "signed" else int(self.dtype.limits[1]))
+        all_ones = -1 if self.dtype.kind == "signed" else int(self.dtype.limits[1])
+        return self ^ all_ones
 
     def __bool__(self) -> bool:
         raise TypeError("a value is not known while compiling; choose with b.where")
@@ -208,7 +209,8 @@ def _conversion(source: DType, target: DType) -> type[Operation] | None:
 
 
 def _known(dtype: DType, number: Any) -> Scalar:
-    return Scalar(dtype, (float if dtype.is_float else int)(dtype.compute.numpy.type(number)))
+    rounded = dtype.compute.numpy.type(number)
+    return Scalar(dtype, float(rounded) if dtype.is_float else int(rounded))
 
 
 def scalar(operand: Operand, dtype: DType = dtypes.i64) -> Scalar:
@@ -285,14 +287,13 @@ def _apply(name: str, operands: list[Scalar], result: DType) -> Scalar:
         return operands[1]
     if name in ("div", "rem") and not dtype.is_float:
         return _divide_integers(op_type, *operands)
-    comparison = primitive.predicate_for(dtype)
-    return emit(
-        op_type, operands, result, predicate(comparison, dtype.is_float) if comparison else {}
-    )
+    if comparison := primitive.predicate_for(dtype):
+        return emit(op_type, operands, result, predicate(comparison, dtype.is_float))
+    return emit(op_type, operands, result)
 
 
 def _divide_integers(op_type: type[Operation], dividend: Scalar, divisor: Scalar) -> Scalar:
-    """Processors trap on a divisor of 0, and of -1 under the least integer. Divide by 1 instead."""
+    """Divide, but by 1 in place of 0 and -1, on which processors may trap."""
     dtype = divisor.dtype
     minus_one = apply("eq", divisor, -1) if dtype.kind == "signed" else scalar(0, boolean)
     safe = where(apply("eq", divisor, 0) | minus_one, 1, divisor)

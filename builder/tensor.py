@@ -19,7 +19,7 @@ from ..dialects.sym.size import (
     Expr,
     Shape,
     Size,
-    estimate,
+    as_int,
     maximum,
     minimum,
     product,
@@ -72,6 +72,11 @@ class TensorMaker(Protocol):
     ) -> Tensor: ...
 
 
+def as_indices(subscript: Any) -> Sequence[Index]:
+    """What is written between `[]`, which may be a single index."""
+    return subscript if isinstance(subscript, tuple | list) else [subscript]
+
+
 def clamped_index(position: Index, extent: Size) -> Size:
     """A scalar as an index, clamped to `0 .. extent - 1`. Sizes pass unchanged."""
     if not isinstance(position, Scalar):
@@ -106,7 +111,7 @@ class Tensor(Value):
         self._build = build
         if len(self.shape) > MAX_RANK:
             raise ModelError(f"a tensor has at most {MAX_RANK} axes, not {len(self.shape)}")
-        if not symbols_of(*self.shape) and estimate(self.count) > MAX_ELEMENTS:
+        if not symbols_of(*self.shape) and as_int(self.count) > MAX_ELEMENTS:
             raise ModelError(f"{self} is too large; a tensor has at most 2**48 elements")
 
     @property
@@ -140,7 +145,7 @@ class Tensor(Value):
 
     def __getitem__(self, indices: Index | Sequence[Index]) -> Scalar:
         """An element. An index that is a scalar is clamped into range; a size must be in range."""
-        return self.read(indices if isinstance(indices, tuple | list) else [indices])  # type: ignore[list-item]
+        return self.read(as_indices(indices))
 
     def read(self, indices: Sequence[Index], padding: Operand | None = None) -> Scalar:
         """An element, or `padding` where a size among the indices is out of range."""
@@ -152,14 +157,17 @@ class Tensor(Value):
             if not all(map(Ranges().is_within, at, self.shape)):
                 if outside is not None and not symbols_of(*self.shape):
                     return outside
-            elif self.known is not None:
-                return Scalar(self.dtype, self.known[estimate(linearize(at, self.shape))])
-            elif (
-                self.folded
-                and (part := self.folded[estimate(linearize(at, self.shape))]) is not None
-            ):
-                return part
+            elif (element := self._folded_at(at)) is not None:
+                return element
         return body().read(self.value, at, outside)
+
+    def _folded_at(self, at: Sequence[Size]) -> Scalar | None:
+        """An element at constant indices, if it is known while compiling."""
+        if self.known is not None:
+            return Scalar(self.dtype, self.known[as_int(linearize(at, self.shape))])
+        if self.folded:
+            return self.folded[as_int(linearize(at, self.shape))]
+        return None
 
     def item(self) -> Scalar:
         """The element of a tensor that has just one."""
@@ -175,9 +183,11 @@ class Tensor(Value):
         shape = [size for size in self.shape if isinstance(size, int)]
         if len(shape) != self.rank or math.prod(shape) > MAX_INLINE_ELEMENTS:
             return None
+        if 0 in shape:
+            return ()
         elements: list[Scalar | None] = []
         with building(None):
-            for indices in itertools.product(*map(range, shape)) if all(shape) else ():
+            for indices in itertools.product(*map(range, shape)):
                 try:
                     elements.append(self._fold(*indices))
                 except NotConstant:
@@ -189,10 +199,14 @@ class Tensor(Value):
     @cached_property
     def known(self) -> tuple[Element, ...] | None:
         """The elements in row-major order, if they are few, and all numbers or sizes."""
-        values = [None if element is None else element.known for element in self.folded or ()]
-        if self.folded is None or None in values:
+        if self.folded is None:
             return None
-        return tuple(value for value in values if value is not None)
+        values: list[Element] = []
+        for element in self.folded:
+            if element is None or element.known is None:
+                return None
+            values.append(element.known)
+        return tuple(values)
 
     def known_at(self, *indices: int) -> Element | None:
         """One element if it is known while compiling, even though others may not be."""
@@ -213,13 +227,12 @@ class Tensor(Value):
             known = self.known_at(n) if self.rank == 1 else None
             if isinstance(known, int | Expr):
                 elements[n] = partial(scalar, known)
-        negated = [
-            lambda element=element: -Functions.maximum(element(), -(2**62)) for element in elements
-        ]
-        halves = self.builder.sizes_from(*elements, *negated)
-        return [
-            above - below for above, below in zip(halves, halves[len(elements) :], strict=False)
-        ]
+        # A size from data is never negative, so each element is the difference of two.
+        negated = [partial(_negated, element) for element in elements]
+        parts = self.builder.sizes_from(*elements, *negated)
+        positive = parts[: len(elements)]
+        negative = parts[len(elements) :]
+        return [above - below for above, below in zip(positive, negative, strict=True)]
 
     def elements(self, what: str) -> list[Callable[[], Scalar]]:
         """A formula for each element of a short integer tensor, as `sizes_from` takes them."""
@@ -243,8 +256,10 @@ class Tensor(Value):
             built = ConstantOp.of(ElementsAttr(Elements(self.known, self.dtype)), self.type)
         elif self.known is not None:
             built = build_generic(self.type, self._choose_known)
+        elif self._build:
+            built = self._build()
         else:
-            built = self._build() if self._build else build_generic(self.type, self._compute)
+            built = build_generic(self.type, self._compute)
         if isinstance(built, SSAValue):
             return built
         if not isinstance(built, ConstantOp):
@@ -266,7 +281,7 @@ class Tensor(Value):
         return scalar(self._element(*indices), self.dtype).cast(self.dtype.compute)
 
     def _fold(self, *indices: Size) -> Scalar:
-        """A formula that has grown long is left for a kernel to work out."""
+        """Work out one element while compiling. A formula that grows long is left to a kernel."""
         element = self._compute(*indices).cast(self.dtype)
         formula = element.ratio.numerator if element.ratio else element.known
         if isinstance(formula, Expr) and formula.length > MAX_SIZE_LENGTH:
@@ -280,3 +295,8 @@ class Tensor(Value):
         for number, value in enumerate(self.known[1:], 1):
             chosen = where(apply("eq", position, number), Scalar(self.dtype, value), chosen)
         return chosen
+
+
+def _negated(element: Callable[[], Scalar]) -> Scalar:
+    """`-element()`, which cannot overflow."""
+    return -Functions.maximum(element(), -(2**62))

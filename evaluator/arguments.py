@@ -25,7 +25,9 @@ def check_arguments(
         bound = signature.bind(None, *inputs, **attributes)
     except TypeError as error:
         raise ModelError(f"the op's definition does not fit this node: {error}") from None
-    for name, value in bound.arguments.items() if types else ():
+    if not types:
+        return
+    for name, value in bound.arguments.items():
         parameter = signature.parameters[name]
         wanted = str(getattr(parameter.annotation, "__name__", parameter.annotation))
         is_rest = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
@@ -36,7 +38,7 @@ def check_arguments(
 def call_checked(
     definition: Definition, builder: object, inputs: Sequence[Any], attributes: Mapping[str, Any]
 ) -> Any:
-    """For the definition of a custom op that hands its attributes on to another."""
+    """Check the arguments and call, for a custom op that hands its attributes on to another."""
     check_arguments(definition, inputs, attributes, types=True)
     return definition(builder, *inputs, **attributes)
 

@@ -19,17 +19,19 @@ def subject(node: NodeOp) -> str:
 
 
 def origin(value: SSAValue) -> str:
-    if isinstance(owner := value.owner, Operation):
-        return (
-            subject(owner)
-            if isinstance(owner, NodeOp)
-            else ""
-            if isinstance(owner, NoneOp)
-            else "a constant"
-        )
-    if not isinstance(function := owner.parent_op(), FuncOp):
+    """Where a value comes from. Empty for an input that is left out."""
+    owner = value.owner
+    if isinstance(owner, NodeOp):
+        return subject(owner)
+    if isinstance(owner, NoneOp):
+        return ""
+    if isinstance(owner, Operation):
+        return "a constant"
+    function = owner.parent_op()
+    if not isinstance(function, FuncOp):
         return "an input of the subgraph"
-    return f"input '{port_names(function, 'inputs', len(owner.args))[owner.args.index(value)]}'"
+    names = port_names(function, "inputs", len(owner.args))
+    return f"input '{names[owner.args.index(value)]}'"
 
 
 class NodeError(OpError):

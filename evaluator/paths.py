@@ -58,8 +58,8 @@ class Path:
     values: Values
     fork: Fork | None = None
 
-    def side(self, scope: Scope, own: Mapping[SSAValue, Any]) -> Path:
-        return Path(scope, self.values.new_child(dict(own)))
+    def side(self, scope: Scope, new_values: Mapping[SSAValue, Any]) -> Path:
+        return Path(scope, self.values.new_child(dict(new_values)))
 
     def ends(self) -> Iterator[Path]:
         """The paths without a fork that this one has become."""
@@ -123,11 +123,12 @@ class Paths:
             if path.fork is None:
                 return
             fork = path.fork
-            first, second = (self._advance_side(side, node, run) for side in fork.sides)
-            if first and second:
-                raise first
-            if fault := first or second:
-                self._drop_side(path, node, fault, survivor=1 if first else 0)
+            first_fault = self._advance_side(fork.sides[0], node, run)
+            second_fault = self._advance_side(fork.sides[1], node, run)
+            if first_fault and second_fault:
+                raise first_fault
+            if fault := first_fault or second_fault:
+                self._drop_side(path, node, fault, survivor=1 if first_fault else 0)
                 return
             self._update_live(fork, node)
             if _sides_agree(fork):
@@ -149,7 +150,8 @@ class Paths:
         kept.scope.merge_into(path.scope)
         path.values.update(kept.values.maps[0])
         path.fork = kept.fork
-        # Folding these nodes to what they give on the kept side would hide the fault.
+        # The dropped side's visits stay, so that its nodes are not folded to what they give on the
+        # kept side. That would hide the fault.
         path.scope.visits += [*fork.sides[1 - survivor].scope.visits, Visit(node, (), ())]
 
     def _update_live(self, fork: Fork, node: NodeOp) -> None:
