@@ -63,6 +63,7 @@ def describe_failure(error: BaseException, path: str) -> str:
     lines = [line for frame, line in frames if frame.f_code.co_filename == path]
     message = str(error)
     if isinstance(error, SyntaxError) and error.filename == path and error.lineno:
-        lines, message = [error.lineno], error.msg
+        lines = [error.lineno]
+        message = error.msg
     place = f"{path}:{lines[-1]}" if lines else path
     return f"{place}: {type(error).__name__}: {message}".removesuffix(": ")

@@ -42,9 +42,7 @@ def write_atomically(
     """
     final = Path(path)
     try:
-        if (
-            final.exists() and not final.is_file()
-        ):  # such as /dev/stdout, which must stay what it is
+        if final.exists() and not final.is_file():  # such as /dev/stdout, which must stay
             with final.open("wb") as stream:
                 stream.writelines(chunks)
             return

@@ -15,7 +15,7 @@ KIB = 1024
 CACHE_LINE = 64
 # The data cache nearest to a core is at least this large.
 L1_BYTES = 32 * KIB
-# What each thread of a CPU has for a kernel's own use. `runtime/native.ll` has the same number.
+# What each thread of a CPU has for a kernel's own use.
 SCRATCH_BYTES = 4096 * KIB
 
 

@@ -34,7 +34,7 @@ T = TypeVar("T")
 def compile_variant(
     source: ModelFile, settings: Settings, bindings: Bindings, progress: Progress = no_progress
 ) -> Artifact:
-    source = with_outputs(source, settings.outputs) if settings.outputs else source
+    source = with_outputs(source, settings.outputs)
     compile = partial(build_from, source, settings, progress)
     artifact, shared_axes = with_names_if_possible(compile, source, settings, bindings)
     return replace(artifact, declaration=declaration_of(source.proto, shared_axes))
@@ -43,9 +43,9 @@ def compile_variant(
 def with_names_if_possible(
     compile: Callable[[Bindings], T], source: ModelSource, settings: Settings, bindings: Bindings
 ) -> tuple[T, Sequence[Sequence[Axis]]]:
-    """Also returns the axes that are taken to be equal.
+    """Compile the variant in which axes of one name are equal, and also return those axes.
 
-    Those are none if the graph contradicts its own names, and only the general variant compiles.
+    If the graph contradicts its own names, it is the general variant, and there are none.
     """
     if not isinstance(source, ModelFile):
         return compile(bindings), []

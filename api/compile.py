@@ -65,9 +65,9 @@ def compile_with(model: ModelSource, settings: Settings, progress: Progress = no
             return recalled
     from .models import compile_model  # only now, since it imports the compiler
 
-    compiled, is_self_contained = compile_model(model, settings, progress)
-    if path and key and is_self_contained and key == _file_key(path, settings):
-        remember(key, compiled.artifact)
+    compiled, artifact = compile_model(model, settings, progress)
+    if path and key and artifact and key == _file_key(path, settings):
+        remember(key, artifact)
     return compiled
 
 

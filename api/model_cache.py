@@ -40,5 +40,6 @@ def recall(key: str) -> Artifact | None:
 def remember(key: str, artifact: Artifact) -> None:
     with suppress(Error, OSError):
         if make_room(len(artifact.weights)):
-            (path := use_path("models", key)).parent.mkdir(parents=True, exist_ok=True)
+            path = use_path("models", key)
+            path.parent.mkdir(parents=True, exist_ok=True)
             write_artifact(artifact, path, durable=False)

@@ -11,7 +11,8 @@ from ..errors import Error, InputError, ModelError
 from ..frontend.bindings import Bindings
 from ..frontend.model_file import ModelFile
 from ..frontend.surgery import with_outputs
-from ..runtime.model import Model
+from ..runtime.artifact import Artifact
+from ..runtime.model import CompiledModel, Model
 from .artifacts import build_from
 from .fallback.model import PartitionedModel
 from .fallback.partition import partition
@@ -19,11 +20,13 @@ from .fallback.support import FALLBACK_ADVICE, unsupported_nodes
 from .modules import ModelSource, is_text, read_source
 from .settings import Settings
 from .snapshot import Snapshot
-from .variants import SourceModel, compile_with_variants
+from .variants import compile_with_variants
 
 
-def compile_model(model: ModelSource, settings: Settings, progress: Progress) -> tuple[Model, bool]:
-    """Also returns whether the model has one artifact, which depends on no other file."""
+def compile_model(
+    model: ModelSource, settings: Settings, progress: Progress
+) -> tuple[Model, Artifact | None]:
+    """Also returns the artifact, if there is just one and it depends on no other file."""
     find_target(settings.target)
     if is_text(model):
         if settings.fallback:
@@ -31,12 +34,12 @@ def compile_model(model: ModelSource, settings: Settings, progress: Progress) ->
         if settings.outputs:
             raise InputError(f"the outputs of {model} are settled; choose them from the .onnx file")
         artifact = build_from(read_source(model), settings, progress, Bindings())
-        return Model(artifact, settings.threads, settings.device), False
+        return CompiledModel(artifact, settings.threads, settings.device), None
     original = ModelFile.open(model)
-    source = with_outputs(original, settings.outputs) if settings.outputs else original
+    source = with_outputs(original, settings.outputs)
     snapshot = cache(partial(Snapshot.of, original))
     if settings.fallback and (parts := partition(source, settings)):
-        return PartitionedModel(source, snapshot(), settings, parts, progress), False
+        return PartitionedModel(source, snapshot(), settings, parts, progress), None
     try:
         compiled = compile_with_variants(original, snapshot, settings, progress)
     except ModelError as error:
@@ -44,4 +47,6 @@ def compile_model(model: ModelSource, settings: Settings, progress: Progress) ->
             if unsupported_nodes(source):
                 error.args = (f"{error}\n{FALLBACK_ADVICE}",)
         raise
-    return compiled, not isinstance(compiled, SourceModel) and not source.external_files()
+    if isinstance(compiled, CompiledModel) and not source.external_files():
+        return compiled, compiled.artifact
+    return compiled, None

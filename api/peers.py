@@ -15,7 +15,7 @@ Runner = Callable[[Mapping[str, Any]], list[Any]]
 
 
 def import_peer(name: str) -> Any:
-    """Both would send usage statistics."""
+    """Import an engine, with its usage statistics turned off."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     if name == "openvino":
         modules: dict[str, Any] = sys.modules
@@ -72,5 +72,5 @@ PEERS = {"onnxruntime": onnxruntime_runner, "openvino": openvino_runner}
 
 
 def first_line(error: BaseException) -> str:
-    """Peers raise exceptions of their own, with pages of text."""
+    """The start of a peer's exception, which may have pages of text, on one line."""
     return " ".join(str(error).split())[:300] or type(error).__name__

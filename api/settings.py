@@ -43,7 +43,7 @@ class Settings:
             raise InputError("denying a node needs --fallback, or fallback='onnxruntime'")
 
     def copy(self) -> Settings:
-        """For a later compile, by when the caller may have changed its dicts or its directory."""
+        """A copy for a later compile, by when the caller's dicts or directory may have changed."""
         return replace(
             self,
             dims=dict(self.dims or {}),

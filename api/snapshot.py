@@ -2,6 +2,8 @@
 
 By then the files may have been replaced, or the working directory changed. A large copy lies in a
 file without a name, so it takes no memory, and it ends with the process.
+
+A model from the cache takes a snapshot too, so onnx is imported only where one is opened or parsed.
 """
 
 from __future__ import annotations
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 _CHUNK = 1 << 20
 _SERIALIZED = "stepwell-snapshot.onnx"
+# Where each file starts and ends in a store.
+_Spans = dict[str, tuple[int, int]]
 
 
 class Snapshot:
@@ -80,7 +84,7 @@ class Snapshot:
         return Snapshot, (self._label, {name: b"".join(self._chunks(name)) for name in self._spans})
 
     def _chunks(self, name: str) -> Iterator[bytes]:
-        """Threads and forked children share the file, so this never moves its position."""
+        """One file's bytes. This never seeks, since threads and forked children share the store."""
         start, end = self._spans[name]
         if isinstance(self._store, io.BytesIO):
             yield self._store.getvalue()[start:end]
@@ -106,11 +110,10 @@ class _Unserializable(Snapshot):
         raise ModelError("cannot pickle a model of over 2 GB; compile it from external data")
 
 
-def _pack(contents: Mapping[str, bytes | Path]) -> tuple[IO[bytes], dict[str, tuple[int, int]]]:
-    """Memory serves for what is small, and where no disk has room."""
-    with suppress(OSError):
-        size = sum(len(x) if isinstance(x, bytes) else x.stat().st_size for x in contents.values())
-        for folder in [cache_folder(), None] if size > _CHUNK else []:
+def _pack(contents: Mapping[str, bytes | Path]) -> tuple[IO[bytes], _Spans]:
+    """All files in one store. Memory serves for what is small, and where no disk has room."""
+    if _is_large(contents):
+        for folder in cache_folder(), None:
             with suppress(OSError), ExitStack() as cleanup:
                 store = cleanup.enter_context(tempfile.TemporaryFile(dir=folder))
                 spans = _fill(store, contents)
@@ -120,9 +123,16 @@ def _pack(contents: Mapping[str, bytes | Path]) -> tuple[IO[bytes], dict[str, tu
     return memory, _fill(memory, contents)
 
 
-def _fill(store: IO[bytes], contents: Mapping[str, bytes | Path]) -> dict[str, tuple[int, int]]:
-    """Returns where each file starts and ends."""
-    spans: dict[str, tuple[int, int]] = {}
+def _is_large(contents: Mapping[str, bytes | Path]) -> bool:
+    try:
+        sizes = [len(x) if isinstance(x, bytes) else x.stat().st_size for x in contents.values()]
+    except OSError:  # `_fill` reports it
+        return False
+    return sum(sizes) > _CHUNK
+
+
+def _fill(store: IO[bytes], contents: Mapping[str, bytes | Path]) -> _Spans:
+    spans: _Spans = {}
     for name, content in contents.items():
         start = store.tell()
         with io.BytesIO(content) if isinstance(content, bytes) else open_file(content) as stream:
@@ -133,9 +143,10 @@ def _fill(store: IO[bytes], contents: Mapping[str, bytes | Path]) -> dict[str, t
 
 
 def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    """The cache is tried first, since /tmp is often small."""
+    """A folder in the cache if possible, since /tmp is often small."""
     with suppress(OSError):
-        (folder := cache_folder() / "scratch").mkdir(parents=True, exist_ok=True)
+        folder = cache_folder() / "scratch"
+        folder.mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True)
     with suppress(OSError):
         return tempfile.TemporaryDirectory()

@@ -23,9 +23,9 @@ from ..forks import new_lock
 from ..frontend.bindings import Bindings
 from ..frontend.declaration import declaration_of
 from ..frontend.model_file import ModelFile
-from ..frontend.signature import innermost_tensor
+from ..frontend.signature import innermost_tensor, without_optional
 from ..frontend.surgery import with_outputs
-from ..runtime.artifact import Artifact
+from ..runtime.control import RunOptions
 from ..runtime.declaration import Declaration, shape_of
 from ..runtime.model import Model
 from ..runtime.signature import ANY_RANK, ValueInfo, check_shape, to_array
@@ -41,7 +41,7 @@ def compile_with_variants(
     settings: Settings,
     progress: Progress = no_progress,
 ) -> Model:
-    source = with_outputs(original, settings.outputs) if settings.outputs else original
+    source = with_outputs(original, settings.outputs)
     defaults = _defaults(source)
     if unranked := [name for name in _rankless(source, settings) if name not in defaults]:
         refusal = f"input '{unranked[0]}' has no declared rank; fix its shape"
@@ -55,6 +55,7 @@ def compile_with_variants(
 
 
 def _defaults(source: ModelFile) -> set[str]:
+    """The inputs that have an initializer, which a call may replace."""
     graph = source.proto.graph
     return {tensor.name for tensor in graph.initializer} & {value.name for value in graph.input}
 
@@ -80,10 +81,6 @@ class SourceModel(Model):
     @property
     def declaration(self) -> Declaration:
         return self._declaration
-
-    @property
-    def artifact(self) -> Artifact:
-        raise ModelError("this needs a model that is compiled as a whole, without the fallback")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._snapshot, replace(self._settings, dump_dir=None))
@@ -123,8 +120,9 @@ class VariantModel(SourceModel):
 
     @property
     def inputs(self) -> list[ValueInfo]:
-        required = (info for name, info in self._declared.items() if name not in self._defaults)
-        return self._plain.inputs if self._plain else list(required)
+        if self._plain:
+            return self._plain.inputs
+        return [info for name, info in self._declared.items() if name not in self._defaults]
 
     @property
     def outputs(self) -> list[ValueInfo]:
@@ -140,6 +138,9 @@ class VariantModel(SourceModel):
             variant = self._variant_for(inputs, fed)
         return variant.variant_for(inputs)
 
+    def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]:
+        return self.variant_for(inputs).run_with(inputs, options)
+
     def save(self, path: StrPath, *, general: bool = False) -> None:
         """Initializers are saved as they are, and can no longer be replaced."""
         if self._plain is None:
@@ -147,11 +148,11 @@ class VariantModel(SourceModel):
         self._plain.save(path, general=general)
 
     def _variant_for(self, inputs: Mapping[str, Any], fed: frozenset[str]) -> Model:
+        """Compiling may show that more inputs' values are needed, and then it starts again."""
+        left_out = self._defaults - fed
+        ranked = [name for name in self._rankless if name not in left_out]
         while True:
-            ranked, valued = (
-                [name for name in names if name in fed or name not in self._defaults]
-                for names in (self._rankless, self._structural)
-            )
+            valued = [name for name in self._structural if name not in left_out]
             if missing := [name for name in ranked + valued if name not in inputs]:
                 raise InputError(f"input '{missing[0]}' is missing")
             ranks = {name: (None,) * len(shape_of(inputs[name])) for name in ranked}
@@ -181,21 +182,19 @@ class VariantModel(SourceModel):
 
 def as_declared(value: ValueInfoProto) -> ValueInfo:
     """What the file says of a value. Where it says nothing, the type is `object`."""
-    optional = value.type.HasField("optional_type")
     tensor = innermost_tensor(value.type)
-    dtype = dtypes.BY_ONNX_CODE.get(tensor.elem_type)
-    shape = tuple(
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else dim.dim_param or f"{value.name}_{axis}"
-        for axis, dim in enumerate(tensor.shape.dim)
-    )
-    info = ValueInfo(
-        value.name, dtype.numpy if dtype else np.dtype(object), shape, "tensor", optional
-    )
-    if not (value.type.optional_type.elem_type if optional else value.type).HasField(
-        "sequence_type"
-    ):
-        return info
-    items = tuple(size if isinstance(size, int) else "?" for size in shape)
-    return replace(info, kind="sequence", shape=items if tensor.HasField("shape") else ANY_RANK)
+    known = dtypes.BY_ONNX_CODE.get(tensor.elem_type)
+    dtype = known.numpy if known else np.dtype(object)
+    shape: list[int | str] = []
+    for axis, dim in enumerate(tensor.shape.dim):
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            shape.append(dim.dim_value)
+        else:
+            shape.append(dim.dim_param or f"{value.name}_{axis}")
+    optional = value.type.HasField("optional_type")
+    if not without_optional(value.type).HasField("sequence_type"):
+        return ValueInfo(value.name, dtype, tuple(shape), "tensor", optional)
+    if not tensor.HasField("shape"):
+        return ValueInfo(value.name, dtype, ANY_RANK, "sequence", optional)
+    item_shape = tuple(size if isinstance(size, int) else "?" for size in shape)
+    return ValueInfo(value.name, dtype, item_shape, "sequence", optional)

@@ -20,7 +20,7 @@ from race import with_fixed_sizes
 from stepwell.api.peers import PEERS, onnxruntime_runner
 from stepwell.instruments.comparison import relative_error
 from stepwell.instruments.timing import time_in_rounds
-from stepwell.runtime.model import Model
+from stepwell.runtime.model import CompiledModel
 
 ROUNDS = 4
 # From the scikit-image wheel.
@@ -65,7 +65,7 @@ def speed(folder: Path, target: str) -> None:
         ours = {"own": stepwell.compile(path, target)}
         ours["float"] = stepwell.compile(floats, target, shapes=shapes)
         for threads in 1, 2:
-            runs = {key: Model(model.artifact, threads).run for key, model in ours.items()}
+            runs = {key: CompiledModel(model.artifact, threads).run for key, model in ours.items()}
             for peer, open_with in PEERS.items():
                 try:
                     runs[peer] = open_with(path, threads)

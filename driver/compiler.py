@@ -86,8 +86,9 @@ def build(
     with paused_garbage_collection(), blaming_a_line(options.schedules):
         lower_to(Level.KERNELS, module, progress, options, after_each)
         with blaming("generate-code"):
-            names = names_by_content(module)
-            described = {names[name]: item for name, item in describe_kernels(module).items()}
+            described = describe_kernels(module)
+            names = names_by_content(module, described)
+            described = {names[name]: item for name, item in described.items()}
             passes = _last_stage(module, options)
             recipe = [str(one.spec()) for one in passes]
             if options.dump_dir or options.remarks:  # which are wanted of cached kernels too

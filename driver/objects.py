@@ -7,7 +7,6 @@ lowered.
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
@@ -26,6 +25,7 @@ from ..dialects.module import INIT, functions, kernels, launches, rename_kernels
 from ..dialects.rewriting import erase, insert_before
 from ..dialects.text import print_ir
 from ..processors import Processor, host_cpu
+from ..runtime.artifact import UNKNOWN_KIND, Description
 from ..targets.base import Target
 from ..targets.schedule_kernels import scheduled_block
 from .cache import cache_key, read_entry, write_entry
@@ -140,7 +140,7 @@ def _lower_alone(kernel: KernelOp, module: ModuleOp, passes: Sequence[ModulePass
     return lowered
 
 
-def names_by_content(module: ModuleOp) -> dict[str, str]:
+def names_by_content(module: ModuleOp, described: Mapping[str, Description]) -> dict[str, str]:
     """A kernel's name is its symbol in the object code, so it must mean the same in every model."""
     names: dict[str, str] = {}
     for kernel in kernels(module):
@@ -148,7 +148,7 @@ def names_by_content(module: ModuleOp) -> dict[str, str]:
         kernel.properties["sym_name"] = StringAttr("kernel")
         digest = cache_key(print_ir(kernel))[:24]
         kernel.properties["sym_name"] = StringAttr(name)
-        kind = re.sub("[^a-z]", "", name.partition("_")[0]) or "kernel"
+        kind = described[name].kind if name in described else UNKNOWN_KIND
         names[name] = f"{kind}_{digest}"
     return names
 

@@ -29,10 +29,11 @@ from ..dialects.sym.ops import CheckOp, ConstantOp
 from ..dialects.sym.size import Size
 from ..dialects.sym.types import tensor_type
 from ..errors import InternalError, ModelError, describe_failure
-from ..frontend.functions import expand_schema_function, has_schema_function
+from ..frontend.functions import expand_schema_function
 from .arguments import check_arguments
 from .faults import NeedsValuesError, NodeError, subject
 from .paths import UNKNOWN, Fork, Path, Paths, Values, Visit, fault_of, require_side
+from .support import has_definition, is_defined
 
 # All other ops get what an optional holds.
 TAKE_OPTIONALS = ("Identity", "Loop", "OptionalHasElement")
@@ -136,17 +137,12 @@ class Graph:
     def _define(
         self, b: Builder, node: NodeOp, inputs: list[Any], values: Values, copies: int
     ) -> Any:
-        if node.key not in DEFINITIONS and node.key != ("", "If"):
-            body = expand_schema_function(node, [None if x is None else x.type for x in inputs])
-            return Graph(body, own_nodes=False)(
-                b, *inputs, *[None] * (len(body.args) - len(inputs))
-            )
-        attributes: dict[str, Any] = {
-            name: b.from_attribute(value.value, value.type)
-            if isinstance(value, TensorAttr)
-            else value
-            for name, value in node.attribute_values().items()
-        }
+        if not has_definition(node.key):
+            return _run_schema_function(b, node, inputs)
+        attributes = node.attribute_values()
+        for name, value in attributes.items():
+            if isinstance(value, TensorAttr):
+                attributes[name] = b.from_attribute(value.value, value.type)
         for name, region in zip(node.graph_names, node.regions, strict=True):
             attributes[name] = Graph(region.block, values, self._own_nodes, copies=copies)
         definition = DEFINITIONS.get(node.key, _if)
@@ -181,16 +177,20 @@ class Graph:
             b.node, b.subject, b.location, b.output_count = outer
 
 
-def is_defined(node: NodeOp) -> bool:
-    return node.key in DEFINITIONS or node.key == ("", "If") or has_schema_function(node)
+def _run_schema_function(b: Builder, node: NodeOp, inputs: Sequence[Any]) -> list[Any]:
+    body = expand_schema_function(node, [None if x is None else x.type for x in inputs])
+    left_out = [None] * (len(body.args) - len(inputs))
+    return Graph(body, own_nodes=False)(b, *inputs, *left_out)
 
 
 def _is_unknown(node: NodeOp, values: Values) -> bool:
-    return any(
-        (isinstance(op, NodeOp) and not is_defined(op))
-        or any(values.get(operand) is UNKNOWN for operand in op.operands)
-        for op in node.walk()
-    )
+    """Whether it, or a node inside it, is not supported or reads an unknown value."""
+    for op in node.walk():
+        if isinstance(op, NodeOp) and not is_defined(op):
+            return True
+        if any(values.get(operand) is UNKNOWN for operand in op.operands):
+            return True
+    return False
 
 
 def _make_unknown(node: NodeOp, path: Path) -> None:
@@ -198,7 +198,7 @@ def _make_unknown(node: NodeOp, path: Path) -> None:
 
 
 def _type_to_verify(value: Any) -> Attribute:
-    """A schema asks only for a tensor's element type."""
+    """The type to check against a schema, which asks only for a tensor's element type."""
     if isinstance(value, OpenRank):
         return value.data.type
     return NoneType() if value is None else value.type
@@ -225,9 +225,10 @@ def _build(b: Builder, output: Any, name: str | None) -> None:
 
 def _prepare_operands(b: Builder, node: NodeOp, values: Values) -> None:
     """Uncover the open ranks in optionals, and settle those that a Concat's other inputs decide."""
-    for operand in node.operands if node.op_type not in TAKE_OPTIONALS else ():
-        if isinstance(x := values[operand], Optional) and isinstance(x.value, OpenRank):
-            values[operand] = unwrapped(b, x)
+    if node.op_type not in TAKE_OPTIONALS:
+        for operand in node.operands:
+            if isinstance(x := values[operand], Optional) and isinstance(x.value, OpenRank):
+                values[operand] = unwrapped(b, x)
     ranks = [x.rank for operand in node.operands if isinstance(x := values[operand], Tensor)]
     if node.op_type == "Concat" and ranks:
         for operand in _open_operands(node, values):
@@ -248,7 +249,8 @@ def _fork_on_rank(node: NodeOp, path: Path, operands: Sequence[SSAValue]) -> For
             f"{MAX_RANK_COMBINATIONS} are compiled; fix their sizes with --dim or dims="
         )
     is_highest, highest, lower = path.values[operands[0]].split()
-    first, second = (path.side(Scope(), {operands[0]: x}) for x in (highest, lower))
+    first = path.side(Scope(), {operands[0]: highest})
+    second = path.side(Scope(), {operands[0]: lower})
     return Fork(node, is_highest, (first, second))
 
 
@@ -266,21 +268,18 @@ def _sources(node: NodeOp, error: StructureError, values: Values) -> list[str]:
     seen = set[SSAValue]()
     arguments = set[str]()
     while pending:
-        value = pending[-1]
-        tensor = values.get(pending.pop())
-        if (
-            value in seen
-            or tensor is None
-            or (isinstance(tensor, Tensor) and tensor.known is not None)
-        ):
+        value = pending.pop()
+        tensor = values.get(value)
+        if value in seen or tensor is None:
+            continue
+        if isinstance(tensor, Tensor) and tensor.known is not None:
             continue
         seen.add(value)
         if isinstance(value.owner, Operation):
             pending += [operand for op in value.owner.walk() for operand in op.operands]
         elif _is_small(tensor) and isinstance(function := value.owner.parent_op(), FuncOp):
-            arguments.add(
-                port_names(function, "inputs", len(function.args))[function.args.index(value)]
-            )
+            names = port_names(function, "inputs", len(function.args))
+            arguments.add(names[function.args.index(value)])
         else:
             return []
     return sorted(arguments)
@@ -301,10 +300,10 @@ class _DisagreementError(Exception):
 def _if(
     b: Builder, condition: Tensor | OpenRank, *, then_branch: Graph, else_branch: Graph
 ) -> list[Any]:
-    """Defined here, as it may need the nodes that follow it."""
+    """The definition of If. It is here, as it may fork the path of the nodes that follow it."""
     chosen = b.size_from(OpenRank.of(condition).data.item)
     if isinstance(chosen, int):
-        return (then_branch if chosen else else_branch)(b)
+        return then_branch(b) if chosen else else_branch(b)
     branches: list[Branch] = []
     then_fault = fault_of(lambda: branches.append(b.attempt(lambda: then_branch(b))))
     else_fault = fault_of(lambda: branches.append(b.attempt(lambda: else_branch(b))))

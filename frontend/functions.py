@@ -9,32 +9,30 @@ import onnx
 from onnx import FunctionProto, TypeProto, helper
 from xdsl.ir import Attribute, Block
 
-from ..dialects.onnx.ops import STANDARD_OPS, NodeOp, StandardOp
+from ..dialects.onnx.ops import STANDARD_OPS, NodeOp
 from ..dialects.onnx.opsets import NEWEST_OPSET
 from ..dialects.sym.types import TensorType
 from ..errors import ModelError
 from .importer import import_function
 
 
-def has_schema_function(node: NodeOp) -> bool:
-    return isinstance(node, StandardOp) and not node.regions and op_has_function(node.op_type)
-
-
-def op_has_function(op_type: str) -> bool:
-    schema: Any = op_type in STANDARD_OPS and STANDARD_OPS[op_type].SCHEMA
-    return bool(schema) and (schema.has_function or schema.has_context_dependent_function)
+def has_schema_function(key: tuple[str, str]) -> bool:
+    domain, op_type = key
+    if domain or op_type not in STANDARD_OPS:
+        return False
+    schema: Any = STANDARD_OPS[op_type].SCHEMA
+    return schema.has_function or schema.has_context_dependent_function
 
 
 def expand_schema_function(node: NodeOp, types: Sequence[Attribute | None]) -> Block:
     """The body for a node with inputs of these types."""
-    if not has_schema_function(node):
-        raise ModelError(f"its function body needs {node.op_type}, which is not supported")
-    schema: Any = node.SCHEMA if isinstance(node, StandardOp) else None
+    schema: Any = STANDARD_OPS[node.op_type].SCHEMA
     inputs = [f"x{n}" if type else "" for n, type in enumerate(types)]
     call = helper.make_node(schema.name, inputs, [f"y{n}" for n in range(len(node.results))])
     for name, value in node.attribute_values().items():
         kind = int(schema.attributes[name].type)
-        value = float(value) if kind == onnx.AttributeProto.FLOAT else value
+        if kind == onnx.AttributeProto.FLOAT:
+            value = float(value)
         call.attribute.append(helper.make_attribute(name, value, attr_type=kind))  # type: ignore[arg-type]
     if schema.has_context_dependent_function:
         version = _newest(schema.context_dependent_function_opset_versions)

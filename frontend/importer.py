@@ -30,12 +30,14 @@ from ..errors import ModelError
 from .bindings import Bindings
 from .finite import comes_from_finite_constants
 from .model_file import ModelFile
-from .ordering import needed_nodes, node_name
+from .ordering import domain_of, needed_nodes, node_name
 from .signature import Dims, InputTypes, Shapes, declared_type
 from .tensors import TensorSource, describe, external_paths, read_array
 from .upgrades import OLDEST_OPSET, Node, upgrade
 
 MAX_CALL_DEPTH = 64
+# These need no definition: a Constant becomes a weight, and an Upsample a Resize.
+REPLACED_OPS = {("", "Constant"), ("", "Upsample")}
 # The inputs that may hold a zero point for each channel.
 _ZERO_POINTS = {
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], (2,)),
@@ -102,6 +104,7 @@ class _Importer:
         caller: _Caller | None = None,
     ) -> None:
         self._model = model
+        self._path = model.path if model else None
         self._block = block
         self._opsets = opsets
         self._caller = caller or _Caller()
@@ -138,12 +141,26 @@ class _Importer:
         return self._caller.prefix + node_name(node)
 
     def _attributes_of(self, node: NodeProto) -> dict[str, AttributeProto]:
-        """One that refers to an attribute that the caller left out is left out, too."""
-        given = self._caller.attributes
-        found = (
-            (a.name, given.get(a.ref_attr_name) if a.ref_attr_name else a) for a in node.attribute
-        )
-        return {name: attribute for name, attribute in found if attribute is not None}
+        """A node's attributes. A reference to one that the caller left out is left out, too."""
+        attributes: dict[str, AttributeProto] = {}
+        for attribute in node.attribute:
+            if not attribute.ref_attr_name:
+                attributes[attribute.name] = attribute
+            elif attribute.ref_attr_name in self._caller.attributes:
+                attributes[attribute.name] = self._caller.attributes[attribute.ref_attr_name]
+        return attributes
+
+    def _inputs_of(self, node: NodeProto) -> list[SSAValue | None]:
+        zero_points = () if domain_of(node) else _ZERO_POINTS.get(node.op_type, ())
+        inputs: list[SSAValue | None] = []
+        for position, name in enumerate(_trimmed(node.input)):
+            if not name:
+                inputs.append(None)
+            elif position in zero_points:
+                inputs.append(self._zero_point(name))
+            else:
+                inputs.append(self._value(name))
+        return inputs
 
     def _import_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[SSAValue]:
         for node in needed_nodes(nodes, outputs, self._scope):
@@ -154,22 +171,17 @@ class _Importer:
         return [self._operand(self._value(name)) for name in outputs]
 
     def _import_node(self, proto: NodeProto) -> None:
-        domain = "" if proto.domain == "ai.onnx" else proto.domain
+        domain = domain_of(proto)
         attributes = self._attributes_of(proto)
         if (domain, proto.op_type) == ("", "Constant"):
             if len(attributes) != 1 or len(proto.output) != 1:
                 raise ModelError("a Constant needs one attribute and one output")
             [self._scope[proto.output[0]]] = attributes.values()
             return
-        zero_points = () if domain else _ZERO_POINTS.get(proto.op_type, ())
-        inputs = [
-            (self._zero_point if position in zero_points else self._value)(name) if name else None
-            for position, name in enumerate(_trimmed(proto.input))
-        ]
+        inputs = self._inputs_of(proto)
         if self._model and (function := self._model.function_called_by(proto)):
-            for name, result in zip(
-                proto.output, self.inline(function, proto, inputs), strict=False
-            ):
+            results = self.inline(function, proto, inputs)
+            for name, result in zip(proto.output, results, strict=False):
                 self._define(name, result)
             return
         graphs = {name: a.g for name, a in attributes.items() if a.HasField("g")}
@@ -232,17 +244,17 @@ class _Importer:
         return value
 
     def _value(self, name: str) -> SSAValue | None:
-        found = self._scope[name]
-        if found is None or isinstance(found, SSAValue):
-            return found
-        tensor = self._tensor(found, name)
+        source = self._scope[name]
+        if source is None or isinstance(source, SSAValue):
+            return source
+        tensor = self._tensor(source, name)
         return self._define(name, self._add(ConstantOp.of(tensor.value, tensor.type)))
 
     def _zero_point(self, name: str) -> SSAValue | None:
-        """Passes cannot see the values of weights, so a vector of equal zero points becomes one."""
+        """Make one zero point of a vector of equal ones, as passes cannot see into weights."""
         source = self._scope[name]
         if isinstance(source, TensorSource) and len(describe(source, name)[0]) == 1:
-            points = read_array(source, name, self._model.path if self._model else None)
+            points = read_array(source, name, self._path)
             if points.size > 1 and points.dtype.kind in "iu" and (points == points[0]).all():
                 return self._operand(np.asarray(points[0]))
         return self._value(name)
@@ -259,12 +271,11 @@ class _Importer:
 
     def _tensor(self, source: TensorSource, name: str) -> TensorAttr:
         shape, dtype = describe(source, name)
-        path = self._model.path if self._model else None
         if self._model and math.prod(shape) > MAX_INLINE_ELEMENTS:
-            external_paths(source, name, path)  # a missing file is reported at once
+            external_paths(source, name, self._path)  # a missing file is reported at once
             value = StringAttr(self._model.name_of(source))
         else:
-            value = ElementsAttr(Elements.of(read_array(source, name, path), dtype))
+            value = ElementsAttr(Elements.of(read_array(source, name, self._path), dtype))
         return TensorAttr(value, TensorType.of(shape, dtype))
 
     def _attribute(self, attribute: AttributeProto) -> Any:
@@ -301,10 +312,9 @@ def _opsets_of(
     owner: ModelProto | FunctionProto, label: str, outer: Mapping[str, int]
 ) -> dict[str, int]:
     """The version of each domain. A function has its caller's where it names none."""
-    own: dict[str, int] = {}
+    opsets = {"": NEWEST_OPSET, **outer}
     for entry in sorted(owner.opset_import, key=lambda entry: entry.version):
-        own["" if entry.domain == "ai.onnx" else entry.domain] = entry.version
-    opsets = {"": NEWEST_OPSET, **outer, **own}
+        opsets[domain_of(entry)] = entry.version
     if not OLDEST_OPSET <= opsets[""] <= NEWEST_OPSET:
         raise ModelError(
             f"{label} has opset {opsets['']}; {OLDEST_OPSET} to {NEWEST_OPSET} are supported"
@@ -313,7 +323,7 @@ def _opsets_of(
 
 
 def _require_known_opset(domain: str, opsets: Mapping[str, int]) -> None:
-    """For a domain that a node uses. Exporters also list domains that none does."""
+    """Check the version of a domain that a node uses. Exporters also list unused domains."""
     newest = NEWEST_OPSETS.get(domain)
     if newest is not None and opsets.get(domain, newest) > newest:
         raise ModelError(

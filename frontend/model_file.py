@@ -152,7 +152,7 @@ class ModelFile:
         return self._location
 
     def _digests_of_all_versions(self) -> Iterator[str]:
-        """Text of version 1 has a digest that leaves out the files of sparse tensors."""
+        """The digests that IR may have for it. Version 1 left out the files of sparse tensors."""
         yield self.locate().digest
         dense = (
             path

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 
-from onnx import GraphProto, NodeProto
+from onnx import GraphProto, NodeProto, OperatorSetIdProto
 
 from ..errors import ModelError
 
@@ -14,6 +14,15 @@ from ..errors import ModelError
 def node_name(node: NodeProto) -> str:
     """The node's own name, or else one made from its op and its first output."""
     return node.name or f"{node.op_type}->{next(filter(None, node.output), '')}"
+
+
+def domain_of(owner: NodeProto | OperatorSetIdProto) -> str:
+    """The default domain has two names, and is "" here."""
+    return "" if owner.domain == "ai.onnx" else owner.domain
+
+
+def has_subgraphs(node: NodeProto) -> bool:
+    return any(attribute.HasField("g") for attribute in node.attribute)
 
 
 def walk_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
@@ -27,7 +36,7 @@ def walk_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
 def needed_nodes(
     nodes: Sequence[NodeProto], outputs: Iterable[str], available: Container[str]
 ) -> list[NodeProto]:
-    """Keeps the file's order wherever that is valid."""
+    """The nodes that the outputs need, sorted. The file's order is kept wherever it is valid."""
     producers: dict[str, int] = {}
     for number, node in enumerate(nodes):
         for name in filter(None, node.output):

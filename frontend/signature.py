@@ -11,6 +11,7 @@ from .. import dtypes
 from ..dialects.onnx.types import OptionalType, SequenceType
 from ..dialects.sym.size import Size, symbol
 from ..dialects.sym.types import TensorType
+from ..dialects.syntax import format_list
 from ..errors import InputError, ModelError
 from ..runtime.declaration import Axis
 from .bindings import Bindings
@@ -34,8 +35,13 @@ def describe_declared(value: ValueInfoProto) -> str:
         return "unknown"
     dtype = dtypes.BY_ONNX_CODE.get(tensor.elem_type)
     name = dtype.numpy_name if dtype else TensorProto.DataType.Name(tensor.elem_type).lower()
-    sizes = ("?" if (size := _declared(dim)) is None else str(size) for dim in tensor.shape.dim)
-    return f"{name}[{', '.join(sizes) if tensor.HasField('shape') else '...'}]"
+    if not tensor.HasField("shape"):
+        return f"{name}[...]"
+    return name + _format_sizes([_declared(dim) for dim in tensor.shape.dim])
+
+
+def _format_sizes(sizes: Sequence[int | str | None]) -> str:
+    return format_list("?" if size is None else size for size in sizes)
 
 
 class InputTypes:
@@ -88,7 +94,7 @@ class InputTypes:
         return TensorType.of([self._size(size, f"{value.name}_{n}") for n, size in axes], dtype)
 
     def _check_shape(self, value: ValueInfoProto) -> None:
-        """An input that is declared a scalar, or without a rank, may get any shape."""
+        """Check the user's shape. An input that is declared a scalar, or rankless, may get any."""
         shape = self._shapes.get(value.name)
         declared = [_declared(dim) for dim in innermost_tensor(value.type).shape.dim]
         if shape is None or not declared:
@@ -96,12 +102,11 @@ class InputTypes:
         wanted = [
             self._dims.get(size, size) if isinstance(size, str) else size for size in declared
         ]
-        if len(shape) != len(wanted) or any(
-            isinstance(size, int) and size != given
-            for size, given in zip(wanted, shape, strict=True)
-        ):
-            shown = ", ".join("?" if size is None else str(size) for size in wanted)
-            raise InputError(f"shape {list(shape)} does not fit input '{value.name}': [{shown}]")
+        pairs = zip(wanted, shape, strict=False)
+        has_other_size = any(isinstance(size, int) and size != given for size, given in pairs)
+        if len(shape) != len(wanted) or has_other_size:
+            shown = _format_sizes(wanted)
+            raise InputError(f"shape {list(shape)} does not fit input '{value.name}': {shown}")
 
     def _share_names(self) -> None:
         """Notes the axes that are taken to be equal. Shapes that disagree fix no other axis."""
@@ -119,8 +124,7 @@ class InputTypes:
         """The axes of tensors, for each name that `dims` leaves open."""
         named: dict[str, list[Axis]] = {}
         for value in self.inputs:
-            type = value.type
-            type = type.optional_type.elem_type if type.HasField("optional_type") else type
+            type = without_optional(value.type)
             for number, name in enumerate(map(_declared, type.tensor_type.shape.dim)):
                 if isinstance(name, str) and name not in self._dims:
                     named.setdefault(name, []).append((value.name, number))
@@ -139,7 +143,8 @@ class InputTypes:
 
     def _new_symbol(self, wish: str) -> str:
         name = re.sub(r"\W+", "_", wish, flags=re.ASCII).strip("_")
-        name = name if name[:1].isalpha() else f"size_{name}"
+        if not name[:1].isalpha():
+            name = f"size_{name}"
         while name in self._taken or _RESERVED.fullmatch(name):
             name += "_"
         self._taken.add(name)
@@ -149,7 +154,8 @@ class InputTypes:
 def declared_type(proto: TypeProto, what: str, fixed: Dims) -> TensorType | SequenceType:
     """A type without symbols. Sizes that are open are 0 in a tensor, and may vary in a sequence."""
     is_sequence = proto.HasField("sequence_type")
-    if not (proto.sequence_type.elem_type if is_sequence else proto).HasField("tensor_type"):
+    item = proto.sequence_type.elem_type if is_sequence else proto
+    if not item.HasField("tensor_type"):
         raise ModelError(
             f"{what} must be a tensor, a sequence of tensors, or an optional of either"
         )
@@ -159,6 +165,10 @@ def declared_type(proto: TypeProto, what: str, fixed: Dims) -> TensorType | Sequ
     if is_sequence:
         return SequenceType.of(sizes if tensor.HasField("shape") else None, dtype)
     return TensorType.of([size or 0 for size in sizes], dtype)
+
+
+def without_optional(proto: TypeProto) -> TypeProto:
+    return proto.optional_type.elem_type if proto.HasField("optional_type") else proto
 
 
 def innermost_tensor(proto: TypeProto) -> TypeProto.Tensor:

@@ -32,17 +32,28 @@ def needs_of(nodes: Sequence[NodeProto]) -> list[str]:
     return [name for name in dict.fromkeys(used) if name and name not in made]
 
 
-def with_outputs(model: ModelFile, names: Sequence[str]) -> ModelFile:
-    """Each name is that of a value, or of a node, which stands for its outputs."""
+def with_outputs(model: ModelFile, names: Sequence[str] | None) -> ModelFile:
+    """The model with these outputs, or as it is if none are named.
+
+    Each name is that of a value, or of a node, which stands for its outputs.
+    """
+    if not names:
+        return model
     graph = model.proto.graph
     values = {name: [name] for name in (*(v.name for v in graph.input), *weight_names(model))}
     values |= {name: [name] for node in graph.node for name in node.output if name}
     known = {node_name(node): list(filter(None, node.output)) for node in graph.node} | values
-    for name in [names] if isinstance(names, str) else names:
-        if isinstance(names, str) or name not in known:
-            advice = "give a list of names" if name in known else suggestion(name, known)
-            advice = advice or "values inside an If, a Loop or a function are out of reach"
-            raise InputError(f"{model.label} has no tensor or node named {name!r}; {advice}")
+
+    def refusal(name: str) -> InputError:
+        advice = "give a list of names" if name in known else suggestion(name, known)
+        advice = advice or "values inside an If, a Loop or a function are out of reach"
+        return InputError(f"{model.label} has no tensor or node named {name!r}; {advice}")
+
+    if isinstance(names, str):
+        raise refusal(names)
+    for name in names:
+        if name not in known:
+            raise refusal(name)
     proto = ModelProto()
     proto.CopyFrom(model.proto)
     del proto.graph.output[:]
@@ -72,9 +83,8 @@ def with_sizes(
         if dim.dim_param in dims:
             dim.dim_value = dims[dim.dim_param]
     for name, shape in shapes.items():
-        tensors[name].CopyFrom(
-            onnx.helper.make_tensor_type_proto(tensors[name].elem_type, shape).tensor_type
-        )
+        sized = onnx.helper.make_tensor_type_proto(tensors[name].elem_type, shape)
+        tensors[name].CopyFrom(sized.tensor_type)
     return ModelFile(proto, model.path)
 
 

@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from onnx import AttributeProto, SparseTensorProto, TensorProto, numpy_helper
 
 from .. import dtypes
+from ..dialects.sym.size import ceil_div
 from ..dtypes import DType
 from ..errors import ModelError
 from ..files import read_file
@@ -68,10 +69,9 @@ def read_tensor_file(path: str) -> np.ndarray:
 
 def dense_parts(source: TensorSource) -> list[TensorProto]:
     """The messages that hold a tensor's data. A sparse tensor has two."""
-    if isinstance(source, AttributeProto) and not (
-        source.HasField("t") or source.HasField("sparse_tensor")
-    ):
-        return []
+    if isinstance(source, AttributeProto):
+        if not source.HasField("t") and not source.HasField("sparse_tensor"):
+            return []
     tensor = _unwrap(source)
     return [tensor.values, tensor.indices] if isinstance(tensor, SparseTensorProto) else [tensor]
 
@@ -97,9 +97,8 @@ def external_path(tensor: TensorProto, name: str, model: Path | None) -> Path | 
     if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on a name that is too long)
         raise ModelError(f"{where}, which is missing from {model.parent}")
     # In a Hugging Face cache, the model is a link too, into the same folder of blobs.
-    if not any(
-        map(path.resolve().is_relative_to, (model.parent.resolve(), model.resolve().parent))
-    ):
+    folders = model.parent.resolve(), model.resolve().parent
+    if not any(map(path.resolve().is_relative_to, folders)):
         raise ModelError(
             f"{where}, a link to {path.resolve()}, which is outside the model's folder"
         )
@@ -111,7 +110,7 @@ def _external_field(tensor: TensorProto, key: str) -> str:
 
 
 def _byte_count(tensor: TensorProto, key: str, name: str, path: Path) -> int:
-    """0 where it is left out."""
+    """The offset or the length of external data, or 0 where it is left out."""
     text = _external_field(tensor, key) or "0"
     if not text.strip().isdecimal():
         raise ModelError(f"the {key} of tensor '{name}' in {path} is '{text}', not a byte count")
@@ -122,7 +121,8 @@ def _read_external(tensor: TensorProto, name: str, path: Path) -> np.ndarray:
     shape, dtype = describe(tensor, name)
     offset = _byte_count(tensor, "offset", name, path)
     is_packed = dtype.bits < 8 and dtype is not dtypes.boolean
-    length = -(-math.prod(shape) * (dtype.bits if is_packed else 8 * dtype.bytes) // 8)
+    element_bits = dtype.bits if is_packed else 8 * dtype.bytes
+    length = ceil_div(math.prod(shape) * element_bits, 8)
     declared = _byte_count(tensor, "length", name, path)
     if declared not in (0, length):
         raise ModelError(

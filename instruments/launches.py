@@ -9,9 +9,9 @@ from functools import lru_cache
 from xdsl.context import Context
 from xdsl.parser import Parser
 
-from ..dialects.sym.size import Size, estimate, substitute
+from ..dialects.sym.size import Size, as_int, substitute
 from ..dialects.sym.size_syntax import parse_size
-from ..runtime.artifact import Launch, Program
+from ..runtime.artifact import UNKNOWN_KIND, Launch, Program
 
 
 @lru_cache(maxsize=4096)
@@ -21,8 +21,9 @@ def _formula(text: str) -> Size:
 
 @dataclass(frozen=True)
 class Work:
-    """`sizes` is like `float32[2, 3] -> float32[2]`. All is empty for IR that came scheduled."""
+    """`sizes` is like `float32[2, 3] -> float32[2]`. Nothing is known of IR that came as loops."""
 
+    kind: str = UNKNOWN_KIND
     sizes: str = ""
     flops: int = 0
     bytes: int = 0
@@ -34,14 +35,10 @@ def work_of(program: Program, launch: Launch, arguments: Sequence[int]) -> Work:
     values: dict[str, Size] = dict(zip(kernel.parameters[::-1], arguments[::-1], strict=False))
 
     def evaluate(text: str) -> int:
-        return estimate(substitute(_formula(text), values))
+        return as_int(substitute(_formula(text), values))
 
-    sides = (
-        ", ".join(f"{dtype}{list(map(evaluate, shape))}" for dtype, *shape in buffers)
-        for buffers in (kernel.reads, kernel.writes)
-    )
-    return Work(" -> ".join(sides).strip(), evaluate(kernel.flops), evaluate(kernel.bytes))
+    def describe(buffers: Sequence[Sequence[str]]) -> str:
+        return ", ".join(f"{dtype}{list(map(evaluate, shape))}" for dtype, *shape in buffers)
 
-
-def kind_of(launch: Launch) -> str:
-    return launch.kernel.partition("_")[0]
+    sizes = f"{describe(kernel.reads)} -> {describe(kernel.writes)}".strip()
+    return Work(kernel.kind, sizes, evaluate(kernel.flops), evaluate(kernel.bytes))

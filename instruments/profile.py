@@ -11,8 +11,8 @@ from typing import Any
 
 from ..runtime.artifact import Launch
 from ..runtime.control import RunOptions
-from ..runtime.model import Model
-from .launches import kind_of, work_of
+from ..runtime.model import Model, require_compiled
+from .launches import work_of
 
 MIN_RUNS = 3
 MAX_RUNS = 200
@@ -67,7 +67,7 @@ _Sample = tuple[Launch, Sequence[int], float, float, int]
 
 
 def profile(model: Model, inputs: Mapping[str, Any], seconds: float = 1.0) -> Profile:
-    model = model.variant_for(inputs)
+    model = require_compiled(model.variant_for(inputs))
     runs = list[list[_Sample]]()
     model.run(inputs)
 
@@ -86,7 +86,7 @@ def profile(model: Model, inputs: Mapping[str, Any], seconds: float = 1.0) -> Pr
     result = Profile(len(runs))
     for launch, arguments, start, duration, plain_tiles in typical:
         work = work_of(model.artifact.program, launch, arguments)
-        row = rows.setdefault(id(launch), Row(kind_of(launch), launch.nodes, work.sizes))
+        row = rows.setdefault(id(launch), Row(work.kind, launch.nodes, work.sizes))
         row.calls += 1
         row.flops += work.flops
         row.bytes += work.bytes

@@ -16,7 +16,7 @@ from ..runtime.artifact import is_artifact
 from ..runtime.compounds import has_open_rank
 from ..runtime.cuda.driver import device
 from ..runtime.cuda.probe import usable_gpus
-from ..runtime.model import load
+from ..runtime.model import Model, load
 from ..runtime.signature import ValueInfo
 
 CPU = "CPUExecutionProvider"
@@ -111,8 +111,9 @@ class InferenceSession:
         gpu = _chosen_gpu(providers or (), provider_options or ())
         threads = options.intra_op_num_threads or None
         if isinstance(path_or_bytes, str | os.PathLike) and is_artifact(path_or_bytes):
-            self.model = load(path_or_bytes, threads, gpu)
-            self._on_gpu = bool(self.model.artifact.program.chip)
+            loaded = load(path_or_bytes, threads, gpu)
+            self._on_gpu = bool(loaded.artifact.program.chip)
+            self.model: Model = loaded
         else:
             target = "cpu" if gpu is None else "cuda"
             self._on_gpu = gpu is not None
@@ -143,23 +144,30 @@ class InferenceSession:
         return ModelMetadata(**deepcopy(self.model.declaration.metadata))
 
     def get_providers(self) -> list[str]:
-        return [*[CUDA] * self._on_gpu, CPU]
+        return [CUDA, CPU] if self._on_gpu else [CPU]
 
     def get_session_options(self) -> SessionOptions:
         return self._options
 
     def _describe(self, info: ValueInfo) -> NodeArg:
-        type = f"tensor({_TYPE_NAMES.get(info.dtype.name, info.dtype.name.replace('_', ''))})"
-        type = f"seq({type})" if info.kind == "sequence" else type
-        return NodeArg(info.name, f"optional({type})" if info.optional else type, self._shape(info))
+        element = _TYPE_NAMES.get(info.dtype.name, info.dtype.name.replace("_", ""))
+        type = f"tensor({element})"
+        if info.kind == "sequence":
+            type = f"seq({type})"
+        if info.optional:
+            type = f"optional({type})"
+        return NodeArg(info.name, type, self._shape(info))
 
     def _shape(self, info: ValueInfo) -> list[int | str | None]:
         declared = self.model.declaration.size_names
         if has_open_rank(info):
             return list(declared.get(info.name, ()))
+        if info.kind != "tensor":
+            return []
         names = declared.get(info.name, info.shape)
-        names = names if len(names) == len(info.shape) else [None] * len(info.shape)
-        pairs = zip(info.shape, names, strict=True) if info.kind == "tensor" else ()
+        if len(names) != len(info.shape):
+            names = [None] * len(info.shape)
+        pairs = zip(info.shape, names, strict=True)
         return [size if isinstance(size, int) else name for size, name in pairs]
 
 
@@ -170,8 +178,11 @@ def _chosen_gpu(
     if isinstance(providers, str):
         raise InputError(f"providers takes a list, such as [{providers!r}]")
     for position, item in enumerate(providers):
-        own = options[position] if position < len(options) else {}
-        name, settings = (item, own) if isinstance(item, str) else item
+        if isinstance(item, str):
+            name = item
+            settings = options[position] if position < len(options) else {}
+        else:
+            name, settings = item
         if name == CPU:
             break
         if name == CUDA and _starts_cuda():

@@ -1,6 +1,10 @@
-"""What generated code and the runtime agree on. `native.ll` declares the same record."""
+"""What generated code and the runtime agree on. The runtime's LLVM text takes it from here."""
 
 import ctypes
+from string import Template
+from typing import Any
+
+from ..processors import SCRATCH_BYTES
 
 # The functions through which a host function reaches its device, and the LLVM types they return.
 # Each takes the `Call` first. New ones go at the end, so that older artifacts keep working.
@@ -25,10 +29,15 @@ MAX_KERNEL_ARGUMENTS = 4096 // 8 - 2
 # from the fuel. Below zero it calls `i64 checkpoint(scratch)`, and ends unless that returns 0.
 FUEL_OFFSET = -8
 CHECKPOINT_OFFSET = -16
+# An arena of at most this size is kept for good.
+SMALL_BYTES = 8 << 20
 
 
 class Call(ctypes.Structure):
-    """The state of one run. Concurrent runs each have their own."""
+    """The state of one run. Concurrent runs each have their own.
+
+    New fields go at the end, since stored artifacts find the others by their offsets.
+    """
 
     _fields_ = (
         ("table", ctypes.c_void_p),
@@ -49,7 +58,28 @@ class Call(ctypes.Structure):
         ("launch", ctypes.c_int64),  # the number of the last launch that began, or -1
         ("arena_needed", ctypes.c_int64),  # the bytes that this run has asked for
         ("patience", ctypes.c_int64),  # the runs for which too large an arena is still kept
+        ("stopped_in_loop", ctypes.c_int64),  # if so, `message` says in which node
     )
+
+
+def call_type() -> str:
+    """The definition of `Call` in LLVM."""
+    fields = ", ".join(_llvm_type(field[1]) for field in Call._fields_)
+    return f"%Call = type {{ {fields} }}"
+
+
+def with_layout(source: str) -> str:
+    """Fill in LLVM text: `$pool` is the number of that field of `Call`, and `$SMALL_BYTES` and
+    `$SCRATCH_BYTES` are those constants."""
+    numbers = {field[0]: number for number, field in enumerate(Call._fields_)}
+    template = Template(source)
+    return template.substitute(numbers, SMALL_BYTES=SMALL_BYTES, SCRATCH_BYTES=SCRATCH_BYTES)
+
+
+def _llvm_type(type: Any) -> str:
+    if issubclass(type, ctypes.Array):
+        return f"[{type._length_} x {_llvm_type(type._type_)}]"
+    return {ctypes.c_int64: "i64", ctypes.c_void_p: "ptr", ctypes.c_char_p: "ptr"}[type]
 
 
 def entry_point(function: str) -> str:

@@ -33,6 +33,8 @@ from .signature import ValueInfo
 
 MAGIC = b"STEPWELL"
 FORMAT_VERSION = 2
+# The kind of a kernel that came to the compiler as loops.
+UNKNOWN_KIND = "kernel"
 _PREFIX = struct.Struct("<8sIIQ")
 _PAGE = 4096
 
@@ -55,14 +57,17 @@ class Launch:
 
 @dataclass(frozen=True)
 class Description:
-    """A kernel's buffers, each as its type and its sizes, and its work. Sizes are formulas of the
-    `parameters`, whose values are the kernel's last arguments."""
+    """A kernel's buffers, each as its type and its sizes, its work, and its kind, such as "map".
+
+    Sizes are formulas of the `parameters`, whose values are the kernel's last arguments.
+    """
 
     parameters: Sequence[str]
     reads: Sequence[Sequence[str]]
     writes: Sequence[Sequence[str]]
     flops: str
     bytes: str
+    kind: str
 
 
 @dataclass(frozen=True)
@@ -111,7 +116,9 @@ class Artifact:
 
 def write_artifact(artifact: Artifact, path: StrPath, durable: bool = True) -> None:
     general = artifact.general
-    code = b"".join([*_pieces(artifact), *(_pieces(general) if general else ())])
+    code = b"".join(_pieces(artifact))
+    if general:
+        code += b"".join(_pieces(general))
     header = json.dumps(
         {
             **_describe_variant(artifact),
@@ -122,9 +129,8 @@ def write_artifact(artifact: Artifact, path: StrPath, durable: bool = True) -> N
         }
     ).encode()
     front = _PREFIX.pack(MAGIC, FORMAT_VERSION, zlib.crc32(header), len(header)) + header + code
-    write_atomically(
-        path, [front, bytes(-len(front) % _PAGE), artifact.weights.data], durable=durable
-    )
+    padding = bytes(-len(front) % _PAGE)
+    write_atomically(path, [front, padding, artifact.weights.data], durable=durable)
 
 
 def _pieces(artifact: Artifact) -> list[bytes]:
@@ -143,7 +149,7 @@ def _describe_variant(artifact: Artifact) -> dict[str, Any]:
         "declaration": vars(artifact.declaration),
         "sizes": program.sizes,
         "launches": [vars(launch) for launch in program.launches],
-        "kernels": {name: vars(kernel) for name, kernel in program.kernels.items()},
+        **_describe_kernels(program.kernels),
         "chip": program.chip,
         "other_hosts": list(artifact.other_hosts),
         "objects": [len(piece) for piece in _pieces(artifact)],
@@ -219,7 +225,7 @@ def _variant(header: dict[str, Any], pieces: Sequence[bytes], weights: np.ndarra
         [Launch(**launch) for launch in header["launches"]],
         header["chip"],
         ptx,
-        {name: Description(**kernel) for name, kernel in header["kernels"].items()},
+        _kernels(header),
     )
     other_hosts = {
         triple: objects[n * count : (n + 1) * count]
@@ -235,6 +241,21 @@ def _variant(header: dict[str, Any], pieces: Sequence[bytes], weights: np.ndarra
         other_hosts,
         Declaration(**header.get("declaration", {})),
     )
+
+
+def _describe_kernels(kernels: Mapping[str, Description]) -> dict[str, Any]:
+    """The kinds have a key of their own, which the readers that do not know it skip."""
+    described = {name: dict(vars(kernel)) for name, kernel in kernels.items()}
+    kinds = {name: fields.pop("kind") for name, fields in described.items()}
+    return {"kernels": described, "kinds": kinds}
+
+
+def _kernels(header: dict[str, Any]) -> dict[str, Description]:
+    described = header["kernels"]
+    kinds = header.get("kinds")
+    if kinds is None:  # older files have them only in the kernels' names
+        kinds = {name: name.partition("_")[0] for name in described}
+    return {name: Description(**fields, kind=kinds[name]) for name, fields in described.items()}
 
 
 def _describe_ports(ports: Program | Interface) -> dict[str, Any]:

@@ -72,10 +72,16 @@ def has_open_rank(info: ValueInfo) -> bool:
 
 def part_names(info: ValueInfo) -> list[str]:
     """The names of the program's arrays that make up an input or an output."""
-    value = [" (data)", " (table)"] if info.kind == "sequence" else [""]
+    names: list[str] = []
+    if info.optional:
+        names.append(f"{info.name} (present)")
+    if info.kind == "sequence":
+        names += [f"{info.name} (data)", f"{info.name} (table)"]
+    else:
+        names.append(info.name)
     if has_open_rank(info):
-        value.append(" (rank)")
-    return [info.name + part for part in [" (present)"] * info.optional + value]
+        names.append(f"{info.name} (rank)")
+    return names
 
 
 def _pack_sequence(info: ValueInfo, items: Any) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 from ..errors import InputError, RunError
 from .artifact import Launch
@@ -36,12 +36,20 @@ class RunOptions:
 PLAIN_RUN = RunOptions()
 
 
+@dataclass(slots=True)
+class _State:
+    """What a watch shares with its generator, which must not keep the watch alive."""
+
+    deadline: float | None = None
+    reason: BaseException | Literal["timeout"] | None = None
+
+
 class Watch:
     """Decides whether a run must stop. Native code asks it now and then, through `address`."""
 
     def __init__(self) -> None:
         self.timeout: float | None = None
-        self._state: list[object] = [None, None]  # the deadline, and what has stopped the run
+        self._state = _State()
         polls = _polls(self._state)
         next(polls)
         self.poll: Callable[[], int] = polls.__next__
@@ -51,21 +59,22 @@ class Watch:
     def start(self, timeout: float | None) -> int:
         """Returns the nanoseconds between polls, or 0 if nothing could stop the run."""
         self.timeout = timeout
-        self._state[:] = timeout and time.monotonic() + timeout, None
+        self._state.deadline = time.monotonic() + timeout if timeout else None
+        self._state.reason = None
         if timeout:
             return max(int(1e9 * min(timeout / 8, POLL_SECONDS)), 1)
         return _POLL_NANOSECONDS if threading.current_thread() is threading.main_thread() else 0
 
     def stop(self, reason: BaseException) -> None:
-        self._state[1] = self._state[1] or reason
+        self._state.reason = self._state.reason or reason
 
     @property
     def has_stopped(self) -> bool:
-        return self._state[1] is not None
+        return self._state.reason is not None
 
     def raise_reason(self, place: str) -> NoReturn:
-        reason = self._state[1]
-        self._state[1] = None
+        reason = self._state.reason
+        self._state.reason = None
         if not isinstance(reason, BaseException):
             raise RunError(f"the run timed out after {self.timeout:g} s{place}")
         if isinstance(reason, KeyboardInterrupt):
@@ -73,17 +82,20 @@ class Watch:
         raise reason
 
 
-def _polls(state: list[object]) -> Iterator[int]:
-    """Python runs signal handlers as soon as it runs anything. A generator, unlike a function,
-    is then already inside its `try`, so that their exceptions are not lost in native code."""
+def _polls(state: _State) -> Iterator[int]:
+    """Yields whether the run must stop.
+
+    Python runs signal handlers as soon as it runs anything. A generator, unlike a function, is then
+    already inside its `try`, so that their exceptions are not lost in native code.
+    """
     while True:
         try:
-            yield int(state[1] is not None)
+            yield int(state.reason is not None)
             while True:
-                if isinstance(state[0], float) and time.monotonic() >= state[0]:
-                    state[1] = state[1] or "timeout"
-                yield int(state[1] is not None)
+                if state.deadline is not None and time.monotonic() >= state.deadline:
+                    state.reason = state.reason or "timeout"
+                yield int(state.reason is not None)
         except GeneratorExit:
             return
         except BaseException as error:
-            state[1] = state[1] or error
+            state.reason = state.reason or error

@@ -34,23 +34,30 @@ class Declaration:
     def conflict_in(self, feeds: Mapping[str, Any]) -> str:
         """Describes two axes that share a name and differ, if a call has such."""
         for axes in self.shared_axes:
-            first: tuple[str, int, int] | None = None
+            first: Axis | None = None
+            first_size = 0
             for name, axis in axes:
                 shape = shape_of(feeds.get(name))
                 if axis >= len(shape):
                     continue
-                first = first or (name, axis, shape[axis])
-                if shape[axis] != first[2]:
-                    both = " and ".join(
-                        "axis {1} of input '{0}' is {2}".format(*one)
-                        for one in (first, (name, axis, shape[axis]))
+                if first is None:
+                    first = name, axis
+                    first_size = shape[axis]
+                elif shape[axis] != first_size:
+                    first_name, first_axis = first
+                    return (
+                        f"axis {first_axis} of input '{first_name}' is {first_size} and "
+                        f"axis {axis} of input '{name}' is {shape[axis]}, "
+                        f"but the model names both '{self.size_names[name][axis]}'"
                     )
-                    return f"{both}, but the model names both '{self.size_names[name][axis]}'"
         return ""
 
 
 def is_loosely_declared(info: ValueInfo) -> bool:
-    return info.shape != ANY_RANK if info.kind == "sequence" else not info.shape
+    """Whether it is a scalar, or a sequence whose items have a declared shape."""
+    if info.kind == "sequence":
+        return info.shape != ANY_RANK
+    return not info.shape
 
 
 def undeclared_outlines(
@@ -72,7 +79,7 @@ def undeclared_outlines(
 
 
 def shape_of(value: Any) -> tuple[int, ...]:
-    """Wherever the array lies. What is no array has no axes here, and is refused by the run."""
+    """The shape of an array on any device. What is no array has no axes; the run refuses it."""
     if type(value) is np.ndarray:
         return value.shape
     try:

@@ -41,6 +41,7 @@ class Executable:
         self._idle = Shelf[Context]()
         unseen = [(info.name, None, None) for info in program.inputs]
         self._last_call: tuple[Sequence[tuple[str, Any, Any]], Mapping[str, int]] = unseen, {}
+        # For each output: its type, its words in the results, and its `typestr` if NumPy has one.
         self._outputs = [
             (info.dtype, 1 + len(info.shape), info.dtype.str if info.dtype.isbuiltin == 1 else "")
             for info in program.outputs
@@ -60,28 +61,24 @@ class Executable:
             self._idle.put(context, size, has_shrunk=size < held)
         results = list[np.ndarray]()
         start = 0
-        for dtype, count, name in self._outputs:
+        for dtype, count, typestr in self._outputs:
             shape = tuple(words[start + 1 : start + count])
-            free = self._native.free_block
-            array = np.asarray(Memory(words[start], shape, name or f"<u{dtype.itemsize}", free))
-            results.append(array if name else array.view(dtype))
+            stored_as = typestr or f"<u{dtype.itemsize}"
+            array = np.asarray(Memory(words[start], shape, stored_as, self._native.free_block))
+            results.append(array if typestr else array.view(dtype))
             start += count
         return interface.unpack(results) if interface else results
 
     def _bind(self, feeds: Mapping[str, Any]) -> tuple[list[Any], Mapping[str, int]]:
-        """Plain arrays of the same shapes as last time need few checks."""
+        """The inputs' arrays and sizes. Plain arrays like the last call's skip the checks."""
         expected, sizes = self._last_call
         if type(feeds) is dict and len(feeds) == len(expected):
             arrays = []
             for name, dtype, shape in expected:
                 array = feeds.get(name)
-                if (
-                    type(array) is not np.ndarray
-                    or array.dtype is not dtype
-                    or array.shape != shape
-                ):
+                if type(array) is not np.ndarray or array.dtype is not dtype:
                     break
-                if array.flags.num & _PLAIN != _PLAIN:
+                if array.shape != shape or array.flags.num & _PLAIN != _PLAIN:
                     break
                 arrays.append(array)
             else:
@@ -121,10 +118,19 @@ class Executable:
             return context.results[:]
         message = (call.message or b"").decode().format(*call.values[: call.value_count])
         if watch.has_stopped:
-            places = [self._program.launches[call.launch].subject] if call.launch >= 0 else []
-            places += [message.removeprefix("in ")] if message.startswith("in node ") else []
-            watch.raise_reason(f", in {', inside '.join(dict.fromkeys(places))}" if places else "")
+            watch.raise_reason(self._place_of_stop(call, message))
         raise RunError("the run was interrupted" if call.stopped else message)
+
+    def _place_of_stop(self, call: PythonCall, message: str) -> str:
+        """The end of a sentence: the last launch that began, and the loop around it."""
+        places: list[str] = []
+        if call.launch >= 0:
+            places.append(self._program.launches[call.launch].subject)
+        if call.stopped_in_loop and message:
+            places.append(message.removeprefix("in "))
+        if not places:
+            return ""
+        return f", in {', inside '.join(dict.fromkeys(places))}"
 
 
 class Context:

@@ -46,8 +46,9 @@ class _GuardedRun(Executable):
             assert _libc is not None
             if _libc.mprotect(c_void_p(pages.ctypes.data + guard), ctypes.c_size_t(page), 0):
                 return 0
-        start = page + (room - size) * self._at_the_end
-        block = self._blocks[pages.ctypes.data + start] = pages[start : start + size]
+        start = page + room - size if self._at_the_end else page
+        block = pages[start : start + size]
+        self._blocks[pages.ctypes.data + start] = block
         block[:] = 0xFF
         return pages.ctypes.data + start
 
@@ -75,24 +76,21 @@ class _GuardedRun(Executable):
             "release": self._release,
             "extend": self._extend,
         }
-        arrays, sizes = bind_inputs(
-            self._program.inputs, interface.pack(feeds) if interface else feeds
-        )
+        packed = interface.pack(feeds) if interface else feeds
+        arrays, sizes = bind_inputs(self._program.inputs, packed)
         inputs = map(self._copy, arrays)
         context = self._new_context()
         words = iter(self._call(context, inputs, sizes, options or RunOptions(), functions))
-        results = [
-            self._blocks[next(words)]
-            .copy()
-            .view(info.dtype)
-            .reshape([next(words) for _ in info.shape])
-            for info in self._program.outputs
-        ]
+        results: list[np.ndarray] = []
+        for info in self._program.outputs:
+            block = self._blocks[next(words)]
+            shape = [next(words) for _ in info.shape]
+            results.append(block.copy().view(info.dtype).reshape(shape))
         return interface.unpack(results) if interface else results
 
 
 def run_guarded(artifact: Artifact, feeds: Mapping[str, Any]) -> dict[str, Any]:
-    """The artifact should be compiled without `plan-memory`, or its arena is one buffer."""
+    """Run with guard pages. Compile without `plan-memory`, or the whole arena is one buffer."""
     program = artifact.program
     if program.chip:
         raise InputError("guard pages are for the CPU; NVIDIA's compute-sanitizer checks a GPU")
@@ -110,8 +108,9 @@ def run_guarded(artifact: Artifact, feeds: Mapping[str, Any]) -> dict[str, Any]:
         try:
             signal.signal(signal.SIGSEGV, signal.SIG_DFL)
             try:
-                runs = (_GuardedRun(artifact, at_the_end) for at_the_end in (False, True))
-                answer = [one.run(feeds, RunOptions(observer=observe)) for one in runs][-1]
+                options = RunOptions(observer=observe)
+                _GuardedRun(artifact, at_the_end=False).run(feeds, options)
+                answer = _GuardedRun(artifact, at_the_end=True).run(feeds, options)
             except Error as error:
                 answer = error
             with os.fdopen(writer, "wb") as stream:

@@ -10,17 +10,19 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from ..forks import new_lock
+from .abi import SMALL_BYTES
 
 T = TypeVar("T")
 
 # An item goes once it has been idle from one sweep to the next.
 SWEEP_SECONDS = 3.0
-# One item of at most this size stays for good. `native.ll` has the same number.
-SMALL_BYTES = 8 << 20
 
 
 class Shelf(Generic[T]):
-    """Idle items, each of which serves one call at a time. Any thread may take and put."""
+    """Idle items, each of which serves one call at a time. Any thread may take and put.
+
+    One item of at most `SMALL_BYTES` stays for good.
+    """
 
     def __init__(self) -> None:
         self._entries: list[tuple[T, int]] = []  # with the bytes that each holds; the top is last
@@ -53,7 +55,10 @@ class Shelf(Generic[T]):
 
     def _droppable(self) -> list[tuple[T, int]]:
         entries = self._entries[:]
-        return entries[:-1] if entries and entries[-1][1] <= SMALL_BYTES else entries
+        if not entries:
+            return []
+        _, top_size = entries[-1]
+        return entries[:-1] if top_size <= SMALL_BYTES else entries
 
 
 class _Sweeper:

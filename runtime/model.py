@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -32,36 +33,20 @@ from .weights import with_aligned_weights, with_general
 MAX_THREADS = 1024
 
 
-class Model:
+class Model(ABC):
     """A compiled model. Make one with `stepwell.compile` or `stepwell.load`."""
 
-    def __init__(
-        self, artifact: Artifact, threads: int | None = None, device: int | None = None
-    ) -> None:
-        if device is not None and not artifact.program.chip:
-            raise InputError("a device can only be chosen for a model with the target 'cuda'")
-        self._artifact = artifact
-        self._device = device
-        self._asked_threads = threads
-        self._threads = thread_count(threads)
-        self._output_names = [info.name for info in artifact.program.ports.outputs]
-        self._general: Model | None = None
-        # For a general variant, the declaration that its calls depart from.
-        self._departs_from = Declaration()
-        if artifact.general:
-            self._adopt_general(Model(artifact.general, threads, device))
+    @property
+    @abstractmethod
+    def inputs(self) -> list[ValueInfo]: ...
 
     @property
-    def inputs(self) -> list[ValueInfo]:
-        return list(self._artifact.program.ports.inputs)
+    @abstractmethod
+    def outputs(self) -> list[ValueInfo]: ...
 
     @property
-    def outputs(self) -> list[ValueInfo]:
-        return list(self._artifact.program.ports.outputs)
-
-    @property
-    def declaration(self) -> Declaration:
-        return self._artifact.declaration
+    @abstractmethod
+    def declaration(self) -> Declaration: ...
 
     def run(
         self,
@@ -78,8 +63,60 @@ class Model:
             return self.variant_for(inputs).run_with(inputs, PLAIN_RUN)
         return self.variant_for(inputs).run_with(inputs, RunOptions(keep_on_device, timeout))
 
+    @abstractmethod
     def variant_for(self, inputs: Mapping[str, Any]) -> Model:
-        """The model that has the code for these inputs."""
+        """The model that has the code for these inputs. It is compiled now if need be."""
+
+    @abstractmethod
+    def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]:
+        """Run a model that `variant_for` has chosen for these inputs."""
+
+    @abstractmethod
+    def save(self, path: StrPath, *, general: bool = False) -> None:
+        """Write a `.stepwell` file.
+
+        With `general`, the file also serves the calls in which axes of one name differ. So it does
+        anyway if the model already has the code for them.
+        """
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(map(str, self.inputs))
+        outputs = ", ".join(map(str, self.outputs))
+        return f"<stepwell.Model ({inputs}) -> ({outputs})>"
+
+
+class CompiledModel(Model):
+    """A model whose code and weights are one artifact."""
+
+    def __init__(
+        self, artifact: Artifact, threads: int | None = None, device: int | None = None
+    ) -> None:
+        if device is not None and not artifact.program.chip:
+            raise InputError("a device can only be chosen for a model with the target 'cuda'")
+        self._artifact = artifact
+        self._device = device
+        self._asked_threads = threads
+        self._threads = thread_count(threads)
+        self._output_names = [info.name for info in artifact.program.ports.outputs]
+        self._general: CompiledModel | None = None
+        # For a general variant, the declaration that its calls depart from.
+        self._departs_from = Declaration()
+        if artifact.general:
+            self._adopt_general(CompiledModel(artifact.general, threads, device))
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        return list(self._artifact.program.ports.inputs)
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return list(self._artifact.program.ports.outputs)
+
+    @property
+    def declaration(self) -> Declaration:
+        return self._artifact.declaration
+
+    def variant_for(self, inputs: Mapping[str, Any]) -> CompiledModel:
         declaration = self.declaration
         if not declaration.shared_axes or not isinstance(inputs, Mapping):
             return self
@@ -104,10 +141,6 @@ class Model:
         return self._artifact
 
     def save(self, path: StrPath, *, general: bool = False) -> None:
-        """With `general`, the file also serves the calls in which axes of one name differ.
-
-        So it does anyway if the model already has the code for them.
-        """
         shares_axes = self.declaration.shared_axes or repeats_a_name(self.inputs)
         if general and shares_axes and self._general is None:
             self._adopt_general(self._make_general("the model gives some axes one name"))
@@ -117,16 +150,12 @@ class Model:
         """A pickle holds native code, as an artifact does."""
         return _unpickle, (self._whole_artifact(), self._asked_threads, self._device)
 
-    def __repr__(self) -> str:
-        inputs, outputs = (", ".join(map(str, infos)) for infos in (self.inputs, self.outputs))
-        return f"<stepwell.Model ({inputs}) -> ({outputs})>"
-
-    def _adopt_general(self, general: Model) -> Model:
+    def _adopt_general(self, general: CompiledModel) -> CompiledModel:
         general._departs_from = self.declaration
         self._general = general
         return general
 
-    def _make_general(self, conflict: str) -> Model:
+    def _make_general(self, conflict: str) -> CompiledModel:
         raise InputError(f"{conflict}, and this artifact has code only for that. {GENERAL_ADVICE}")
 
     def _require_fit(self, inputs: Mapping[str, Any]) -> None:
@@ -149,6 +178,7 @@ class Model:
         """Linked at the first run, so that a model for another processor can still be saved."""
         artifact = for_this_machine(self._artifact, "the model")
         if artifact.program.chip:
+            # Imported here, so that a model for a CPU starts sooner.
             from .cuda.driver import device
             from .cuda.executable import CudaExecutable
 
@@ -158,14 +188,21 @@ class Model:
 
 
 def _unpickle(artifact: Artifact, threads: int | None, device: int | None) -> Model:
-    return Model(with_aligned_weights(artifact), threads, device)
+    return CompiledModel(with_aligned_weights(artifact), threads, device)
 
 
-def load(path: StrPath, threads: int | None = None, device: int | None = None) -> Model:
+def require_compiled(model: Model) -> CompiledModel:
+    """For the instruments that read an artifact. They pass the result of `variant_for`."""
+    if not isinstance(model, CompiledModel):
+        raise ModelError("this needs a model that is compiled as a whole, without the fallback")
+    return model
+
+
+def load(path: StrPath, threads: int | None = None, device: int | None = None) -> CompiledModel:
     """Open a `.stepwell` file. It holds native code: trust it as you would a shared library."""
     artifact = read_artifact(path)
     for_this_machine(artifact, str(path))
-    return Model(artifact, threads, device)
+    return CompiledModel(artifact, threads, device)
 
 
 def for_this_machine(artifact: Artifact, label: str) -> Artifact:

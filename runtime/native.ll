@@ -1,12 +1,6 @@
 ; The CPU's table of functions and its thread pool. It needs only libc and pthreads.
-; `native.py` adds @pause for the processor at hand.
-
-; As in abi.py:  0 table, 1 constants, 2 pool, 3 arena, 4 arena bytes, 5 live blocks,
-;                6 message, 7 value count, 8 values, 9 draws, 10 scratch, 11 poll,
-;                12 poll interval, 13 next poll, 14 stopped, 15 launch,
-;                16 the arena bytes that this run needs, 17 patience
-%Call = type { ptr, ptr, ptr, ptr, i64, ptr, ptr, i64, [8 x i64], ptr, ptr, ptr, i64, i64, i64, i64,
-               i64, i64 }
+; `native.py` adds @pause for the processor at hand, and the type %Call. A name after a dollar sign
+; is the number of a field of %Call, or a constant. All of those come from `abi.py`.
 
 ; Lies in the 64 bytes before a block's data.
 ; 0 the pointer that leads here, 1 next block, 2 capacity, 3 what malloc returned
@@ -19,7 +13,7 @@
 ; A thread's scratch memory lies in this, where kernels find the fields before it too (abi.py).
 ; 0 the serial number of the launch that it last served, 1 the call, 2 the function that asks the
 ; call whether to stop, 4 @checkpoint, 5 fuel, 6 the memory
-%Scratch = type { i64, ptr, ptr, [3 x i64], ptr, i64, [4194304 x i8] }
+%Scratch = type { i64, ptr, ptr, [3 x i64], ptr, i64, [$SCRATCH_BYTES x i8] }
 
 ; Counters that threads contend for have a cache line each.
 ; 0 threads, 1 kernel, 2 arguments, 3 status, 4 the call and a serial number, 5 busy,
@@ -29,7 +23,7 @@
                i64, [7 x i64], [16 x i64], [16 x i64], [0 x %Share] }
 
 @stepwell_table = constant [8 x ptr] [ptr @arena, ptr @allocate, ptr @release, ptr @launch,
-                                      ptr @fail, ptr @extend, ptr @draw, ptr @poll]
+                                      ptr @fail, ptr @extend, ptr @draw, ptr @poll_in_loop]
 @no_memory = private constant [42 x i8] c"the run's scratch memory is not available\00"
 
 declare ptr @malloc(i64)
@@ -54,15 +48,17 @@ declare i32 @pthread_cond_broadcast(ptr)
 ; the caller. After a failure they are freed.
 define i64 @stepwell_run(ptr %call, ptr %function, ptr %arguments, ptr %results) nounwind {
 entry:
-  %message = getelementptr %Call, ptr %call, i64 0, i32 6
+  %message = getelementptr %Call, ptr %call, i64 0, i32 $message
   call ptr @memset(ptr %message, i32 0, i64 16)
-  %next.field = getelementptr %Call, ptr %call, i64 0, i32 13
+  %next.field = getelementptr %Call, ptr %call, i64 0, i32 $next_poll
   store i64 0, ptr %next.field
-  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 14
+  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 $stopped
   store i64 0, ptr %stopped.field
-  %launch.field = getelementptr %Call, ptr %call, i64 0, i32 15
+  %launch.field = getelementptr %Call, ptr %call, i64 0, i32 $launch
   store i64 -1, ptr %launch.field
-  %scratch.field = getelementptr %Call, ptr %call, i64 0, i32 10
+  %in.loop.field = getelementptr %Call, ptr %call, i64 0, i32 $stopped_in_loop
+  store i64 0, ptr %in.loop.field
+  %scratch.field = getelementptr %Call, ptr %call, i64 0, i32 $scratch
   %scratch = load ptr, ptr %scratch.field
   %ready = icmp ne ptr %scratch, null
   br i1 %ready, label %run, label %prepare
@@ -79,7 +75,7 @@ run:
   call void @trim_arena(ptr %call)
   %stopped = load i64, ptr %stopped.field
   %status = or i64 %own, %stopped
-  %blocks = getelementptr %Call, ptr %call, i64 0, i32 5
+  %blocks = getelementptr %Call, ptr %call, i64 0, i32 $blocks
   %first = load ptr, ptr %blocks
   store ptr null, ptr %blocks
   %failed = icmp ne i64 %status, 0
@@ -99,18 +95,18 @@ done:
 }
 
 define internal i64 @fail(ptr %call, ptr %message, ptr %values, i64 %count) nounwind {
-  %message.field = getelementptr %Call, ptr %call, i64 0, i32 6
+  %message.field = getelementptr %Call, ptr %call, i64 0, i32 $message
   store ptr %message, ptr %message.field
-  %count.field = getelementptr %Call, ptr %call, i64 0, i32 7
+  %count.field = getelementptr %Call, ptr %call, i64 0, i32 $value_count
   store i64 %count, ptr %count.field
-  %values.field = getelementptr %Call, ptr %call, i64 0, i32 8
+  %values.field = getelementptr %Call, ptr %call, i64 0, i32 $values
   %bytes = mul i64 %count, 8
   call ptr @memcpy(ptr %values.field, ptr %values, i64 %bytes)
   ret i64 1
 }
 
 define internal i64 @draw(ptr %call, i64 %repeatable) nounwind {
-  %draws.field = getelementptr %Call, ptr %call, i64 0, i32 9
+  %draws.field = getelementptr %Call, ptr %call, i64 0, i32 $draws
   %draws = load ptr, ptr %draws.field
   %count = atomicrmw add ptr %draws, i64 1 monotonic
   %offset.field = getelementptr i64, ptr %draws, i64 1
@@ -125,8 +121,8 @@ define internal i64 @draw(ptr %call, i64 %repeatable) nounwind {
 define internal i64 @poll(ptr %call) nounwind {
 entry:
   %time = alloca [2 x i64]
-  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 14
-  %interval.field = getelementptr %Call, ptr %call, i64 0, i32 12
+  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 $stopped
+  %interval.field = getelementptr %Call, ptr %call, i64 0, i32 $poll_interval
   %interval = load i64, ptr %interval.field
   %never = icmp eq i64 %interval, 0
   br i1 %never, label %done, label %look
@@ -137,7 +133,7 @@ look:
   %fraction = load i64, ptr %fraction.field
   %whole = mul i64 %seconds, 1000000000
   %now = add i64 %whole, %fraction
-  %next.field = getelementptr %Call, ptr %call, i64 0, i32 13
+  %next.field = getelementptr %Call, ptr %call, i64 0, i32 $next_poll
   %next = load i64, ptr %next.field
   %early = icmp slt i64 %now, %next
   br i1 %early, label %done, label %due
@@ -147,7 +143,7 @@ due:
   %first = icmp eq i64 %next, 0
   br i1 %first, label %done, label %ask
 ask:
-  %poll.field = getelementptr %Call, ptr %call, i64 0, i32 11
+  %poll.field = getelementptr %Call, ptr %call, i64 0, i32 $poll
   %poll = load ptr, ptr %poll.field
   %answer = call i64 %poll()
   atomicrmw or ptr %stopped.field, i64 %answer monotonic
@@ -157,9 +153,17 @@ done:
   ret i64 %stopped
 }
 
+; What a loop of the host function calls for @poll.
+define internal i64 @poll_in_loop(ptr %call) nounwind {
+  %stopped = call i64 @poll(ptr %call)
+  %in.loop.field = getelementptr %Call, ptr %call, i64 0, i32 $stopped_in_loop
+  store i64 %stopped, ptr %in.loop.field
+  ret i64 %stopped
+}
+
 ; What the pool's threads have for @poll, since only the call's own thread may ask its function.
 define internal i64 @has_stopped(ptr %call) nounwind {
-  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 14
+  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 $stopped
   %stopped = load atomic i64, ptr %stopped.field monotonic, align 8
   ret i64 %stopped
 }
@@ -230,9 +234,9 @@ define void @stepwell_free_pages(ptr %memory) nounwind {
 
 define internal ptr @arena(ptr %call, i64 %bytes) nounwind {
 entry:
-  %arena.field = getelementptr %Call, ptr %call, i64 0, i32 3
-  %size.field = getelementptr %Call, ptr %call, i64 0, i32 4
-  %needed.field = getelementptr %Call, ptr %call, i64 0, i32 16
+  %arena.field = getelementptr %Call, ptr %call, i64 0, i32 $arena
+  %size.field = getelementptr %Call, ptr %call, i64 0, i32 $arena_bytes
+  %needed.field = getelementptr %Call, ptr %call, i64 0, i32 $arena_needed
   store i64 %bytes, ptr %needed.field
   %old = load ptr, ptr %arena.field
   %size = load i64, ptr %size.field
@@ -256,20 +260,20 @@ grow:
 ; the first time. While large runs keep coming back, it takes 16 small ones in a row.
 define internal void @trim_arena(ptr %call) nounwind {
 entry:
-  %size.field = getelementptr %Call, ptr %call, i64 0, i32 4
+  %size.field = getelementptr %Call, ptr %call, i64 0, i32 $arena_bytes
   %size = load i64, ptr %size.field
-  %needed.field = getelementptr %Call, ptr %call, i64 0, i32 16
+  %needed.field = getelementptr %Call, ptr %call, i64 0, i32 $arena_needed
   %needed = load i64, ptr %needed.field
   store i64 0, ptr %needed.field
-  %patience.field = getelementptr %Call, ptr %call, i64 0, i32 17
+  %patience.field = getelementptr %Call, ptr %call, i64 0, i32 $patience
   %patience = load i64, ptr %patience.field
   %twice = mul i64 %needed, 2
-  %ample = add i64 %twice, 8388608
+  %ample = add i64 %twice, $SMALL_BYTES
   %oversized = icmp ugt i64 %size, %ample
   %patient = icmp sgt i64 %patience, 0
   br i1 %patient, label %wait, label %decide
 wait:
-  %large = icmp ugt i64 %size, 8388608
+  %large = icmp ugt i64 %size, $SMALL_BYTES
   %right.size = xor i1 %oversized, true
   %came.back = and i1 %large, %right.size
   %less = sub i64 %patience, 1
@@ -289,10 +293,10 @@ done:
 ; Gives a large arena's pages back to the system first, since `free` may keep them.
 define void @stepwell_free_arena(ptr %call) nounwind {
 entry:
-  %arena.field = getelementptr %Call, ptr %call, i64 0, i32 3
+  %arena.field = getelementptr %Call, ptr %call, i64 0, i32 $arena
   %arena = load ptr, ptr %arena.field
   store ptr null, ptr %arena.field
-  %size.field = getelementptr %Call, ptr %call, i64 0, i32 4
+  %size.field = getelementptr %Call, ptr %call, i64 0, i32 $arena_bytes
   %size = load i64, ptr %size.field
   store i64 0, ptr %size.field
   %whole.pages = and i64 %size, -2097152
@@ -319,7 +323,7 @@ ask:
 link:
   %past = getelementptr i8, ptr %raw, i64 63
   %block = call ptr @llvm.ptrmask.p0.i64(ptr %past, i64 -64)
-  %head = getelementptr %Call, ptr %call, i64 0, i32 5
+  %head = getelementptr %Call, ptr %call, i64 0, i32 $blocks
   %next = load ptr, ptr %head
   store ptr %head, ptr %block
   %next.field = getelementptr %Block, ptr %block, i64 0, i32 1
@@ -488,22 +492,22 @@ done:
 ; Runs on the calling thread alone if there is one task, no pool, or another call has the pool.
 define internal i64 @launch(ptr %call, ptr %kernel, ptr %arguments, i64 %tasks, i64 %number) nounwind {
 entry:
-  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 14
+  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 $stopped
   %stopped = load i64, ptr %stopped.field
   %over = icmp ne i64 %stopped, 0
   br i1 %over, label %skip, label %begin
 skip:
   ret i64 0
 begin:
-  %launch.field = getelementptr %Call, ptr %call, i64 0, i32 15
+  %launch.field = getelementptr %Call, ptr %call, i64 0, i32 $launch
   store i64 %number, ptr %launch.field
-  %scratch.field = getelementptr %Call, ptr %call, i64 0, i32 10
+  %scratch.field = getelementptr %Call, ptr %call, i64 0, i32 $scratch
   %scratch = load ptr, ptr %scratch.field
   %memory = getelementptr %Scratch, ptr %scratch, i64 0, i32 6
   store i64 0, ptr %memory
   %served.field = getelementptr %Scratch, ptr %scratch, i64 0, i32 1
   store ptr %call, ptr %served.field
-  %pool.field = getelementptr %Call, ptr %call, i64 0, i32 2
+  %pool.field = getelementptr %Call, ptr %call, i64 0, i32 $pool
   %pool = load ptr, ptr %pool.field
   %pooled = icmp ne ptr %pool, null
   %several = icmp sgt i64 %tasks, 1
@@ -577,7 +581,7 @@ wake:
   call i1 @wake_threads(ptr %pool)
   br label %help
 help:
-  %scratch.field = getelementptr %Call, ptr %call, i64 0, i32 10
+  %scratch.field = getelementptr %Call, ptr %call, i64 0, i32 $scratch
   %scratch = load ptr, ptr %scratch.field
   call void @claim_tasks(ptr %pool, i64 0, ptr %scratch)
   br label %join
@@ -626,7 +630,7 @@ check:
   %done.after = add i64 %done, 1
   %call.field = getelementptr %Pool, ptr %pool, i64 0, i32 4, i32 0
   %call = load ptr, ptr %call.field
-  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 14
+  %stopped.field = getelementptr %Call, ptr %call, i64 0, i32 $stopped
   %stopped = load atomic i64, ptr %stopped.field monotonic, align 8
   %goes.on = icmp eq i64 %stopped, 0
   br i1 %goes.on, label %run, label %look

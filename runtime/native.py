@@ -14,6 +14,7 @@ import numpy as np
 
 from ..errors import ModelError, RunError
 from ..forks import new_lock
+from .abi import call_type, with_layout
 
 _POINTER = ctypes.c_void_p
 _WORD = ctypes.c_int64
@@ -74,7 +75,8 @@ def _initialize_llvm() -> None:
 def native_source(triple: str) -> str:
     pause = _PAUSES["x86_64" if triple.startswith("x86_64") else "aarch64"]
     source = Path(__file__).with_name("native.ll").read_text(encoding="utf-8")
-    return source + f"define internal void @pause() nounwind {{ call void {pause} ret void }}"
+    pause_function = f"define internal void @pause() nounwind {{ call void {pause} ret void }}"
+    return "\n".join([call_type(), with_layout(source), pause_function])
 
 
 class Native:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
         with suppress(OSError, ValueError):
             quota, period = map(int, " ".join(file.read_text() for file in files).split())
             if quota > 0 and period > 0:
-                limits.append(-(-quota // period))
+                limits.append(math.ceil(quota / period))
     return min(limits, default=None)
 
 
@@ -37,7 +38,7 @@ def _quota_files(root: Path) -> Iterator[list[Path]]:
             names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         else:
             continue
-        own = Path(group.lstrip("/"))
+        innermost = Path(group.lstrip("/"))
         for mount in mounts:
-            for folder in own, *own.parents:
+            for folder in innermost, *innermost.parents:
                 yield [root / "sys/fs/cgroup" / mount / folder / name for name in names]

@@ -42,8 +42,9 @@ def read_shared(stream: BufferedReader, start: int, length: int, label: str) -> 
     """Part of a file. `label` is a word that is the same for equal parts, and seldom for others."""
     if length >= HUGE_PAGE and hasattr(os, "memfd_create"):
         with suppress(OSError):
-            found = _find_copy(stream, start, length, label)
-            return _make_copy(stream, start, length, label) if found is None else found
+            if (copy := _find_copy(stream, start, length, label)) is not None:
+                return copy
+            return _make_copy(stream, start, length, label)
     private = aligned_bytes(length)
     stream.seek(start)
     return private[: stream.readinto(private.data)]
@@ -70,8 +71,9 @@ def _make_copy(stream: BufferedReader, start: int, length: int, label: str) -> n
             done += count
         fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, _seals())
         # Workers that start together all get here. The first to finish serves the others.
-        found = _find_copy(stream, start, length, label)
-        return _map(Path(f"/proc/self/fd/{descriptor}"), length, label) if found is None else found
+        if (copy := _find_copy(stream, start, length, label)) is not None:
+            return copy
+        return _map(Path(f"/proc/self/fd/{descriptor}"), length, label)
     finally:
         os.close(descriptor)
 
@@ -97,7 +99,7 @@ def _map(link: Path, length: int, label: str) -> np.ndarray:
 
 @contextmanager
 def _mapped(descriptor: int, length: int) -> Iterator[int]:
-    """Huge pages need an address that is a multiple of their size, so room is reserved first."""
+    """Map a file at a multiple of the size of huge pages, inside room that is reserved first."""
     room = length + HUGE_PAGE
     reserved = _mmap(None, room, mmap.PROT_READ, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
     if reserved == -1:
@@ -113,7 +115,7 @@ def _mapped(descriptor: int, length: int) -> Iterator[int]:
 
 
 def _allocate_huge_pages(descriptor: int, length: int) -> None:
-    """Linux, from 6.1 on, widens the small page that is written into each."""
+    """Touch one small page in each huge one, and ask Linux (6.1 or later) to widen those."""
     os.ftruncate(descriptor, length)
     for at in range(0, length, HUGE_PAGE):
         os.pwrite(descriptor, b"\0", at)

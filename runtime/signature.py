@@ -37,8 +37,12 @@ class ValueInfo:
 
     @property
     def type(self) -> str:
-        prefix = "optional " * self.optional + "sequence of " * (self.kind == "sequence")
-        return f"{prefix}{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+        text = f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+        if self.kind == "sequence":
+            text = f"sequence of {text}"
+        if self.optional:
+            text = f"optional {text}"
+        return text
 
     def __str__(self) -> str:
         return f"{self.name}: {self.type}"
@@ -72,7 +76,7 @@ def fit_inputs(
 
 
 def check_shape(info: ValueInfo, array: Any, open_axes: Container[int] = ()) -> Any:
-    """An array of one element passes for a scalar."""
+    """Returns the array if its shape fits. One of a single element passes for a scalar."""
     if not info.shape and math.prod(array.shape) == 1:
         return array
     if array.ndim != len(info.shape):
@@ -97,7 +101,7 @@ def fits_items(sequence: ValueInfo, shape: Sequence[int]) -> bool:
 
 
 def require_names(inputs: Sequence[ValueInfo], feeds: Mapping[str, Any]) -> None:
-    """An optional input may be left out. As in onnxruntime, a further name may be given None."""
+    """Refuse missing and unknown inputs. As in onnxruntime, an unknown one may be given None."""
     if not isinstance(feeds, Mapping):
         raise InputError(f"inputs are a dict from names to arrays, not {type(feeds).__name__}")
     known = {info.name for info in inputs}
@@ -115,8 +119,10 @@ def to_array(info: ValueInfo, value: Any) -> np.ndarray:
     try:
         array = value if type(value) is np.ndarray else _view(value)
         if isinstance(value, int | float | list | tuple):
-            loose = array.dtype.kind != "f" or not array.size or info.dtype.kind not in "iub"
-            array = np.array(value, info.dtype) if loose and array.dtype.kind in "fiub" else array
+            is_numeric = array.dtype.kind in "fiub"
+            would_truncate = array.dtype.kind == "f" and array.size and info.dtype.kind in "iub"
+            if is_numeric and not would_truncate:
+                array = np.array(value, info.dtype)
     except (ValueError, TypeError, OverflowError, RuntimeError, BufferError) as error:
         raise InputError(f"input '{info.name}' must be an array, {info.type}: {error}") from None
     flags = check_type(info, array).flags
@@ -126,7 +132,7 @@ def to_array(info: ValueInfo, value: Any) -> np.ndarray:
 
 
 def _view(value: Any) -> np.ndarray:
-    """NumPy finds a buffer or an array interface by itself, but DLPack only when it is asked."""
+    """The value as an array, without a copy if it can be. NumPy tries DLPack only if asked."""
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return np.asarray(value)
     try:

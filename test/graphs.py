@@ -17,6 +17,7 @@ from stepwell.driver.registry import ParsingContext, set_target
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
+from stepwell.runtime.model import CompiledModel
 
 TARGET = "cpu"  # see conftest.py
 # Their vectors are 16, 8 and 4 lanes wide.
@@ -135,7 +136,7 @@ def compile_with_tiling(proto, target, passes=ALL_PIPELINES):
 
 def for_this_machine(module):
     set_target(module, "cpu")
-    return stepwell.Model(build(module))
+    return CompiledModel(build(module))
 
 
 def parse(text):
@@ -148,7 +149,7 @@ def through_text(proto):
     for one in parse_passes(ALL_PIPELINES, module):
         run_passes(module, [one])
         module = parse(print_ir(module))
-    return stepwell.Model(build(module))
+    return CompiledModel(build(module))
 
 
 def lowered(proto, passes, target="cpu:x86-64-v3"):

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ..instruments.profile import profile
     from ..passes.remarks import collecting_remarks
     from ..runtime.cuda.driver import device
-    from ..runtime.model import thread_count
+    from ..runtime.model import require_compiled, thread_count
 
     for path in arguments.html, arguments.chrome_trace:
         options.refuse_to_overwrite(arguments.model, path)
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
         model = session.open_model(arguments)
         feeds = session.gather_inputs(arguments, model.inputs)
         result = profile(model, feeds, arguments.seconds)
-    on_gpu = bool(model.variant_for(feeds).artifact.program.chip)
+    on_gpu = bool(require_compiled(model.variant_for(feeds)).artifact.program.chip)
     peaks = measure_peaks("cuda" if on_gpu else "cpu", threads, arguments.device)
     machine = (
         device(arguments.device).name if on_gpu else f"{threads} of the cores of {processor_name()}"

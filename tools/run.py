@@ -41,15 +41,17 @@ def run(arguments: argparse.Namespace) -> None:
     from ..instruments import arrays
     from ..runtime.control import RunOptions
     from ..runtime.guard import run_guarded
+    from ..runtime.model import require_compiled
 
     options.refuse_to_overwrite(arguments.model, arguments.output_file)
-    arguments.disable += ["plan-memory"] * arguments.guard
+    if arguments.guard:
+        arguments.disable = [*arguments.disable, "plan-memory"]
     model = session.open_model(arguments)
     feeds = session.gather_inputs(arguments, model.inputs)
     model = model.variant_for(feeds)
-    observer = _tracer(model.artifact.program) if arguments.trace else None
+    observer = _tracer(require_compiled(model).artifact.program) if arguments.trace else None
     if arguments.guard:
-        outputs = run_guarded(model.artifact, feeds)
+        outputs = run_guarded(require_compiled(model).artifact, feeds)
     else:
         outputs = model.run_with(feeds, RunOptions(timeout=arguments.timeout, observer=observer))
     if arguments.output_file:
@@ -59,20 +61,18 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _tracer(program: Program) -> Observer:
-    from ..instruments.launches import kind_of, work_of
+    from ..instruments.launches import work_of
 
-    spent = [0.0]
+    seconds = 0.0
 
     def trace(launch: Launch, arguments: Sequence[int], run: Callable[[], object]) -> None:
+        nonlocal seconds
         nodes = printable(", ".join(launch.nodes))
-        sizes = work_of(program, launch, arguments).sizes
-        print(
-            f"{spent[0] * 1e3:9.3f} ms  {kind_of(launch)} [{nodes}]  {sizes}",
-            file=sys.stderr,
-            flush=True,
-        )
+        work = work_of(program, launch, arguments)
+        line = f"{seconds * 1e3:9.3f} ms  {work.kind} [{nodes}]  {work.sizes}"
+        print(line, file=sys.stderr, flush=True)
         start = time.perf_counter()
         run()
-        spent[0] += time.perf_counter() - start
+        seconds += time.perf_counter() - start
 
     return trace

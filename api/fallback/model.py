@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, TypeProto, ValueInfoProto, helper
+from onnx import ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
 
 from ...driver.options import Progress, no_progress
 from ...errors import Error, InputError, ModelError, RunError
@@ -80,6 +80,9 @@ class PartitionedModel(SourceModel):
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._snapshot, replace(self._settings, dump_dir=None))
 
+    def variant_for(self, inputs: Mapping[str, Any]) -> Model:
+        return self
+
     def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]:
         if options.keep_on_device:
             raise InputError("keep_on_device needs a model that is compiled as a whole")
@@ -122,7 +125,7 @@ class PartitionedModel(SourceModel):
             return self._runners[key]
 
     def _has_inferred_type(self, name: str, value: Any) -> bool:
-        """Inference believes the shapes that the file declares, and they may be wrong."""
+        """Whether a value fits its inferred type. That rests on the file's, which may be wrong."""
         if name in self._infos and isinstance(value, np.ndarray):
             wanted = self._infos[name].shape
             pairs = zip(wanted, value.shape, strict=False)
@@ -139,30 +142,38 @@ class PartitionedModel(SourceModel):
         inputs = [ValueInfoProto(name=name, type=types[name]) for name in part.inputs]
         outputs = (ValueInfoProto(name=name) for name in part.outputs)
         proto = extract(source, part.nodes, inputs, outputs)
-        settings = self._settings
         if part.is_compiled:
-            plain = replace(settings, dims=None, shapes=None, outputs=None, fallback=None, deny=())
-            if plain.schedules:
-                plain = replace(plain, schedules=replace(plain.schedules, for_a_part=True))
-            file = ModelFile.open(proto)
-            model = compile_with_variants(file, cache(partial(Snapshot.of, file)), plain, progress)
-            return lambda feeds, options: list(
-                model.variant_for(feeds).run_with(feeds, options).values()
-            )
-        for value in proto.graph.input:  # it would plan one buffer for tensors whose names agree
-            for dim in value.type.tensor_type.shape.dim:
-                if dim.dim_param:
-                    dim.Clear()
-        threads = thread_count(settings.threads)
-        data = proto.SerializeToString()
-        opening = partial(onnxruntime_runner, data, threads, spin=False)
-        run = _blaming_the_peer(opening, part, ModelError)
-        return lambda feeds, _: _blaming_the_peer(partial(run, feeds), part, RunError)
+            return _compiled_runner(proto, self._settings, progress)
+        return _peer_runner(proto, part, thread_count(self._settings.threads))
+
+
+def _compiled_runner(proto: ModelProto, settings: Settings, progress: Progress) -> Runner:
+    settings = replace(settings, dims=None, shapes=None, outputs=None, fallback=None, deny=())
+    if settings.schedules:
+        settings = replace(settings, schedules=replace(settings.schedules, for_a_part=True))
+    file = ModelFile.open(proto)
+    model = compile_with_variants(file, cache(partial(Snapshot.of, file)), settings, progress)
+
+    def run(feeds: dict[str, Any], options: RunOptions) -> list[Any]:
+        return list(model.variant_for(feeds).run_with(feeds, options).values())
+
+    return run
+
+
+def _peer_runner(proto: ModelProto, part: Part, threads: int) -> Runner:
+    # The sizes lose their names, or onnxruntime would plan one buffer for tensors that share them.
+    for value in proto.graph.input:
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param:
+                dim.Clear()
+    opening = partial(onnxruntime_runner, proto.SerializeToString(), threads, spin=False)
+    run = _blaming_the_peer(opening, part, ModelError)
+    return lambda feeds, _: _blaming_the_peer(partial(run, feeds), part, RunError)
 
 
 def _unpickle(snapshot: Snapshot, settings: Settings) -> Model:
     with snapshot.opened() as original:
-        source = with_outputs(original, settings.outputs) if settings.outputs else original
+        source = with_outputs(original, settings.outputs)
         if parts := partition(source, settings):
             return PartitionedModel(source, snapshot, settings, parts)
         return compile_with_variants(original, lambda: snapshot, settings)
@@ -180,12 +191,15 @@ def _subject(part: Part) -> str:
 
 
 def _is_complete(type: TypeProto) -> bool:
+    """Whether it is no tensor, or has an element type and a rank."""
+    if not type.HasField("tensor_type"):
+        return True
     tensor = type.tensor_type
-    return not type.HasField("tensor_type") or bool(tensor.elem_type and tensor.HasField("shape"))
+    return bool(tensor.elem_type and tensor.HasField("shape"))
 
 
 def _type_of(name: str, value: Any) -> TypeProto:
-    """With every size open."""
+    """The type of a value that passes from part to part, with every size open."""
     if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
         return helper.make_sequence_type_proto(_type_of(name, value[0]))
     if not isinstance(value, np.ndarray):

@@ -36,31 +36,39 @@ def partition(model: ModelFile, settings: Settings) -> list[Part]:
     # Like a weight, a Constant goes into every part that uses it.
     constants = {node.output[0]: node for node in nodes if node.op_type == "Constant"}
     computing = [node for node in nodes if node.op_type != "Constant"]
-    groups = min((_groups(computing, foreign, first) for first in (0, 1)), key=len) or [[]]
+    ours_first = _groups(computing, foreign, starts_foreign=False)
+    foreign_first = _groups(computing, foreign, starts_foreign=True)
+    groups = min(ours_first, foreign_first, key=len) or [[]]
 
     wanted = [value.name for value in model.proto.graph.output]
     stored = {*constants, *weight_names(model)}
     parts = list[Part]()
     for group in reversed(groups):
         outputs = {name for node in group for name in node.output}
-        outputs |= set() if parts else stored  # the last part also gives constant outputs
+        if not parts:  # the last part also gives the constant outputs
+            outputs |= stored
         given = [name for name in dict.fromkeys(wanted) if name in outputs]
         needs = needs_of(group)
-        own = [constants[name] for name in dict.fromkeys(needs + given) if name in constants]
+        members = [constants[name] for name in dict.fromkeys(needs + given) if name in constants]
+        members += group
         inputs = [name for name in needs if name not in stored]
-        is_compiled = foreign.isdisjoint(map(id, own + group))
-        parts.insert(0, Part(is_compiled, own + group, inputs, given))
+        is_compiled = foreign.isdisjoint(map(id, members))
+        parts.insert(0, Part(is_compiled, members, inputs, given))
         wanted += inputs
     return parts
 
 
-def _groups(nodes: Sequence[NodeProto], foreign: set[int], first: int) -> list[list[NodeProto]]:
+def _groups(
+    nodes: Sequence[NodeProto], foreign: set[int], starts_foreign: bool
+) -> list[list[NodeProto]]:
     """The engines take turns, and each node goes into the earliest turn that it can."""
     turns: dict[str, int] = {}
     groups: dict[int, list[NodeProto]] = {}
     for node in nodes:
         turn = max((turns.get(name, 0) for name in names_used(node)), default=0)
-        turn += (turn + first + (id(node) in foreign)) % 2
+        is_foreign_turn = starts_foreign == (turn % 2 == 0)
+        if is_foreign_turn != (id(node) in foreign):
+            turn += 1
         turns |= dict.fromkeys(filter(None, node.output), turn)
         groups.setdefault(turn, []).append(node)
     return [groups[turn] for turn in sorted(groups)]

@@ -7,39 +7,40 @@ from collections.abc import Iterator
 from onnx import NodeProto, TensorProto, TypeProto
 
 from ... import dtypes
-from ...frontend.functions import op_has_function
+from ...frontend.importer import REPLACED_OPS
 from ...frontend.model_file import ModelFile
-from ...frontend.ordering import walk_nodes
+from ...frontend.ordering import domain_of, has_subgraphs, walk_nodes
 from ...frontend.surgery import ordered_nodes
-from ...ops import DEFINITIONS
+from ...ops import is_supported
 
 FALLBACK_ADVICE = (
     "With --fallback, or fallback='onnxruntime', onnxruntime runs the nodes that are not supported."
 )
-# The importer and the interpreter of graphs handle these themselves.
-_BUILT_IN = {"Constant", "If", "Upsample"}
+# How deep into a model's functions this looks. The importer reports those that call themselves.
+_MAX_DEPTH = 16
 
 
 def unsupported_nodes(model: ModelFile) -> list[tuple[NodeProto, str]]:
     """The main graph's nodes that are such a node or have one inside, with the reason."""
     types = model.inferred_types
-    found = ((node, next(_reasons(model, node, types, 0), None)) for node in ordered_nodes(model))
-    return [(node, reason) for node, reason in found if reason]
+    unsupported: list[tuple[NodeProto, str]] = []
+    for node in ordered_nodes(model):
+        if reason := next(_reasons(model, node, types, 0), None):
+            unsupported.append((node, reason))
+    return unsupported
 
 
 def _reasons(
     model: ModelFile, outer: NodeProto, types: dict[str, TypeProto], depth: int
 ) -> Iterator[str]:
     for node in walk_nodes([outer]):
-        domain = "" if node.domain == "ai.onnx" else node.domain
-        name = ".".join(filter(None, [domain, node.op_type]))
+        key = domain_of(node), node.op_type
         if function := model.function_called_by(node):
-            for inner in function.node if depth < 16 else ():
-                yield from _reasons(model, inner, {}, depth + 1)
-        elif (domain, node.op_type) not in DEFINITIONS and (
-            domain or not (node.op_type in _BUILT_IN or op_has_function(node.op_type))
-        ):
-            yield f"the op {name} is not supported"
+            if depth < _MAX_DEPTH:
+                for inner in function.node:
+                    yield from _reasons(model, inner, {}, depth + 1)
+        elif key not in REPLACED_OPS and not is_supported(key, has_subgraphs(node)):
+            yield f"the op {'.'.join(filter(None, key))} is not supported"
         for value in (*node.input, *node.output):
             if value in types and (kind := _unsupported_kind(types[value])):
                 yield f"'{value}' has {kind}, which are not supported"
@@ -49,10 +50,9 @@ def _unsupported_kind(type: TypeProto) -> str | None:
     match type.WhichOneof("value"):
         case "tensor_type":
             code = type.tensor_type.elem_type
-            is_known = (
-                not code or code in dtypes.BY_ONNX_CODE or code not in TensorProto.DataType.values()
-            )
-            return None if is_known else f"{TensorProto.DataType.Name(code).lower()} elements"
+            is_declared = code != TensorProto.UNDEFINED and code in TensorProto.DataType.values()
+            if is_declared and code not in dtypes.BY_ONNX_CODE:
+                return f"{TensorProto.DataType.Name(code).lower()} elements"
         case "sequence_type":
             return _unsupported_kind(type.sequence_type.elem_type)
         case "optional_type":

@@ -91,7 +91,7 @@ entry:
   %time = alloca [2 x i64]
   store ptr @stepwell_table, ptr %context
   %draws = getelementptr %Context, ptr %context, i64 0, i32 2
-  %draws.field = getelementptr %Call, ptr %context, i64 0, i32 9
+  %draws.field = getelementptr %Call, ptr %context, i64 0, i32 $draws
   store ptr %draws, ptr %draws.field
   call i32 @clock_gettime(i32 0, ptr %time)
   %fraction.field = getelementptr i64, ptr %time, i64 1
@@ -102,7 +102,7 @@ entry:
   %ready = getelementptr %Context, ptr %context, i64 0, i32 3
   store i64 1, ptr %ready
   %constants = getelementptr %Context, ptr %context, i64 0, i32 5, i32 0
-  %constants.field = getelementptr %Call, ptr %context, i64 0, i32 1
+  %constants.field = getelementptr %Call, ptr %context, i64 0, i32 $constants
   store ptr %constants, ptr %constants.field
   %weights.field = getelementptr %Context, ptr %context, i64 0, i32 1
   %weights = load ptr, ptr %weights.field
@@ -134,7 +134,7 @@ choose:
 start:
   %wide = zext i32 %chosen to i64
   %pool = call ptr @stepwell_new_pool(i64 %wide)
-  %pool.field = getelementptr %Call, ptr %context, i64 0, i32 2
+  %pool.field = getelementptr %Call, ptr %context, i64 0, i32 $pool
   store ptr %pool, ptr %pool.field
   br label %done
 done:
@@ -146,7 +146,7 @@ entry:
   %none = icmp eq ptr %context, null
   br i1 %none, label %done, label %threads
 threads:
-  %pool.field = getelementptr %Call, ptr %context, i64 0, i32 2
+  %pool.field = getelementptr %Call, ptr %context, i64 0, i32 $pool
   %pool = load ptr, ptr %pool.field
   %pooled = icmp ne ptr %pool, null
   br i1 %pooled, label %stop, label %shared
@@ -163,10 +163,10 @@ leave:
   br label %memory
 memory:
   call void @replace_outputs(ptr %context, ptr null)
-  %arena.field = getelementptr %Call, ptr %context, i64 0, i32 3
+  %arena.field = getelementptr %Call, ptr %context, i64 0, i32 $arena
   %arena = load ptr, ptr %arena.field
   call void @free(ptr %arena)
-  %scratch.field = getelementptr %Call, ptr %context, i64 0, i32 10
+  %scratch.field = getelementptr %Call, ptr %context, i64 0, i32 $scratch
   %scratch = load ptr, ptr %scratch.field
   call void @free(ptr %scratch)
   call void @free(ptr %context)
@@ -218,9 +218,9 @@ deliver:
   call void @replace_outputs(ptr %context, ptr %outputs)
   ret i32 0
 explain:
-  %format.field = getelementptr %Call, ptr %context, i64 0, i32 6
+  %format.field = getelementptr %Call, ptr %context, i64 0, i32 $message
   %format = load ptr, ptr %format.field
-  %values.field = getelementptr %Call, ptr %context, i64 0, i32 8
+  %values.field = getelementptr %Call, ptr %context, i64 0, i32 $values
   %values = load [8 x i64], ptr %values.field
   %v0 = extractvalue [8 x i64] %values, 0
   %v1 = extractvalue [8 x i64] %values, 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...runtime.abi import with_layout
 from ...runtime.artifact import Artifact, Program
 
 # What the general variant's functions have before their names.
@@ -20,16 +21,16 @@ def dispatch(artifact: Artifact) -> str:
         run = f"%status = call i64 @{fast.entry}(ptr %call, ptr %arguments, ptr %results)"
         return "\n".join([declaration, _HEAD, run, "ret i64 %status", "}"])
     general = artifact.general.program
-    return f"""{declaration}
+    source = f"""{declaration}
 declare i64 @{GENERAL_PREFIX}{general.entry}(ptr, ptr, ptr)
 {_HEAD}
-  %own = alloca [{len(fast.inputs) + len(fast.sizes)} x i64]
-  call ptr @memcpy(ptr %own, ptr %arguments, i64 {8 * len(fast.inputs)})
+  %fast.arguments = alloca [{len(fast.inputs) + len(fast.sizes)} x i64]
+  call ptr @memcpy(ptr %fast.arguments, ptr %arguments, i64 {8 * len(fast.inputs)})
   {_bind_sizes(fast, general)}
-  %status = call i64 @{fast.entry}(ptr %call, ptr %own, ptr %results)
+  %status = call i64 @{fast.entry}(ptr %call, ptr %fast.arguments, ptr %results)
   ret i64 %status
 general:
-  %constants.field = getelementptr %Call, ptr %call, i64 0, i32 1
+  %constants.field = getelementptr %Call, ptr %call, i64 0, i32 $constants
   %constants = load ptr, ptr %constants.field
   %later = getelementptr ptr, ptr %constants, i64 {len(artifact.constants)}
   store ptr %later, ptr %constants.field
@@ -37,10 +38,11 @@ general:
   store ptr %constants, ptr %constants.field
   ret i64 %other
 }}"""
+    return with_layout(source)
 
 
 def _bind_sizes(fast: Program, general: Program) -> str:
-    """Stores the fast variant's sizes in `%own`, or goes to `%general` if one does not fit."""
+    """Stores the sizes in `%fast.arguments`, or goes to `%general` if one does not fit."""
     lines: list[str] = []
     values: dict[str, str] = {}
     for ours, theirs in zip(fast.inputs, general.inputs, strict=True):
@@ -53,7 +55,7 @@ def _bind_sizes(fast: Program, general: Program) -> str:
             if isinstance(wanted, str) and wanted not in values:
                 values[wanted] = f"%size.{n}"
                 slot = len(fast.inputs) + fast.sizes.index(wanted)
-                lines.append(f"%slot.{n} = getelementptr i64, ptr %own, i64 {slot}")
+                lines.append(f"%slot.{n} = getelementptr i64, ptr %fast.arguments, i64 {slot}")
                 lines.append(f"store i64 %size.{n}, ptr %slot.{n}")
             else:
                 expected = values[wanted] if isinstance(wanted, str) else wanted

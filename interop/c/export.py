@@ -34,7 +34,7 @@ from ...frontend.bindings import Bindings
 from ...frontend.model_file import ModelFile
 from ...lowering.loops_to_llvm.host import launches_of
 from ...processors import Cpu, host_cpu
-from ...runtime.abi import entry_point
+from ...runtime.abi import entry_point, with_layout
 from ...runtime.artifact import Artifact, Program
 from ...runtime.compounds import has_open_rank
 from ...runtime.native import native_source
@@ -102,9 +102,11 @@ def export(
         return Template(text).safe_substitute(fields).encode()
 
     files = {f"{name}.o": code, f"{name}.weights": weights.data, f"{name}.h": fill("model.h")}
+    notes: list[str] = []
     if shared := _shared_library(code, name, target):
         files[f"lib{name}.so"] = shared
-    notes = [] if shared else [f"no lib{name}.so, since no linker for {target.triple} works here"]
+    else:
+        notes.append(f"no lib{name}.so, since no linker for {target.triple} works here")
     for example in "main.c", "CMakeLists.txt":
         if (folder / example).exists() and read_file(folder / example) != fill(example):
             notes.append(f"kept your own {folder / example}")
@@ -118,7 +120,7 @@ def export(
 
 
 def _require_same_ranks(program: Program, general: Program) -> None:
-    """The API reads the results of both variants in one way."""
+    """Refuse variants whose outputs differ in rank, since the API reads both in one way."""
     pairs = zip(program.ports.outputs, general.ports.outputs, strict=True)
     tensors = zip(output_tensors(program), output_tensors(general), strict=True)
     for (ours, theirs), (first, second) in zip(pairs, tensors, strict=True):
@@ -149,7 +151,7 @@ def _whole_program(
         f'target triple = "{target.triple}"',
         arrays_type(artifact),
         native_source(target.triple),
-        *((_HERE / file).read_text(encoding="utf-8") for file in _SUPPORT_FILES),
+        *(with_layout((_HERE / file).read_text(encoding="utf-8")) for file in _SUPPORT_FILES),
         tables(artifact, weights),
         dispatch(artifact),
         processor_check(target),
@@ -172,7 +174,7 @@ def _variant(module: ModuleOp, prefix: str, context: Any) -> llvm.ModuleRef:
     used = {launch.kernel.data for launch in launches_of(main)}
     ops = [*(kernel for kernel in kernels(module) if kernel.sym_name.data in used), main]
     code = llvm.parse_assembly(target_of(module).translate(*ops, template=_as_printf), context)
-    # It only prepares launches, and the time to optimise it grows too fast.
+    # The host function is not optimised: it only prepares launches, and that would take long.
     for attribute in "noinline", "optnone":
         code.get_function(entry_point(main.sym_name.data)).add_function_attribute(attribute)
     for value in (*code.functions, *code.global_variables):
@@ -182,8 +184,13 @@ def _variant(module: ModuleOp, prefix: str, context: Any) -> llvm.ModuleRef:
 
 
 def _as_printf(message: str) -> str:
-    parts = Formatter().parse(message)
-    return "".join(text.replace("%", "%%") + "%lld" * (at is not None) for text, at, _, _ in parts)
+    """A message with `{}` for its numbers, as a format for `printf`."""
+    pieces: list[str] = []
+    for text, field, _, _ in Formatter().parse(message):
+        pieces.append(text.replace("%", "%%"))
+        if field is not None:
+            pieces.append("%lld")
+    return "".join(pieces)
 
 
 def _list(side: str, infos: Sequence[ValueInfo]) -> Iterator[str]:
@@ -198,9 +205,11 @@ def _shared_library(code: bytes, name: str, target: Cpu) -> bytes | None:
     processor = target.triple.partition("-")[0]
     here = host_cpu().triple
     is_native = here.startswith(processor) and "linux" in here
-    linkers = [*["cc", "gcc", "clang"] * is_native, f"{processor}-linux-gnu-gcc"]
+    linkers = ["cc", "gcc", "clang"] if is_native else []
+    linkers.append(f"{processor}-linux-gnu-gcc")
     with tempfile.TemporaryDirectory() as folder:
-        (source := Path(folder, "model.o")).write_bytes(code)
+        source = Path(folder, "model.o")
+        source.write_bytes(code)
         library = Path(folder, f"lib{name}.so")
         options = ["-shared", f"-Wl,-soname,{library.name}", "-o", library, "-lm", "-pthread"]
         for linker in filter(None, map(shutil.which, linkers)):

@@ -53,7 +53,7 @@ def call(name: str, *arguments: Any) -> Any:
 
 
 def driver_version() -> int:
-    """As drivers give a CUDA version. This does not initialise CUDA."""
+    """The driver's CUDA version, such as 12000. This does not initialise CUDA."""
     driver = api()
     try:
         _, version = driver.cuDriverGetVersion()
@@ -66,7 +66,7 @@ def driver_version() -> int:
 
 
 def _start_driver() -> None:
-    """A driver that passes has every function that the runtime calls."""
+    """Initialise CUDA, and refuse a driver that may lack a function which the runtime calls."""
     version = driver_version()
     call("cuInit", 0)
     if version < _LEAST_CUDA:
@@ -83,10 +83,11 @@ class Device:
         self.number = number
         handle = call("cuDeviceGet", number)
         self.name = call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode()
-        major, minor = (
-            call("cuDeviceGetAttribute", getattr(api().CUdevice_attribute, name), handle)
-            for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{x}" for x in ("MAJOR", "MINOR"))
-        )
+        attributes = api().CUdevice_attribute
+        major_key = attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+        minor_key = attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+        major = call("cuDeviceGetAttribute", major_key, handle)
+        minor = call("cuDeviceGetAttribute", minor_key, handle)
         self.chip = 10 * major + minor
         if self.chip < min(GPUS):
             raise DeviceError(

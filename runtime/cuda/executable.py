@@ -60,8 +60,9 @@ class CudaExecutable(Executable):
     def _load_kernels(self, artifact: Artifact) -> list[Any]:
         program = artifact.program
         functions = dict[str, Any]()
-        module = call("cuModuleLoadData", program.ptx + b"\0") if program.ptx else None
-        if module is not None:
+        module = None
+        if program.ptx:
+            module = call("cuModuleLoadData", program.ptx + b"\0")
             self._device.release_with(self, "cuModuleUnload", module)
         limit = api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         for launch in program.launches:
@@ -170,7 +171,7 @@ class CudaExecutable(Executable):
 
 
 def _address_in_place(array: DeviceArray | np.ndarray) -> int:
-    """0 for an input that must be copied."""
+    """Where kernels can read an input as it lies, or 0 if it must be copied."""
     return array.address if isinstance(array, DeviceArray) and not array.address % ALIGNMENT else 0
 
 

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import RunError
-from ..abi import MAX_KERNEL_ARGUMENTS
+from ..abi import MAX_KERNEL_ARGUMENTS, SMALL_BYTES
 from ..artifact import Launch
 from ..callbacks import Functions
 from ..control import Observer
 from ..executable import Context
-from ..idle import SMALL_BYTES
 from .driver import Device, DeviceError, call
 from .memory import Allocation, Block, Pool, is_out_of_memory
 from .recording import Command, Copy, KernelLaunch, Recording
@@ -25,7 +24,8 @@ LAUNCH_CODE = 1 << 20
 MAX_BYTES = 1 << 60
 # Once large runs have come back, their memory is kept through this many small ones in a row.
 PATIENCE = 16
-_OWN_FUNCTIONS = ("arena", "allocate", "release", "extend", "enqueue", "download", "upload")
+# The entries of the table that a stream provides. The others are the CPU's.
+_GPU_FUNCTIONS = ("arena", "allocate", "release", "extend", "enqueue", "download", "upload")
 
 
 class Stream:
@@ -61,10 +61,10 @@ class Stream:
         self._patience = 0
 
     def table(self) -> Functions:
-        return {name: getattr(self, name) for name in _OWN_FUNCTIONS}
+        return {name: getattr(self, name) for name in _GPU_FUNCTIONS}
 
     def end_run(self) -> None:
-        """The stream is idle by now."""
+        """Forget the run that has ended. The stream must be idle."""
         needed = self.recording.bytes
         self.recording = Recording()
         self.live = {}
@@ -87,8 +87,8 @@ class Stream:
 
     def take_recording(self, key: object) -> Recording | None:
         """One with that key whose last results nobody holds. It becomes that of this run."""
-        for position, (own_key, recording) in enumerate(self.recordings):
-            if own_key == key and recording.loan not in self.pool.loans:
+        for position, (recorded_key, recording) in enumerate(self.recordings):
+            if recorded_key == key and recording.loan not in self.pool.loans:
                 del self.recordings[position]
                 self.recording = recording
                 return recording
@@ -163,7 +163,9 @@ class Stream:
         old = self.live[address].size
         if 0 <= size <= old:
             return address
-        if longer := self.allocate(max(size, 2 * old) if size > 0 else size):
+        if size < 0:
+            return 0
+        if longer := self.allocate(max(size, 2 * old)):
             self._do(Copy(longer, address, old))
             self.release(address)
         return longer
@@ -220,7 +222,7 @@ class Stream:
         return copy.ctypes.data
 
     def upload(self, source: int, address: int, size: int) -> int:
-        """The driver has taken the bytes from ordinary memory by the time that it returns."""
+        """Queue a copy to the GPU. The driver has read the source by the time that it returns."""
         if size:
             call("cuMemcpyHtoDAsync", address, source, size, self.handle)
         return 0

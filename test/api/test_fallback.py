@@ -8,6 +8,7 @@ import onnx
 import pytest
 import stepwell
 from graphs import Graph, assert_close, noise, reference
+from stepwell.runtime.model import CompiledModel
 from stepwell.tools.main import execute
 
 TEXT = """<ir_version: 10, opset_import: ["" : 20, "ai.onnx.ml" : 3]>
@@ -76,7 +77,7 @@ def test_a_part_whose_types_onnx_cannot_infer_is_compiled_at_the_first_call():
 
 
 def test_a_model_that_needs_no_fallback_is_compiled_whole():
-    assert type(stepwell.compile(branches(), fallback="onnxruntime")) is stepwell.Model
+    assert type(stepwell.compile(branches(), fallback="onnxruntime")) is CompiledModel
 
 
 def test_errors_name_the_input_or_the_node():

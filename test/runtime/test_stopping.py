@@ -37,6 +37,11 @@ def test_an_endless_loop_times_out(op, target):
     assert_works(model)
 
 
+def test_a_timeout_names_the_kernel_and_the_loop_around_it():
+    with pytest.raises(stepwell.Error, match=r"s, in node 'Neg->w', inside node 'forever'$"):
+        counting().run({"count": 2**62, "x": noise(4)}, timeout=0.05)
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_long_kernel_stops_between_its_tasks(threads):
     g = Graph()

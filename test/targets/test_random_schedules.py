@@ -9,7 +9,6 @@ from random import Random
 
 import numpy as np
 import pytest
-import stepwell
 from devices import require_gpu
 from graphs import INTEGER_TILINGS, Graph, assert_close, codes, for_this_machine, reference
 from networks import attention
@@ -26,6 +25,7 @@ from stepwell.driver.registry import target_of
 from stepwell.driver.schedule_files import launch_sites
 from stepwell.errors import ScheduleError
 from stepwell.runtime.guard import run_guarded
+from stepwell.runtime.model import CompiledModel
 from stepwell.targets.schedule import IllegalScheduleError
 
 ROUNDS = int(os.environ.get("STEPWELL_RANDOM_GRAPHS", 20)) // 20 or 1
@@ -164,6 +164,6 @@ def test_random_legal_schedules_give_the_same_values(network, family, seed):
     if family == "cpu":
         got = run_guarded(for_this_machine(module).artifact, feeds)
     else:
-        got = stepwell.Model(build(module)).run(feeds)
+        got = CompiledModel(build(module)).run(feeds)
     tolerance = {half_product: 4e-3, random_graph: 1e-3}.get(network, 1e-4)
     assert_close(got.values(), reference(proto, feeds), tolerance)

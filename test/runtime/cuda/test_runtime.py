@@ -15,6 +15,7 @@ import stepwell
 from devices import is_simulated
 from graphs import Graph, noise
 from stepwell.runtime.cuda import arrays, driver, executable, memory, recording, stream
+from stepwell.runtime.model import CompiledModel
 
 
 @pytest.fixture
@@ -202,10 +203,10 @@ def test_a_saved_model_runs(model, tmp_path):
 
 def test_the_wrong_device_or_chip_is_refused(model):
     with pytest.raises(stepwell.Error, match="there is no GPU 99; this machine has"):
-        run(stepwell.Model(model._artifact, device=99), noise(1))
+        run(CompiledModel(model._artifact, device=99), noise(1))
     newer = replace(model._artifact, program=replace(model._artifact.program, chip=990))
     with pytest.raises(stepwell.Error, match=r"compiled for sm_990, but .* is sm_\d+"):
-        run(stepwell.Model(newer), noise(1))
+        run(CompiledModel(newer), noise(1))
     with pytest.raises(stepwell.Error, match="only be chosen for a model with the target 'cuda'"):
         stepwell.compile("examples/digits.onnx", device=0)
 
