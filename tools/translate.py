@@ -1,4 +1,4 @@
-"""Translate IR at the loops level to LLVM IR, PTX or assembly."""
+"""Translate IR at the loops level to LLVM IR, PTX, assembly or upstream MLIR."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from . import options
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-FORMATS = ("llvm", "ptx", "asm")
+FORMATS = ("llvm", "ptx", "asm", "mlir")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,8 +44,11 @@ def translate(module: ModuleOp, to: str) -> str:
     from ..driver.llvm import generate
     from ..driver.machines import hosts_of, is_on_device
     from ..driver.registry import target_of
+    from ..lowering.loops_to_mlir.module import mlir_module
 
     target = target_of(module)
+    if to == "mlir":
+        return mlir_module(module, target.processor)
     host = hosts_of(target)[0]
     on_device = [op for op in module.ops if is_on_device(op)]
     on_host = [op for op in module.ops if not is_on_device(op)]

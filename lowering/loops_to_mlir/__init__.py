@@ -1,0 +1,1 @@
+"""Kernels at the loops level, as text in upstream MLIR's dialects."""
