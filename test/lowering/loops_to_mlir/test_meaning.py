@@ -76,7 +76,7 @@ def llvm_by_upstream(kernel):
 
 
 def for_older_llvm(text):
-    """Without attributes and metadata, which are only hints, and with float32 as a double's bits."""
+    """Without attributes and metadata, which are only hints. A float32 is given as a double."""
     text = re.sub(r"(?m)^(attributes #|!|target |source_filename).*| #\d+", "", text)
     text = re.sub(r"([+-])(inf|qnan)\b", lambda m: literal(float(m[0].replace("q", ""))), text)
     text = re.sub(r"-?\d\.\d+e[+-]\d+", lambda m: literal(float(np.float32(m[0]))), text)
