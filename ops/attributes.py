@@ -14,6 +14,11 @@ def element_type(code: int) -> DType:
     return tensors.element_type(code, "the result")
 
 
+def element_type_or(code: int | None, default: DType) -> DType:
+    """The type that an attribute names, or `default` if that is left out or 0."""
+    return element_type(code) if code else default
+
+
 def one_of(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse an attribute that has none of the values it may have."""
     if value not in choices:

@@ -18,5 +18,5 @@ def checked_index(b: Builder, index: Scalar, size: Size) -> Scalar:
 
 
 def require_indexable(b: Builder, indices: Tensor, size: Size) -> None:
-    """An index is clamped before it is used, which needs an element to clamp it to."""
+    """Refuse indices into an empty axis, which has no element to clamp them to."""
     b.require_at_most(minimum(indices.count, 1), size, "cannot index an axis of size 0")

@@ -53,9 +53,9 @@ def _attend(
         raise ModelError(_SHARED_BUFFER)
     if num_heads < 1:
         raise ModelError(f"num_heads must be at least 1, not {num_heads}")
-    q, k, v = parts = _heads(b, query, key, value, num_heads)
+    q, k, v = _heads(b, query, key, value, num_heads)
     if bias is not None:
-        starts = list(accumulate((num_heads * x.shape[3] for x in parts), initial=0))
+        starts = list(accumulate((num_heads * x.shape[3] for x in (q, k, v)), initial=0))
         b.require_shape(bias, starts[-1:], "the bias")
         q = _with_bias(b, q, bias, 0)
         if key is None or key.rank != 4:  # a cached key and value have theirs already
@@ -73,8 +73,8 @@ def _attend(
         b.require_equal(covered, keys, "attention_bias covers {} keys, but there are {}")
     is_causal = unidirectional == 1
     if is_causal and q.shape[2] != k.shape[2]:
-        ahead = _hidden_ahead(b, q, past, keys)
-        score_bias = ahead if score_bias is None else ahead + score_bias
+        causal = _causal_bias(b, q, past, keys)
+        score_bias = causal if score_bias is None else causal + score_bias
         is_causal = False
     y, *others = b.standard(
         "Attention",
@@ -126,8 +126,10 @@ def attend_to_projections(
     mask_filter_value: float = -10000.0,
 ) -> list[Tensor]:
     """`project(start, width)` is the product of `x` with some columns of the weights."""
-    if past_present_share_buffer or do_rotary:
-        raise ModelError("do_rotary is not supported" if do_rotary else _SHARED_BUFFER)
+    if do_rotary:
+        raise ModelError("do_rotary is not supported")
+    if past_present_share_buffer:
+        raise ModelError(_SHARED_BUFFER)
     if (x.rank, weights.rank) != (3, 2) or (past is not None and past.rank != 5):
         raise ModelError("the input must have rank 3, the weights rank 2 and the past rank 5")
     if len(qkv_hidden_sizes) not in (0, 3) or min(qkv_hidden_sizes, default=0) < 0:
@@ -188,7 +190,7 @@ def _with_bias(b: Builder, x: Tensor, bias: Tensor, start: Size) -> Tensor:
     return x + b.reshape(b.slice(bias, 0, start, heads * size), [heads, 1, size])
 
 
-def _hidden_ahead(b: Builder, q: Tensor, past: Size, keys: Size) -> Tensor:
+def _causal_bias(b: Builder, q: Tensor, past: Size, keys: Size) -> Tensor:
     """onnxruntime's causal mask. Unlike the standard's, it lets the last query see every key."""
     queries = q.shape[2]
 

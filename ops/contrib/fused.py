@@ -19,7 +19,7 @@ MICROSOFT = "com.microsoft"
 
 
 def _biased(b: Builder, x: Tensor, bias: Tensor | None) -> Tensor:
-    """In the type that `x` is computed in."""
+    """`x + bias`, in the type that `x` is computed in."""
     wide = x.cast(x.dtype.compute)
     return wide if bias is None else wide + b.require_shape(bias, x.shape[-1:], "the bias")
 
@@ -43,7 +43,7 @@ def quick_gelu(b: Builder, x: Tensor, *, alpha: float = 1.702) -> Tensor:
 @built_in("", "MemcpyFromHost")
 @built_in("", "MemcpyToHost")
 def copy_between_devices(b: Builder, x: Tensor) -> Tensor:
-    """In a model that was optimised for a GPU."""
+    """The identity. A model that was optimised for a GPU has these."""
     return x
 
 
@@ -119,9 +119,8 @@ def embed_layer_normalization(
         raise ModelError("expected matrices of ids and embeddings, and segments with their ids")
     if position_ids is None:
         position_ids = b.map(ids.shape[1:], i64, lambda position: position)
-    total = b.standard("Gather", words, ids).cast(words.dtype.compute) + b.standard(
-        "Gather", positions, position_ids
-    )
+    total = b.standard("Gather", words, ids).cast(words.dtype.compute)
+    total = total + b.standard("Gather", positions, position_ids)
     if segments is not None and segment_ids is not None:
         total = total + b.standard("Gather", segments, segment_ids)
     y = b.standard("LayerNormalization", total, gamma, beta, epsilon=epsilon)[0]
@@ -172,7 +171,9 @@ def fused_conv(
     y = b.standard(
         "Conv", x, w, bias, group=group, kernel_shape=kernel_shape, auto_pad=auto_pad, **window
     )
-    return formula(b, y if addend is None else y + addend, *activation_params[:count])
+    if addend is not None:
+        y = y + addend
+    return formula(b, y, *activation_params[:count])
 
 
 _GEMM_ACTIVATIONS = [
@@ -260,12 +261,16 @@ def rotary_embedding(
     b.require_at_most(1, cos.shape[1], "a cache needs {} column, but has {}")
     if half := rotary_embedding_dim // 2:
         head_size = x.shape[3] if x.rank == 4 else x.shape[2] // max(num_heads, 1)
-        cos, sin = (_rotated_part(b, cache, half, head_size // 2) for cache in (cos, sin))
+        cos = _rotated_part(b, cos, half, head_size // 2)
+        sin = _rotated_part(b, sin, half, head_size // 2)
+    heads: Size | None = num_heads or None
+    if not num_heads and not half:  # the caches tell the size of a head
+        heads = x.shape[-1] // (2 * cos.shape[1])
     return b.standard(
         "RotaryEmbedding",
         *(x, cos, sin, positions),
         interleaved=interleaved,
-        num_heads=num_heads or (None if half else x.shape[-1] // (2 * cos.shape[1])),
+        num_heads=heads,
         rotary_embedding_dim=rotary_embedding_dim,
     )
 

@@ -46,7 +46,7 @@ def _real(b: Builder, x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
 
 
 def _codes(b: Builder, steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
-    """`steps` is in units of the result's scale."""
+    """The codes for `steps`, which is in units of the result's scale."""
     if zero is None:
         return rounded_to_codes(b, steps, None, dtype)
     if zero.dtype.bits != 8 or not zero.dtype.is_integer:
@@ -152,7 +152,7 @@ def _average_pool(
     count_include_pad: int = 0,
     **geometry: Any,
 ) -> Tensor:
-    """Unlike AveragePool, this also counts the taps that `ceil_mode` puts beyond the padding."""
+    """AveragePool, but it also counts the taps that `ceil_mode` puts beyond the padding."""
     if not count_include_pad:
         return average_pool(b, x, kernel_shape=kernel_shape, **geometry)
     window = call_checked(slide, b, [spatial_shape(x), kernel_shape], geometry)
@@ -192,7 +192,9 @@ def matmul_integer_to_float(
     bias: Tensor | None = None,
 ) -> Tensor:
     y = matmul_integer(b, x, w, x_zero, w_zero).cast(f32) * (x_scale.cast(f32) * w_scale.cast(f32))
-    return (y if bias is None else y + bias.cast(f32)).cast(x_scale.dtype)
+    if bias is not None:
+        y = y + bias.cast(f32)
+    return y.cast(x_scale.dtype)
 
 
 @built_in(MICROSOFT, "DynamicQuantizeMatMul")
@@ -228,11 +230,17 @@ def qgemm(
     """The result's zero point, and not its scale, decides whether it is codes or floats."""
     if (x.rank, w.rank) != (2, 2) or (bias is not None and bias.dtype is not i32):
         raise ModelError("the factors must have rank 2, and the bias must be int32")
-    x, w = (b.transpose(m, [1, 0]) if flag else m for m, flag in ((x, transA), (w, transB)))
+    if transA:
+        x = b.transpose(x, [1, 0])
+    if transB:
+        w = b.transpose(w, [1, 0])
     sums = matmul_integer(b, x, w, _one(b, x_zero), w_zero)
-    sums = (sums if bias is None else sums + bias).cast(f32)
+    if bias is not None:
+        sums = sums + bias
     unit = alpha * x_scale * w_scale
-    y = sums * (unit if scale is None else unit / _one(b, scale))
+    if scale is not None:
+        unit = unit / _one(b, scale)
+    y = sums.cast(f32) * unit
     return y if zero is None else _codes(b, y, zero, x.dtype)
 
 
@@ -271,12 +279,16 @@ def dynamic_quantize_lstm(b: Builder, x: Tensor, *inputs: Any, **attributes: Any
     if len(inputs) != 11 or any(value is None for value in (*inputs[:2], *inputs[7:])):
         raise ModelError("W and R each need a scale and a zero point, as inputs 8 to 11")
 
+    def by_column(values: Tensor) -> Tensor:
+        columns = values.shape[1] if values.rank == 2 else 1
+        return b.reshape(values, [values.shape[0], 1, columns])
+
     def weights(codes: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
         b.require_rank(codes, 3, "W and R")
         if {scale.rank, zero.rank} - {1, 2}:
             raise ModelError("a scale or zero point must have rank 1 or 2")
-        scale, zero = (b.reshape(v, [v.shape[0], 1, *(v.shape[1:] or [1])]) for v in (scale, zero))
-        return b.transpose((codes.cast(f32) - zero.cast(f32)) * scale, [0, 2, 1])
+        real = (codes.cast(f32) - by_column(zero).cast(f32)) * by_column(scale)
+        return b.transpose(real, [0, 2, 1])
 
     w = weights(inputs[0], *inputs[7:9])
     r = weights(inputs[1], *inputs[9:])
@@ -308,7 +320,9 @@ def gather_block_quantized(
     b.require_shape(scales, blocks, "the scales")
     if zeros is not None:
         b.require_shape(zeros, [*blocks[:-1], ceil_div(blocks[-1], per_byte)], "the zero points")
-    require_indexable(b, indices, size := shape[axis])
+    size = shape[axis]
+    require_indexable(b, indices, size)
+    default_zero = 2 ** (bits - 1) if is_packed else 0
 
     def field(tensor: Tensor, at: Sequence[Size]) -> Scalar:
         stored = tensor[*at[:-1], at[-1] // per_byte].cast(i32)
@@ -320,7 +334,7 @@ def gather_block_quantized(
         index = b.where(index < 0, index + size, index)
         place = (*at[:axis], b.index(index, size), *at[axis + indices.rank :])
         block = replaced(place, along, place[along] // block_size)
-        zero = 2 ** (bits - 1) * is_packed if zeros is None else field(zeros, block)
+        zero = default_zero if zeros is None else field(zeros, block)
         value = (field(data, place) - zero).cast(f32) * scales[block].cast(f32)
         return b.where((index >= 0) & (index < size), value, 0)
 

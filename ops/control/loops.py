@@ -77,10 +77,10 @@ def scan(
         length = _common_size(b, sources, axes)
 
         def step(index: Size, *carried: Any) -> Step:
-            rows = [
-                _row(b, x, axis, length - 1 - index if _entry(scan_input_directions, n) else index)
-                for n, (x, axis) in enumerate(zip(sources, axes, strict=True))
-            ]
+            rows: list[Tensor] = []
+            for n, (x, axis) in enumerate(zip(sources, axes, strict=True)):
+                position = length - 1 - index if _entry(scan_input_directions, n) else index
+                rows.append(_row(b, x, axis, position))
             outputs = _tensors(b, body(b, *carried, *rows))
             return Step(outputs[: len(carried)], outputs[len(carried) :])
 
@@ -92,9 +92,12 @@ def scan(
     if not batched:
         return one_sequence(*inputs)
     batch = _common_size(b, inputs, [x.axis(0) for x in inputs])
-    return b.loop(batch, (), lambda n: Step((), one_sequence(*(_row(b, x, 0, n) for x in inputs))))[
-        1
-    ]
+
+    def one_of_the_batch(n: Size) -> Step:
+        return Step((), one_sequence(*(_row(b, x, 0, n) for x in inputs)))
+
+    _, stacks = b.loop(batch, (), one_of_the_batch)
+    return stacks
 
 
 def _tensors(b: Builder, outputs: Sequence[Any]) -> list[Tensor | OpenRank]:

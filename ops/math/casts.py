@@ -59,10 +59,15 @@ def cast_like(
     return cast(b, x, to=like.dtype.onnx_code, saturate=saturate, round_mode=round_mode)
 
 
+def _stored_bits(dtype: DType) -> int:
+    return 8 if dtype is dtypes.boolean else dtype.bits
+
+
 @built_in("", "BitCast")
 def bit_cast(b: Builder, x: Tensor, *, to: int) -> Tensor:
     dtype = element_type(to)
-    have, want = (8 if type is dtypes.boolean else type.bits for type in (x.dtype, dtype))
+    have = _stored_bits(x.dtype)
+    want = _stored_bits(dtype)
     if have != want:
         raise ModelError(f"{dtype.numpy_name} has {want} bits, but must have the input's {have}")
     return b.elementwise(lambda value: decode(encode(value, x.dtype), dtype), x, dtype=dtype)

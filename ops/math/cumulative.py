@@ -39,9 +39,11 @@ def running(
     def run(row: Size, strip: Size, y: Buffer, totals: Buffer) -> None:
         first = strip * STRIP
         with b.repeat(length) as n, b.repeat(minimum(STRIP, inner - first)) as k:
-            at = row, length - 1 - n if reverse else n, first + k
+            position = length - 1 - n if reverse else n
+            at = row, position, first + k
             before = totals[row, first + k]
-            totals[row, first + k] = after = combine(before, source[at].cast(wide))
+            after = combine(before, source[at].cast(wide))
+            totals[row, first + k] = after
             y[at] = (before if exclusive else after).cast(x.dtype.compute)
 
     initial = [b.full(source.shape, 0, x.dtype), b.full([outer, inner], start, wide)]
@@ -69,7 +71,7 @@ def cum_prod(
 
 @built_in("", "LogCumSumExp")
 def log_cum_sum_exp(b: Builder, x: Tensor, *, axis: int = 0) -> Tensor:
-    """In float32, a large logarithm would round away the small terms of a long axis."""
+    """Computed in float64. In float32, a large logarithm would round away the small terms."""
 
     def add_exponentials(p: Scalar, q: Scalar) -> Scalar:
         greater = b.maximum(p, q)

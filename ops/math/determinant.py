@@ -27,7 +27,10 @@ def det(b: Builder, x: Tensor) -> Tensor:
                 best.value = b.where(wins, k + n, best.value)
             other = b.index(best.value, size)
             with b.repeat(size - k) as n:
-                a[*at, k, k + n], a[*at, other, k + n] = a[*at, other, k + n], a[*at, k, k + n]
+                lower = a[*at, other, k + n]
+                upper = a[*at, k, k + n]
+                a[*at, k, k + n] = lower
+                a[*at, other, k + n] = upper
             pivot = a[*at, k, k]
             result[at] *= b.where(b.equal(best.value, k), pivot, -pivot)
             with b.repeat(size - k - 1) as below:

@@ -64,7 +64,8 @@ def _simplified(b: Builder, terms: list[Term], position: int, result: list[Label
     for label, size in zip(labels, x.shape, strict=True):
         b.require_equal(x.shape[labels.index(label)], size, "a diagonal has sizes {} and {}")
     kept = _needed(terms, (position,), result)
-    x = x if kept == labels else b.contract([(x, labels)], kept)
+    if kept != labels:
+        x = b.contract([(x, labels)], kept)
     shape = [
         size if label in result else _broadcast_size(b, terms, label)
         for label, size in zip(kept, x.shape, strict=True)
@@ -80,8 +81,8 @@ def _broadcast_size(b: Builder, terms: list[Term], label: Label) -> Size:
 def _needed(terms: list[Term], chosen: tuple[int, ...], result: list[Label]) -> list[Label]:
     """The labels of the chosen terms that the result or another term has too."""
     others = [labels for n, (_, labels) in enumerate(terms) if n not in chosen]
-    own = dict.fromkeys(label for n in chosen for label in terms[n][1])
-    return [label for label in own if any(label in labels for labels in (result, *others))]
+    candidates = dict.fromkeys(label for n in chosen for label in terms[n][1])
+    return [label for label in candidates if any(label in labels for labels in (result, *others))]
 
 
 def _cost(terms: list[Term], pair: tuple[int, ...], result: list[Label]) -> int:

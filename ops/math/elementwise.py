@@ -143,7 +143,7 @@ def mod(b: Builder, x: Tensor, y: Tensor, *, fmod: int = 0) -> Tensor:
     def rest(dividend: Scalar, divisor: Scalar) -> Scalar:
         if x.dtype.is_integer:
             b.check(b.not_equal(divisor, 0), "integer division by zero")
-        return (b.remainder if fmod else b.modulo)(dividend, divisor)
+        return b.remainder(dividend, divisor) if fmod else b.modulo(dividend, divisor)
 
     return b.elementwise(rest, x, y)
 
@@ -170,7 +170,8 @@ def power(b: Builder, x: Tensor, y: Tensor) -> Tensor:
             return reduce(operator.mul, [base] * int(exponent.known))  # type: ignore[arg-type]
         if base.dtype.is_integer and exponent.dtype.is_integer:
             return _integer_power(base, exponent)
-        base = base if base.dtype.is_float else base.cast(dtypes.f64)
+        if not base.dtype.is_float:
+            base = base.cast(dtypes.f64)
         if exponent.known == 0.5:
             return abs(b.sqrt(b.where(b.equal(base, -math.inf), math.inf, base)))
         if exponent.dtype.is_integer:  # as a float, a large one would lose its last bit
@@ -266,7 +267,8 @@ def swish(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
 @built_in("", "Shrink")
 def shrink(b: Builder, x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     def formula(x: Scalar) -> Scalar:
-        x = x if x.dtype.is_float else x.cast(dtypes.f64)
+        if not x.dtype.is_float:
+            x = x.cast(dtypes.f64)
         return b.where(x < -lambd, x + bias, b.where(x > lambd, x - bias, 0))
 
     return b.elementwise(formula, x)

@@ -17,7 +17,7 @@ LOW_HALF = 2**32 - 1
 
 
 def saturating(b: Builder, reduction: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """For sums and products. A result that has wrapped is far from the one in float64."""
+    """A sum or product that saturates. One that has wrapped is far from the one in float64."""
     least, greatest = x.dtype.limits
 
     def choose(wrapped: Scalar, estimate: Scalar) -> Scalar:
@@ -40,7 +40,7 @@ def truncated(b: Builder, real: Tensor, dtype: DType) -> Tensor:
 
 
 def mean(b: Builder, x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
-    """Rounded towards zero."""
+    """The mean, rounded towards zero."""
     count = maximum(product(x.shape[axis] for axis in axes), 1)
     message = "cannot take the mean of {} integers; the most is {}"
     b.require_at_most(count, MAX_TERMS, message)

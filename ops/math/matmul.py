@@ -20,9 +20,11 @@ def matmul(b: Builder, left: Tensor, right: Tensor) -> Tensor:
 def matrix_product(b: Builder, left: Tensor, right: Tensor, dtype: DType | None = None) -> Tensor:
     if not left.rank or not right.rank:
         raise ModelError("a scalar cannot be a factor of a matrix product")
-    rows = ["m"] * (left.rank > 1)
-    columns = ["n"] * (right.rank > 1)
-    left_batch, right_batch = (list(range(2 - x.rank, 0)) for x in (left, right))
+    rows = ["m"] if left.rank > 1 else []
+    columns = ["n"] if right.rank > 1 else []
+    # A batch axis is labelled by its distance from the end, so that the two factors line up.
+    left_batch = list(range(2 - left.rank, 0))
+    right_batch = list(range(2 - right.rank, 0))
     operands = (left, [*left_batch, *rows, "k"]), (right, [*right_batch, "k", *columns])
     return b.contract(operands, [*max(left_batch, right_batch, key=len), *rows, *columns], dtype)
 
@@ -64,7 +66,8 @@ def grouped_matmul(
     """Reads each matrix in place, where the function body copies one for every row."""
     if (x.rank, w.rank, groups.rank) != (2, 3, 2):
         raise ModelError("the input and the indices must have rank 2, and the weights rank 3")
-    w = b.transpose(w, [0, 2, 1]) if transB else w
+    if transB:
+        w = b.transpose(w, [0, 2, 1])
     count, depth, width = w.shape
     b.require_shape(x, [groups.shape[0], depth], "the input")
     require_indexable(b, groups, count)

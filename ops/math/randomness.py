@@ -20,7 +20,7 @@ from ...dialects.sym.indexing import linearize
 from ...dialects.sym.size import Size, minimum
 from ...dtypes import DType, boolean, f64, i32, i64, u64
 from ...errors import ModelError
-from ..attributes import element_type, one_of
+from ..attributes import element_type, element_type_or, one_of
 
 Stream = Callable[[Size, DType], Scalar]
 
@@ -33,13 +33,19 @@ def _hash(key: Scalar, counter: Size) -> Scalar:
     return bits ^ (bits >> 31)
 
 
+def _significant_bits(dtype: DType) -> int:
+    if dtype.format:
+        return dtype.format.mantissa + 1
+    return 53 if dtype is f64 else 24
+
+
 def _stream(b: Builder, seed: float | None) -> Stream:
     """A new stream of floats from 0 up to 1, as a function of a position and a type."""
     draw = b.draw(repeatable=seed is not None)
     seed_bits = int.from_bytes(struct.pack("<d", seed or 0), "little")
 
     def uniform(position: Size, dtype: DType) -> Scalar:
-        digits = dtype.format.mantissa + 1 if dtype.format else 53 if dtype is f64 else 24
+        digits = _significant_bits(dtype)
         bits = _hash(_hash(b.scalar(seed_bits, u64), draw), position) >> (64 - digits)
         return bits.cast(i64 if digits > 31 else i32).cast(dtype.compute) * 2.0**-digits
 
@@ -84,7 +90,9 @@ def random_normal(
     uniform = _stream(b, seed)
 
     def box_muller(*at: Size) -> Scalar:
-        radius, turn = (uniform(2 * linearize(at, shape) + n, type.compute) for n in (0, 1))
+        position = 2 * linearize(at, shape)
+        radius = uniform(position, type.compute)
+        turn = uniform(position + 1, type.compute)
         return mean + scale * b.sqrt(-2 * b.log(1 - radius)) * b.cos(math.tau * turn)
 
     return b.map(shape, type, box_muller)
@@ -103,7 +111,7 @@ def random_normal_like(b: Builder, x: Tensor, *, dtype: int = 0, **others: Any) 
 @built_in("", "Bernoulli")
 def bernoulli(b: Builder, x: Tensor, *, dtype: int = 0, seed: float | None = None) -> Tensor:
     chance = random_uniform_like(b, x, dtype=x.dtype.compute.onnx_code, seed=seed)
-    return (chance < x).cast(element_type(dtype) if dtype else x.dtype)
+    return (chance < x).cast(element_type_or(dtype, x.dtype))
 
 
 @built_in("", "Multinomial")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 from ...builder.builder import Builder
 from ...builder.registry import built_in
@@ -35,9 +36,12 @@ def _radices(b: Builder, length: Size) -> list[Size]:
 
         first = maximum(b.size_from(lambda: b.fold("max", [length], divisor, i64)), 1)
         return [length // first, first]
-    radix = next((r for r in range(MAX_RADIX, 1, -1) if length % r == 0), None)
-    radix = radix or next((r for r in range(2, math.isqrt(length) + 1) if length % r == 0), length)
-    return [radix] if radix == length else [radix, *_radices(b, length // radix)]
+    # The greatest small factor, or else the least large one.
+    candidates = chain(range(MAX_RADIX, 1, -1), range(MAX_RADIX + 1, math.isqrt(length) + 1))
+    radix = next((r for r in candidates if length % r == 0), length)
+    if radix == length:
+        return [radix]
+    return [radix, *_radices(b, length // radix)]
 
 
 def _transform(b: Builder, x: Tensor, sign: int) -> Tensor:
@@ -119,9 +123,12 @@ def dft(
         return b.where(b.scalar(2 * n * part) > length, -value, value)
 
     y = _transform(b, b.map([*rows, length, parts], f64, sample), 1 if inverse else -1)
-    if onesided:
-        y = b.slice(y, y.rank - 1, 0, 1) if inverse else b.slice(y, y.rank - 2, 0, length // 2 + 1)
-    y = y / length if inverse else y
+    if mirrored:  # the result is real
+        y = b.slice(y, y.rank - 1, 0, 1)
+    elif onesided:
+        y = b.slice(y, y.rank - 2, 0, length // 2 + 1)
+    if inverse:
+        y = y / length
     return b.transpose(y, [order.index(a) for a in range(x.rank)]).cast(x.dtype)
 
 
@@ -135,7 +142,8 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Tensor:
-    x = b.reshape(x, [*x.shape, 1]) if x.rank == 2 else x  # as PyTorch exports a real signal
+    if x.rank == 2:  # as PyTorch exports a real signal
+        x = b.reshape(x, [*x.shape, 1])
     b.require_rank(x, 3, "the signal")
     _require_signal(b, x)
     batch, samples, parts = x.shape
@@ -151,12 +159,14 @@ def stft(
 
     def sample(n: Size, frame: Size, k: Size, part: Size) -> Scalar:
         value = x[n, frame * step + k, part]
-        return (value if window is None else value * window[k]).cast(f64)
+        if window is not None:
+            value = value * window[k]
+        return value.cast(f64)
 
-    y = _transform(
-        b, b.map([batch, (samples - length) // step + 1, length, parts], f64, sample), -1
-    )
-    return b.slice(y, 2, 0, length // 2 + 1 if onesided else length).cast(x.dtype)
+    frames = (samples - length) // step + 1
+    y = _transform(b, b.map([batch, frames, length, parts], f64, sample), -1)
+    bins = length // 2 + 1 if onesided else length
+    return b.slice(y, 2, 0, bins).cast(x.dtype)
 
 
 def _cosine_window(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,11 +28,15 @@ def _per_feature(b: Builder, what: str, values: Sequence[Any], x: Tensor, dtype:
     return vector(b, what, values, x.shape[x.axis(-1)], dtype)
 
 
+def _as_floats(x: Tensor) -> Tensor:
+    return x if x.dtype.is_float else x.cast(f32)
+
+
 @built_in(ML, "Scaler")
 def scaler(
     b: Builder, x: Tensor, *, offset: Sequence[float] = (0,), scale: Sequence[float] = (1,)
 ) -> Tensor:
-    x = x if x.dtype.is_float else x.cast(f32)
+    x = _as_floats(x)
     centered = x - _per_feature(b, "offset", offset, x, x.dtype.compute)
     return (centered * _per_feature(b, "scale", scale, x, x.dtype.compute)).cast(f32)
 
@@ -47,7 +52,7 @@ def normalizer(b: Builder, x: Tensor, *, norm: str = "MAX") -> Tensor:
 
 @built_in(ML, "Binarizer")
 def binarizer(b: Builder, x: Tensor, *, threshold: float = 0.0) -> Tensor:
-    return ((x if x.dtype.is_float else x.cast(f32)) > threshold).cast(x.dtype)
+    return (_as_floats(x) > threshold).cast(x.dtype)
 
 
 @built_in(ML, "Imputer")
@@ -68,7 +73,7 @@ def imputer(
         name = "imputed_value_int64s"
         values = imputed_value_int64s
         gap = replaced_value_int64
-    is_gap = b.equal(x, gap) if gap == gap else b.not_equal(x, x)
+    is_gap = b.not_equal(x, x) if math.isnan(gap) else b.equal(x, gap)
     return b.where(is_gap, _per_feature(b, name, values, x, x.dtype), x)
 
 
@@ -94,7 +99,8 @@ def one_hot_encoder(
 
 @built_in(ML, "ArrayFeatureExtractor")
 def array_feature_extractor(b: Builder, x: Tensor, indices: Tensor) -> Tensor:
-    x = b.reshape(x, [1, x.count]) if x.rank == 1 else x
+    if x.rank == 1:
+        x = b.reshape(x, [1, x.count])
     return gather(b, x, b.reshape(indices, [indices.count]), axis=-1)
 
 
@@ -116,7 +122,8 @@ def label_encoder(b: Builder, x: Tensor, **tables: Any) -> Tensor:
 
     def column(role: str) -> Tensor:
         if f"{role}_tensor" in tables:
-            return b.reshape(tensor := tables[f"{role}_tensor"], [tensor.count])
+            tensor = tables[f"{role}_tensor"]
+            return b.reshape(tensor, [tensor.count])
         if f"{role}_floats" in tables:
             return b.table(tables[f"{role}_floats"], f32)
         return b.table(tables.get(f"{role}_int64s", []), i64)
@@ -125,8 +132,11 @@ def label_encoder(b: Builder, x: Tensor, **tables: Any) -> Tensor:
     values = column("values")
     if keys.dtype is not x.dtype:
         raise ModelError(f"the input must have the type of the keys, {keys.dtype.numpy_name}")
-    name, fallback = ("default_float", -0.0) if values.dtype.is_float else ("default_int64", -1)
-    default = tables.get("default_tensor", [tables.get(name, fallback)])
+    if values.dtype.is_float:
+        number = tables.get("default_float", -0.0)
+    else:
+        number = tables.get("default_int64", -1)
+    default = tables.get("default_tensor", [number])
     default = b.reshape(vector(b, "default_tensor", default, 1, values.dtype), [])
     return _look_up(b, x, keys, values, default)
 
@@ -188,9 +198,9 @@ def tf_idf_vectorizer(
     levels = _find_grams(b, words, numbers, max_skip_count) if numbers else []
 
     def tally(row: Size, y: Buffer) -> None:
-        for found in levels:
-            with b.repeat(found.shape[1]) as skip, b.repeat(found.shape[2]) as start:
-                gram = found[row, skip, start]
+        for matches in levels:
+            with b.repeat(matches.shape[1]) as skip, b.repeat(matches.shape[2]) as start:
+                gram = matches[row, skip, start]
                 with b.when(gram >= 0):
                     at = row, columns[gram]
                     y[at] = factors[gram] if mode == "IDF" else y[at] + factors[gram]

@@ -170,11 +170,12 @@ def _duels(
             first = pairs[pair, 0]
             second = pairs[pair, 1]
             total = b.variable(0, f32)
-            for own, rival in (first, second - 1), (second, first):
-                start = starts[own]
-                with b.repeat(b.index(starts[own + 1] - start, max(sizes) + 1)) as k:
+            for member, rival in (first, second - 1), (second, first):
+                start = starts[member]
+                with b.repeat(b.index(starts[member + 1] - start, max(sizes) + 1)) as k:
                     total.value += weights[rival, start + k] * kernels[row, start + k]
-            scores[row, pair] = score = total.value + offsets[pair]
+            score = total.value + offsets[pair]
+            scores[row, pair] = score
             votes[row, b.where(score > 0, first, second)] += 1
 
     initial = [b.full([rows, offsets.count], 0, f32), b.full([rows, len(sizes)], 0, i32)]

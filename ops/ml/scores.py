@@ -101,7 +101,7 @@ def best_label(b: Builder, labels: Tensor, scores: Tensor) -> Tensor:
 
 
 def binary_label(b: Builder, labels: Tensor, is_second: Tensor) -> Tensor:
-    """From a column of booleans."""
+    """The first or the second label for each row, by a column of booleans."""
     return b.map(is_second.shape[:1], i64, lambda n: b.where(is_second[n, 0], labels[1], labels[0]))
 
 

@@ -70,11 +70,15 @@ class Forest:
                     at = (first + n, self.targets[start + k])
                     weight = self.weights[start + k]
                     total = apply("add" if is_sum else aggregate.lower(), totals[at], weight)
-                    totals[at] = total if voted is None else b.where(voted[at], total, weight)
-                    if voted is not None:
+                    if voted is None:
+                        totals[at] = total
+                    else:
+                        totals[at] = b.where(voted[at], total, weight)
                         voted[at] = 1
 
-        initial = [b.full([rows, count], 0, t) for t in [x.dtype] + [boolean] * (not is_sum)]
+        initial = [b.full([rows, count], 0, x.dtype)]
+        if not is_sum:  # an extreme starts from the first vote
+            initial.append(b.full([rows, count], 0, boolean))
         totals = b.routine(initial, run, [ceil_div(rows, BLOCK)])[0]
         return totals / self.roots.count if aggregate == "AVERAGE" else totals
 
@@ -98,13 +102,13 @@ class Forest:
         outcome = b.where(value < split, LESS, outcome)
         if self.sets:
             ranges, members = self.sets
-            found = b.variable(0, boolean)
+            is_member = b.variable(0, boolean)
             start = ranges[node, 0]
             end = ranges[node, 1]
             with b.repeat(b.index(end - start, members.count + 1)) as k:
-                found.value |= b.equal(members[start + k], value)
+                is_member.value |= b.equal(members[start + k], value)
             absent = b.where(b.equal(value, value), outcome & ~MISSING, MISSING)
-            outcome = b.where(found.value, MEMBER, absent)
+            outcome = b.where(is_member.value, MEMBER, absent)
         wanted = outcomes if isinstance(outcomes, int) else outcomes[node].cast(i64)
         return (outcome & wanted).cast(boolean)
 
@@ -141,14 +145,15 @@ def _missing_outcomes(attributes: dict[str, Any], count: int) -> np.ndarray:
 def _floats(b: Builder, attributes: dict[str, Any], name: str, dtype: DType) -> Tensor:
     """An attribute that is a list, or has a twin that is a tensor."""
     tensor = attributes.get(f"{name}_as_tensor")
-    tensor = b.table(attributes.get(name, []), f32) if tensor is None else tensor
+    if tensor is None:
+        tensor = b.table(attributes.get(name, []), f32)
     return vector(b, name, tensor, tensor.count, dtype)
 
 
 def _forest_by_ids(
     b: Builder, x: Tensor, attributes: dict[str, Any], prefix: str, target_count: int
 ) -> Forest:
-    """The older ops list leaves among the nodes, and name each by its tree's id and its own."""
+    """The forest of an older op, which lists leaves among the nodes, and names each by two ids."""
     names = "treeids", "nodeids", "featureids", "modes", "falsenodeids", "truenodeids"
     trees, ids, features, modes, *children = _columns(attributes, "nodes_", *names)
     vote_trees, vote_nodes, targets = _columns(attributes, prefix, "treeids", "nodeids", "ids")
@@ -171,9 +176,8 @@ def _forest_by_ids(
     kinds = np.unique(outcomes[~is_leaf])
     leaves = find(vote_trees, vote_nodes)
     order = np.argsort(leaves, kind="stable")
-    splits, weights = (
-        _floats(b, attributes, n, x.dtype) for n in ("nodes_values", f"{prefix}weights")
-    )
+    splits = _floats(b, attributes, "nodes_values", x.dtype)
+    weights = _floats(b, attributes, f"{prefix}weights", x.dtype)
     return Forest(
         roots=b.table(links[np.sort(np.unique(trees, return_index=True)[1])], i32),
         nodes=_node_table(b, x, np.where(is_leaf, 0, features), branches),

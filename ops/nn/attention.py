@@ -45,7 +45,9 @@ def attend(
         return b.reshape(y, [batch, heads, queries, y.shape[4]])
 
     def scaled(score: Scalar) -> Scalar:
-        return score * (1 / b.sqrt(b.scalar(depth, score.dtype)) if scale is None else scale)
+        if scale is not None:
+            return score * scale
+        return score * (1 / b.sqrt(b.scalar(depth, score.dtype)))
 
     scores = b.elementwise(scaled, product(q.cast(q.dtype.compute), k, "bhnk"))
     weights = weigh(scores)
@@ -53,7 +55,7 @@ def attend(
 
 
 def _softmax(b: Builder, x: Tensor) -> Tensor:
-    """Along the last axis. A row in which everything is masked gives zeros."""
+    """Softmax along the last axis. A row in which everything is masked gives zeros."""
 
     def element(*at: Size) -> Scalar:
         peak = b.fold("max", x.shape[-1:], lambda n: x[*at[:-1], n], x.dtype)
@@ -90,7 +92,7 @@ def _merge_heads(b: Builder, x: Tensor) -> Tensor:
 
 
 def _masked(b: Builder, scores: Tensor, mask: Tensor) -> Tensor:
-    """A mask hides the keys that lie beyond its last axis."""
+    """Apply a mask of booleans or floats. It also hides the keys that lie beyond its last axis."""
     if mask.rank:
         short = mask
         keys = scores.shape[3]
@@ -118,12 +120,15 @@ def _windowed(
 
     def element(n: Size, head: Size, query: Size, key: Size) -> Scalar:
         score = scores[n, head, query, key]
-        ahead = b.scalar(key - query - past, i64)
+        distance = b.scalar(key - query - past, i64)
         if lengths is not None:
             score = b.where(lengths[n] > key, score, -inf)
-            ahead = ahead + scores.shape[2] - lengths[n]
-        score = score if before == -1 else b.where(ahead >= -before, score, -inf)
-        return score if after == -1 else b.where(ahead <= after, score, -inf)
+            distance = distance + scores.shape[2] - lengths[n]
+        if before != -1:
+            score = b.where(distance >= -before, score, -inf)
+        if after != -1:
+            score = b.where(distance <= after, score, -inf)
+        return score
 
     return b.map(scores.shape, scores.dtype, element)
 
@@ -152,9 +157,11 @@ def attention(
     one_of("qk_matmul_output_mode", qk_matmul_output_mode, range(4))
     if min(left_window_size, right_window_size) < -1:
         raise ModelError("a window size must be at least 0, or -1 for no limit")
-    if merged := q.rank == 3:
+    has_merged_heads = q.rank == 3
+    if has_merged_heads:
         q = _split_heads(b, q, q_num_heads)
-        k, v = (_split_heads(b, x, kv_num_heads) for x in (k, v))
+        k = _split_heads(b, k, kv_num_heads)
+        v = _split_heads(b, v, kv_num_heads)
     past = 0
     if past_key is not None or past_value is not None:
         if past_key is None or past_value is None or lengths is not None:
@@ -174,7 +181,9 @@ def attention(
         return weights
 
     y = attend(b, q, k, v, scale, weigh)
-    return [_merge_heads(b, y) if merged else y, k, v, stages[qk_matmul_output_mode].cast(q.dtype)]
+    if has_merged_heads:
+        y = _merge_heads(b, y)
+    return [y, k, v, stages[qk_matmul_output_mode].cast(q.dtype)]
 
 
 @built_in("ai.onnx.preview", "FlexAttention")
@@ -223,15 +232,21 @@ def rotary_embedding(
     b.require_at_most(width, size, "cannot rotate {} of a head's {} features")
     b.require_equal(width % 2, 0, "cannot rotate an odd number of features, {}", width)
     half = width // 2
-    cos, sin = (_angles(b, table, positions, batch, length, half) for table in (cos, sin))
+    cos = _angles(b, cos, positions, batch, length, half)
+    sin = _angles(b, sin, positions, batch, length, half)
+
+    def feature(side: Size, pair: Size) -> Size:
+        return 2 * pair + side if interleaved else side * half + pair
 
     def element(n: Size, h: Size, p: Size, side: Size, pair: Size) -> Scalar:
-        own, other = (2 * pair + s if interleaved else s * half + pair for s in (side, 1 - side))
         turn = sin[n, p, pair] * (2 * side - 1)
-        return heads[n, h, p, own] * cos[n, p, pair] + heads[n, h, p, other] * turn
+        kept = heads[n, h, p, feature(side, pair)] * cos[n, p, pair]
+        return kept + heads[n, h, p, feature(1 - side, pair)] * turn
 
     y = b.map([*heads.shape[:3], 2, half], x.dtype, element)
-    y = b.reshape(b.transpose(y, [0, 1, 2, 4, 3]) if interleaved else y, [*heads.shape[:3], width])
+    if interleaved:
+        y = b.transpose(y, [0, 1, 2, 4, 3])
+    y = b.reshape(y, [*heads.shape[:3], width])
     y = b.concat([y, b.slice(heads, 3, width, size - width)], 3)
     return y if x.rank == 4 else _merge_heads(b, y)
 

@@ -25,7 +25,9 @@ def per_channel(b: Builder, values: Tensor, like: Tensor) -> Tensor:
 
 
 def _biased(b: Builder, y: Tensor, bias: Tensor | None, dtype: DType) -> Tensor:
-    return b.narrow(y if bias is None else y + per_channel(b, bias, y), dtype)
+    if bias is not None:
+        y = y + per_channel(b, bias, y)
+    return b.narrow(y, dtype)
 
 
 def _group_size(b: Builder, count: Size, what: str, groups: int) -> Size:
@@ -44,9 +46,10 @@ def convolve(
     sample: Callable[[Size, Size, Sequence[Size], Sequence[Size]], Scalar] | None = None,
     dtype: DType | None = None,
 ) -> Tensor:
-    """`sample(n, channel, position, tap)` may stand in for the element of `x` under a tap.
+    """The sums of a convolution, which are not narrowed.
 
-    The sums are not narrowed. With a `dtype`, the factors are widened to it.
+    `sample(n, channel, position, tap)` may stand in for the element of `x` under a tap. With a
+    `dtype`, the factors are widened to it.
     """
     filters, depth = w.shape[:2]
     per_group = _group_size(b, filters, "filters", group)
@@ -187,8 +190,9 @@ def _convolve_phases(
                 phase = minimum(maximum(phase, 0), run.count - 1) if run.count != 1 else 0
             phases.append(phase)
             position.append(last - first)
-        g, own_filter = (m // filters, m % filters) if group > 1 else (0, m)
-        place = [n, linearize([g, *phases, own_filter], channels), *position]
+        group_index = m // filters if group > 1 else 0
+        filter_index = m % filters if group > 1 else m
+        place = [n, linearize([group_index, *phases, filter_index], channels), *position]
         may_be_empty = not all(isinstance(run.count, int) for run in runs)
         return is_covered, y.read(place, 0 if may_be_empty else None)
 
@@ -209,15 +213,13 @@ def col2im(
     channels = x.shape[1] // product(block)
     b.require_equal(x.shape[1], channels * product(block), "{} rows are no whole blocks")
     b.require_equal(x.shape[2], product(window.positions), "there are {} blocks for {} positions")
-    blocks = b.map(
-        [x.shape[0], channels, *block, *window.positions],
-        x.dtype,
-        lambda n, *at: x[
-            n,
-            linearize(at[: -len(sizes)], [channels, *block]),
-            linearize(at[-len(sizes) :], window.positions),
-        ],
-    )
+
+    def element(n: Size, *at: Size) -> Scalar:
+        row = linearize(at[: -len(sizes)], [channels, *block])
+        column = linearize(at[-len(sizes) :], window.positions)
+        return x[n, row, column]
+
+    blocks = b.map([x.shape[0], channels, *block, *window.positions], x.dtype, element)
     return _overlap_add(b, blocks, window, sizes)
 
 
@@ -264,13 +266,12 @@ def deform_conv(
             )
 
     def sample(n: Size, c: Size, tap: Size, *position: Size) -> Scalar:
-        row = (c // sharing if offset_group > 1 else 0) * taps + tap
-        axes = [
-            zero_outside(
-                b, linear_taps(b, offsets[n, row * rank + a, *position] + i), x.shape[a + 2]
-            )
-            for a, i in enumerate(window.source(position, delinearize(tap, window.taps)))
-        ]
+        offset_index = c // sharing if offset_group > 1 else 0
+        row = offset_index * taps + tap
+        axes: list[list[tuple[Size, Scalar]]] = []
+        for axis, index in enumerate(window.source(position, delinearize(tap, window.taps))):
+            place = offsets[n, row * rank + axis, *position] + index
+            axes.append(zero_outside(b, linear_taps(b, place), x.shape[axis + 2]))
         value = blend(b, axes, lambda *at: x.read([n, c, *at], 0))
         return value if mask is None else value * mask[n, row, *position]
 

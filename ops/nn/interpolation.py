@@ -54,7 +54,7 @@ def zero_outside(b: Builder, taps: Taps, size: Size) -> list[tuple[Size, Scalar]
 
 
 def weighted(b: Builder, value: Scalar, weight: Scalar) -> Scalar:
-    """A tap whose weight is zero is not in the window: its infinity or NaN does not count."""
+    """`value * weight`, but 0 if the weight is: an infinity or NaN there is not in the window."""
     return b.where(b.equal(weight, 0), 0, value * weight)
 
 
@@ -77,4 +77,6 @@ def stored(b: Builder, value: Scalar, dtype: DType) -> Scalar:
 
 def working_type(dtype: DType) -> DType:
     """The float type in which elements of `dtype` are interpolated."""
-    return dtype.compute if dtype.is_float else f64 if dtype.bits > 16 else f32
+    if dtype.is_float:
+        return dtype.compute
+    return f64 if dtype.bits > 16 else f32

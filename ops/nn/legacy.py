@@ -83,7 +83,7 @@ def dynamic_slice(
 
 @built_in("stepwell", "AlignAxes")
 def align_axes(b: Builder, x: Tensor, like: Tensor, *, axis: int) -> Tensor:
-    """Before opset 7, a second operand's axes could match the first's from `axis` on."""
+    """Reshape `x` to match the axes of `like` from `axis` on, as ops before opset 7 broadcast."""
     if x.count == 1:
         return b.reshape(x, [])
     later = like.rank - like.axis(axis) - x.rank
@@ -94,7 +94,7 @@ def align_axes(b: Builder, x: Tensor, like: Tensor, *, axis: int) -> Tensor:
 
 @built_in("stepwell", "AlignWithChannels")
 def align_with_channels(b: Builder, x: Tensor, like: Tensor) -> Tensor:
-    """Before opset 7, a vector of PRelu's slopes had one for each channel."""
+    """Reshape a vector to lie along the channels, as PRelu's slopes did before opset 7."""
     return align_axes(b, x, like, axis=1) if x.rank == 1 and like.rank > 2 else x
 
 

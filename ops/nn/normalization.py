@@ -95,7 +95,9 @@ def layer_normalization(
     y, mean, inverse = _standardized(b, x, range(x.axis(axis), x.rank), epsilon)
     y = y * scale
     stash = element_type(stash_type)
-    return (y if bias is None else y + bias).cast(x.dtype), mean.cast(stash), inverse.cast(stash)
+    if bias is not None:
+        y = y + bias
+    return y.cast(x.dtype), mean.cast(stash), inverse.cast(stash)
 
 
 @built_in("", "BatchNormalization")
@@ -130,9 +132,10 @@ def batch_normalization(
 
     running = [mean, variance]
     if training_mode or (b.output_count > 1 and not is_test):
-        own_mean, _, own_variance = _moments(b, x, [0, *(range(2, x.rank) if is_spatial else ())])
-        mean = b.reshape(own_mean, mean.shape)
-        variance = b.reshape(own_variance, variance.shape)
+        axes = [0, *range(2, x.rank)] if is_spatial else [0]
+        batch_mean, _, batch_variance = _moments(b, x, axes)
+        mean = b.reshape(batch_mean, mean.shape)
+        variance = b.reshape(batch_variance, variance.shape)
         running = [
             (old.cast(wide) * momentum + new * (1 - momentum)).cast(old.dtype)
             for old, new in zip(running, (mean, variance), strict=True)
@@ -205,8 +208,10 @@ def mean_variance_normalization(
 def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     one_of("p", p, (1, 2))
     wide = x.cast(x.dtype.compute)
-    total = b.reduce("add", abs(wide) if p == 1 else wide * wide, [axis])
-    norm = total if p == 1 else b.sqrt(total)
+    if p == 1:
+        norm = b.reduce("add", abs(wide), [axis])
+    else:
+        norm = b.sqrt(b.reduce("add", wide * wide, [axis]))
     return b.elementwise(lambda x, norm: b.where(b.equal(norm, 0), 0, x / norm), x, norm)
 
 

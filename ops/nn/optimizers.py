@@ -26,10 +26,12 @@ def _update_each(
         raise ModelError(f"the inputs must be R, T and {states + 2} for each optimized tensor")
     results: list[Sequence[Tensor]] = []
     for n in range(count):
-        own = inputs[2 + n :: count]
-        if not all(x.dtype.is_float for x in own):
+        tensors = inputs[2 + n :: count]
+        if not all(x.dtype.is_float for x in tensors):
             raise ModelError("the optimized tensors, gradients and states must be floats")
-        results.append(update(*(b.reshape(x, []).cast(own[0].dtype) for x in inputs[:2]), *own))
+        rate = b.reshape(inputs[0], []).cast(tensors[0].dtype)
+        step = b.reshape(inputs[1], []).cast(tensors[0].dtype)
+        results.append(update(rate, step, *tensors))
     return [y for kind in zip(*results, strict=True) for y in kind]
 
 
@@ -58,7 +60,8 @@ def momentum(
     def update(rate: Tensor, step: Tensor, x: Tensor, g: Tensor, speed: Tensor) -> list[Tensor]:
         g = g + norm_coefficient * x
         speed = alpha * speed + b.where(step > 0, beta * g, g)
-        return [x - rate * (speed if mode == "standard" else g + alpha * speed), speed]
+        direction = speed if mode == "standard" else g + alpha * speed
+        return [x - rate * direction, speed]
 
     return _update_each(b, inputs, 1, update)
 

@@ -50,7 +50,7 @@ def max_pool(
 
 
 def _separated(window: Window, sizes: Shape) -> list[Window]:
-    """Large windows that overlap take fewer comparisons along one axis after another."""
+    """The window, or one along each axis if that saves comparisons, as when large ones overlap."""
     if estimate(product(window.taps)) <= 2 * estimate(sum(window.taps)) * math.prod(window.strides):
         return [window]
 
@@ -73,10 +73,10 @@ def _peak_indices(b: Builder, x: Tensor, window: Window, peaks: Tensor, by_colum
         def term(*tap: Size) -> Scalar:
             at = window.source(position, tap)
             value = x.read([n, c, *at], 0)
-            found = b.equal(value, peaks[n, c, *position]) | b.not_equal(value, value)
+            is_peak = b.equal(value, peaks[n, c, *position]) | b.not_equal(value, value)
             for index, size in zip(at, sizes, strict=True):
-                found &= (b.scalar(index) >= 0) & (b.scalar(index) < size)
-            return b.where(found, linearize(at, sizes), product(sizes))
+                is_peak &= (b.scalar(index) >= 0) & (b.scalar(index) < size)
+            return b.where(is_peak, linearize(at, sizes), product(sizes))
 
         place = b.fold("min", window.taps, term, i64)
         if by_column:
@@ -131,12 +131,12 @@ def average_pool(
     window = slide(b, spatial_shape(x), kernel_shape, **geometry)
 
     def taps_inside(axis: int, start: Size) -> Size:
-        low, high = (-window.before[axis], window.after[axis]) if count_include_pad else (0, 0)
+        low = -window.before[axis] if count_include_pad else 0
+        high = window.after[axis] if count_include_pad else 0
         step = window.dilations[axis]
         skipped = ceil_div(maximum(low - start, 0), step)
-        return (
-            minimum(ceil_div(x.shape[axis + 2] + high - start, step), kernel_shape[axis]) - skipped
-        )
+        before_the_end = ceil_div(x.shape[axis + 2] + high - start, step)
+        return minimum(before_the_end, kernel_shape[axis]) - skipped
 
     def divide(total: Scalar, *position: Size) -> Scalar:
         starts = window.source(position, [0] * len(position))
@@ -159,8 +159,10 @@ def _lp_norm(b: Builder, x: Tensor, p: float, add_up: Callable[[Tensor], Tensor]
     if p < 1:
         raise ModelError(f"p is {p}, but must be at least 1")
     wide = abs(x.cast(x.dtype.compute))
-    if p in (1, 2):
-        return (add_up(wide) if p == 1 else b.sqrt(add_up(wide * wide))).cast(x.dtype)
+    if p == 1:
+        return add_up(wide).cast(x.dtype)
+    if p == 2:
+        return b.sqrt(add_up(wide * wide)).cast(x.dtype)
     return b.pow(add_up(b.pow(wide, p)), 1 / p).cast(x.dtype)
 
 

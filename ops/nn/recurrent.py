@@ -99,7 +99,8 @@ class _Layer:
         return [b.map(shape, wide, lambda *at, d=d: whole[d, *at]) for d in range(count)]
 
     def initial(self, name: str, x: Tensor | None) -> list[Tensor]:
-        x = None if x is None else self.swapped(x)
+        if x is not None:
+            x = self.swapped(x)
         return self.by_direction(name, x, self.batch, self.hidden)
 
     def split(self, x: Tensor, count: int) -> list[Tensor]:
@@ -141,7 +142,8 @@ class _Layer:
             return Step(kept, [self._within(time, new[0], 0)])
 
         finals, [y] = b.loop(steps, initial, step)
-        y = b.slice(y, 0, steps - 1, steps, -1) if backwards else y
+        if backwards:
+            y = b.slice(y, 0, steps - 1, steps, -1)
         return [y, *(self._within(0, state, 0) for state in finals)]
 
     def _within(self, time: Size, inside: Tensor, outside: Tensor | float) -> Tensor:
@@ -166,7 +168,7 @@ class _Layer:
 def _activations(
     b: Builder, names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
 ) -> list[Activation]:
-    """Only the functions that take an alpha or a beta use one up."""
+    """The named functions. Only those that take an alpha or a beta use one up."""
     known = {name.lower(): entry for name, entry in _ACTIVATIONS.items()}
     sources = (iter(alphas), iter(betas))
     functions = list[Activation]()
@@ -224,14 +226,13 @@ def gru(
         hidden = layer.hidden
 
         def recur(state: Tensor, first: int, gates: int) -> list[Tensor]:
-            weights, shift = (
-                b.slice(whole[d], 0, first * hidden, gates * hidden)
-                for whole in (layer.r, layer.r_bias)
-            )
+            weights = b.slice(layer.r[d], 0, first * hidden, gates * hidden)
+            shift = b.slice(layer.r_bias[d], 0, first * hidden, gates * hidden)
             return layer.split(layer.times(state, weights) + shift, gates)
 
         sums = recur(h, 0, 3 if linear_before_reset else 2)
-        update, reset = (f(layer.clipped(inputs[n] + sums[n])) for n in range(2))
+        update = f(layer.clipped(inputs[0] + sums[0]))
+        reset = f(layer.clipped(inputs[1] + sums[1]))
         recalled = reset * sums[2] if linear_before_reset else recur(reset * h, 2, 1)[0]
         return [(1 - update) * g(layer.clipped(inputs[2] + recalled)) + update * h]
 
@@ -261,7 +262,10 @@ def lstm(
         sums = layer.split(layer.times(h, layer.r[d]) + layer.r_bias[d] + given, 4)
 
         def gate(n: int, seen: Tensor) -> Tensor:
-            return f(layer.clipped(sums[n] if peepholes is None else sums[n] + peeps[d][n] * seen))
+            total = sums[n]
+            if peepholes is not None:
+                total = total + peeps[d][n] * seen
+            return f(layer.clipped(total))
 
         admit = gate(0, c)
         keep = 1 - admit if input_forget else gate(2, c)

@@ -60,7 +60,7 @@ def _exact(scale: float | Fraction) -> Fraction | None:
 
 
 def _by_scale(b: Builder, number: int, old: Size, scales: Tensor, position: int) -> _Axis:
-    """Lengths are worked out in float32, where 0.7 times 10 is 7, as exporters expect."""
+    """An axis with a scale. Its length is a float32 product, so 0.7 times 10 is 7 as expected."""
     known = scales.known_at(position)
     if isinstance(known, float) and not 0 < known < math.inf:
         raise ModelError(f"a scale is {known}, but must be greater than 0")
@@ -126,7 +126,9 @@ class _Places:
         place = (i + 0.5) / scale
         if mode == "half_pixel_symmetric":
             return old / 2 * (1 - new / (scale * old)) + place - 0.5
-        return b.where(new > 1, place - 0.5, 0) if mode == "pytorch_half_pixel" else place - 0.5
+        if mode == "pytorch_half_pixel":
+            return b.where(new > 1, place - 0.5, 0)
+        return place - 0.5
 
     def origin(self) -> Fraction | None:
         """The place of index 0, if each further one lies exactly `1 / ratio` after the last."""
@@ -141,7 +143,9 @@ class _Places:
             return None
         if mode == "asymmetric":
             return Fraction(0)
-        return (1 / ratio - (mode != "tf_half_pixel_for_nn")) / 2
+        if mode == "tf_half_pixel_for_nn":
+            return 1 / ratio / 2
+        return (1 / ratio - 1) / 2
 
     def is_inside(self, index: Size) -> Scalar:
         return (self(index) >= 0) & (self(index) <= self.axis.old - 1)
@@ -152,16 +156,22 @@ def _nearest(b: Builder, places: _Places, rounding: str) -> Callable[[Size], Siz
     axis = places.axis
     origin = places.origin()
     legacy = rounding == _LEGACY_ROUNDING
-    shift, up = (0.0, axis.ratio and axis.ratio < 1) if legacy else _ROUNDINGS[rounding]
+    if legacy:
+        shrinks = axis.ratio is not None and axis.ratio < 1
+        shift, up = _ROUNDINGS["ceil" if shrinks else "floor"]
+    else:
+        shift, up = _ROUNDINGS[rounding]
     if axis.ratio and origin is not None:
         unit = 2 * axis.ratio.numerator
-        start = int((origin + Fraction(shift)) * unit) + (unit - 1 if up else 0)
+        start = int((origin + Fraction(shift)) * unit)
+        if up:
+            start += unit - 1
         step = 2 * axis.ratio.denominator
         return lambda i: minimum(maximum((start + i * step) // unit, 0), axis.old - 1)
 
     def entry(index: Size) -> Scalar:
         place = places(index) + shift
-        upwards = axis.scale() < 1 if legacy else int(bool(up))
+        upwards = axis.scale() < 1 if legacy else int(up)
         return whole(b, b.where(upwards, b.ceil(place), b.floor(place)))
 
     table = b.map([axis.new], i64, entry)
@@ -280,9 +290,10 @@ def resize(
         y = _pick(b, x, changed, nearest_mode)
     else:
         kernel = partial(triangle, b) if mode == "linear" else partial(cubic, b, a=cubic_coeff_a)
+        radius = 1 if mode == "linear" else 2
         y = x.cast(dtype)
         for places in changed:
-            y = _filter(b, y, places, kernel, 1 + (mode == "cubic"), antialias, exclude_outside)
+            y = _filter(b, y, places, kernel, radius, antialias, exclude_outside)
         y = b.elementwise(lambda value: stored(b, value, x.dtype), y, dtype=x.dtype)
     return _extrapolate(b, y, changed, extrapolation_value) if crops else y
 

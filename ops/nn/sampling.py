@@ -65,12 +65,12 @@ def grid_sample(
             place = _reflect(b, place, size, align_corners)
         if padding_mode != "zeros" and mode != "cubic":
             place = b.clip(place, 0.0, size - 1)
-        found = [(at, weight.cast(dtype)) for at, weight in _TAPS[mode](b, place)]
+        nearby = [(at, weight.cast(dtype)) for at, weight in _TAPS[mode](b, place)]
         if padding_mode == "zeros":
-            return zero_outside(b, found, size)
+            return zero_outside(b, nearby, size)
         if padding_mode == "reflection" and mode == "cubic":
-            found = [(_reflect(b, at, size, align_corners), weight) for at, weight in found]
-        return [(b.index(whole(b, at), maximum(size, 1)), weight) for at, weight in found]
+            nearby = [(_reflect(b, at, size, align_corners), weight) for at, weight in nearby]
+        return [(b.index(whole(b, at), maximum(size, 1)), weight) for at, weight in nearby]
 
     def element(n: Size, c: Size, *at: Size) -> Scalar:
         axes = [taps(grid[n, *at, len(sizes) - 1 - a], size) for a, size in enumerate(sizes)]
@@ -150,8 +150,11 @@ def roi_align(
 
     def side(region: Size, axis: int) -> tuple[Scalar, Scalar, Scalar]:
         """Where the region starts, the length of a bin, and the samples in a bin."""
-        start, end = (regions[region, k - axis] * spatial_scale - centred / 2 for k in (1, 3))
-        length = (end - start if centred else b.maximum(end - start, 1.0)) / bins[axis]
+        shift = 0.5 if centred else 0.0
+        start = regions[region, 1 - axis] * spatial_scale - shift
+        end = regions[region, 3 - axis] * spatial_scale - shift
+        extent = end - start if centred else b.maximum(end - start, 1.0)
+        length = extent / bins[axis]
         count = b.scalar(sampling_ratio) if sampling_ratio > 0 else whole(b, b.ceil(length))
         b.check(count <= MAX_SAMPLES, f"a bin would need more than {MAX_SAMPLES} samples a side")
         return start, length, b.where(count > MAX_SAMPLES, 0, b.maximum(count, 0))
@@ -161,12 +164,13 @@ def roi_align(
         size = x.shape[axis + 2]
         place = start + length * bin + (b.scalar(sample, dtype) + 0.5) * length / count.cast(dtype)
         inside = (place >= -1) & (place <= size)
-        found = linear_taps(b, b.clip(place, 0.0, size - 1))
-        return [(b.index(whole(b, at), size), b.where(inside, w, 0)) for at, w in found]
+        nearby = linear_taps(b, b.clip(place, 0.0, size - 1))
+        return [(b.index(whole(b, at), size), b.where(inside, w, 0)) for at, w in nearby]
 
     def accumulate(region: Size, row: Size, column: Size, y: Buffer) -> None:
         n = _image(b, x, images[region])
-        high, wide = (side(region, a)[2] for a in (0, 1))
+        _, _, high = side(region, 0)
+        _, _, wide = side(region, 1)
         share = 1 / (high * wide).cast(dtype)
         with (
             b.repeat(b.index(high, MAX_SAMPLES + 1)) as i,

@@ -56,21 +56,21 @@ def non_max_suppression(
         threshold = b.scalar(0, f32) if overlap is None else overlap.item()
         b.check((threshold >= 0) & (threshold <= 1), "iou_threshold must be from 0 to 1")
         heap = Heap(b, slots, (image, kind), is_better)
-        found = b.variable(0, i64)
+        passing = b.variable(0, i64)
         kept = b.variable(0, i64)
         with b.repeat(length) as n, b.when(floor is None or scores[image, kind, n] > floor.item()):
-            heap[found.value] = n
-            found.value += 1
-        candidates = b.index(found.value, length + 1)
+            heap[passing.value] = n
+            passing.value += 1
+        candidates = b.index(passing.value, length + 1)
         heap.arrange(candidates)
         with b.repeat(candidates) as n:
             b.exit_if(kept.value >= (0 if limit is None else limit.item()))
             best = heap.pop(candidates - n)
-            own = box(image, best)
+            candidate = box(image, best)
             suppressed = b.variable(0, boolean)
             with b.repeat(b.index(kept.value, length + 1)) as earlier:
                 other = box(image, heap[length - 1 - earlier])
-                suppressed.value = _overlap_exceeds(b, own, other, threshold)
+                suppressed.value = _overlap_exceeds(b, candidate, other, threshold)
                 b.exit_if(suppressed.value)
             with b.when(~suppressed.value):  # Kept boxes fill the freed slots, from the end.
                 heap[length - 1 - kept.value] = best

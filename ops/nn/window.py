@@ -106,7 +106,9 @@ def per_axis(name: str, values: Ints, count: int, least: int) -> Sequence[int]:
 
 def split_padding(total: Size, auto_pad: str) -> tuple[Size, Size]:
     half = total // 2
-    return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
+    if auto_pad == "SAME_UPPER":
+        return half, total - half
+    return total - half, half
 
 
 def _checked(
@@ -154,7 +156,9 @@ def slide(
             continue
         before = pads[axis]
         after = pads[axis + rank]
-        room = size + before + after + (stride - 1 if ceil_mode else 0)
+        room = size + before + after
+        if ceil_mode:
+            room += stride - 1
         message = (
             f"a window of {{}} does not fit axis {axis + 2}, which is {{}} long with its padding"
         )

@@ -71,10 +71,10 @@ def _with_minimum(k: Block, n: Size, code: Scalar) -> Scalar:
     """Each 32 codes have a gain and a shift of 6 bits. The last four of each are split up."""
 
     def six_bits(offset: int, nibble: int) -> Scalar:
-        own = k.byte(offset + n // 32 % 4)
+        byte = k.byte(offset + n // 32 % 4)
         shared = k.byte(12 + n // 32 % 4)
-        split = ((shared >> nibble) & 15) | ((own >> 6) << 4)
-        return _real(f.where(f.scalar(n) < 128, own & 63, split))
+        split = ((shared >> nibble) & 15) | ((byte >> 6) << 4)
+        return _real(f.where(f.scalar(n) < 128, byte & 63, split))
 
     return k.number(0) * six_bits(4, 0) * _real(code) - k.number(2) * six_bits(8, 4)
 

@@ -13,7 +13,7 @@ from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size, ceil_div, maximum, minimum
 from ...dtypes import DType, f32, i8, i16, i32, u8
 from ...errors import ModelError
-from ..attributes import element_type
+from ..attributes import element_type_or
 from ..math.casts import convert
 from ..math.matmul import matrix_product
 from ..nn.convolution import convolve, per_channel
@@ -86,18 +86,22 @@ def quantize_linear(
     precision: int = 0,
     saturate: int = 1,
 ) -> Tensor:
-    dtype = element_type(output_dtype) if output_dtype else u8 if zero is None else zero.dtype
+    dtype = element_type_or(output_dtype, u8 if zero is None else zero.dtype)
     if zero is not None and zero.dtype is not dtype:
         raise ModelError(f"output_dtype must be the zero point's type, {zero.dtype.numpy_name}")
-    if not (dtype.bits <= 8 if dtype.is_float else dtype.is_integer and dtype.bits <= 16):
+    is_small_float = dtype.is_float and dtype.bits <= 8
+    is_small_integer = dtype.is_integer and dtype.bits <= 16
+    if not (is_small_float or is_small_integer):
         raise ModelError(
             f"cannot quantize to {dtype.numpy_name}, only to integers of up to 16 bits "
             "and floats of up to 8"
         )
-    real = element_type(precision) if precision else scale.dtype
-    real = real if real.is_float and real.bits >= 16 else f32
+    real = element_type_or(precision, scale.dtype)
+    if not real.is_float or real.bits < 16:
+        real = f32
     scale = _parameter(b, scale, x, axis, block_size)
-    zero = None if zero is None else _parameter(b, zero, x, axis, block_size)
+    if zero is not None:
+        zero = _parameter(b, zero, x, axis, block_size)
     scaled = b.elementwise(
         lambda x, scale: (x / scale).cast(real), x.cast(real), scale.cast(real), dtype=real.compute
     )
@@ -122,18 +126,22 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    dtype = element_type(output_dtype) if output_dtype else scale.dtype
+    dtype = element_type_or(output_dtype, scale.dtype)
     if not dtype.is_float or dtype.bits < 16:
         raise ModelError(f"output_dtype must be a float of 16 bits or more, not {dtype.numpy_name}")
     real = dtype.compute
 
     def element(x: Scalar, scale: Scalar, zero: Scalar | None) -> Scalar:
-        return (x.cast(real) if zero is None else x.cast(real) - zero.cast(real)) * scale.cast(real)
+        steps = x.cast(real)
+        if zero is not None:
+            steps = steps - zero.cast(real)
+        return steps * scale.cast(real)
 
-    zero = None if zero is None else _parameter(b, zero, x, axis, block_size)
+    if zero is not None:
+        zero = _parameter(b, zero, x, axis, block_size)
     scale = _parameter(b, scale, x, axis, block_size)
     if x.dtype in (i8, u8) and (zero is None or zero.dtype is x.dtype):
-        # so that it is shared with any product of these codes
+        # The zero point comes off first, as in a product of these codes, which then shares that.
         x = _centred(x, zero)
         zero = None
     return b.elementwise(element, x, scale, zero, dtype=dtype)
@@ -150,7 +158,12 @@ def dynamic_quantize_linear(b: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tens
 
 def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
     """A factor without its zero point. 16 bits hold every difference, so the sums are exact."""
-    wide = f32 if x.dtype.is_float else i16 if x.dtype.bits <= 8 else i32
+    if x.dtype.is_float:
+        wide = f32
+    elif x.dtype.bits <= 8:
+        wide = i16
+    else:
+        wide = i32
     if zero is None:
         return x.cast(wide)
     return x.builder.elementwise(
@@ -172,8 +185,8 @@ def _per_column(b: Builder, values: Tensor, right: Tensor) -> Tensor:
 
 def _requantized(b: Builder, sums: Tensor, scales: Sequence[Tensor], zero: Tensor) -> Tensor:
     """Sums of products in the units of the result. `scales` are the factors' and the result's."""
-    first, second, own = (scale.cast(f32) for scale in scales)
-    return rounded_to_codes(b, sums.cast(f32) * (first * second / own), zero, zero.dtype)
+    first, second, result = (scale.cast(f32) for scale in scales)
+    return rounded_to_codes(b, sums.cast(f32) * (first * second / result), zero, zero.dtype)
 
 
 @built_in("", "MatMulInteger")
@@ -184,8 +197,10 @@ def matmul_integer(
     left_zero: Tensor | None = None,
     right_zero: Tensor | None = None,
 ) -> Tensor:
-    left_zero = None if left_zero is None else _per_row(b, left_zero, left)
-    right_zero = None if right_zero is None else _per_column(b, right_zero, right)
+    if left_zero is not None:
+        left_zero = _per_row(b, left_zero, left)
+    if right_zero is not None:
+        right_zero = _per_column(b, right_zero, right)
     return matrix_product(
         b, _centred(left, left_zero), _centred(right, right_zero), _sum_type(left)
     )
@@ -226,8 +241,10 @@ def conv_integer(
     kernel_shape: Ints = None,
     **geometry: Any,
 ) -> Tensor:
-    x_zero = None if x_zero is None else b.reshape(x_zero, [])
-    w_zero = None if w_zero is None else _along(b, w_zero, w, 0)
+    if x_zero is not None:
+        x_zero = b.reshape(x_zero, [])
+    if w_zero is not None:
+        w_zero = _along(b, w_zero, w, 0)
     window = slide(b, spatial_shape(x), w.shape[2:], **geometry)
     return convolve(b, _centred(x, x_zero), _centred(w, w_zero), window, group, dtype=_sum_type(x))
 
@@ -247,6 +264,7 @@ def qlinear_conv(
     **attributes: Any,
 ) -> Tensor:
     sums = conv_integer(b, x, w, x_zero, w_zero, **attributes)
-    sums = sums if bias is None else sums + per_channel(b, bias, sums)
+    if bias is not None:
+        sums = sums + per_channel(b, bias, sums)
     scales = b.reshape(x_scale, []), _along(b, w_scale, sums, 1), b.reshape(scale, [])
     return _requantized(b, sums, scales, b.reshape(zero, []))

@@ -29,7 +29,9 @@ def _groups(bits: int | None, radix: int | None, group_size: int | None) -> tupl
 
 def _recut(b: Builder, x: Tensor, axis: int, old: int, new: int, count: Size, to: DType) -> Tensor:
     """Join fields of `old` bits along an axis, lowest first, and cut `count` of `new` bits."""
-    overlaps = -(-new // old) + bool(old % new and new % old)
+    overlaps = ceil_div(new, old)
+    if old % new and new % old:  # a new field may start inside an old one, and reach one further
+        overlaps += 1
 
     def element(*at: Size) -> Scalar:
         first = at[axis] * new // old

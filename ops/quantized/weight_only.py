@@ -117,7 +117,7 @@ def matmul_n_bits(
     if not x.rank or x.dtype.compute is not f32 or codes.dtype is not u8:
         raise ModelError("the input must be floats with at least 1 axis, and the weights uint8")
     b.require_equal(x.shape[-1], K, "the input's last axis is {}, but K is {}")
-    blocks = -(-K // block_size)
+    blocks = ceil_div(K, block_size)
     per_byte = 8 // bits
 
     def rows(tensor: Tensor, length: int, what: str) -> Tensor:
@@ -137,7 +137,7 @@ def matmul_n_bits(
     if zeros is None:
         zero = table(b.full([N, blocks], 2 ** (bits - 1), f32))
     elif zeros.dtype is u8:
-        zero = unpacked(rows(zeros, -(-blocks // per_byte), "bytes of zero points"))
+        zero = unpacked(rows(zeros, ceil_div(blocks, per_byte), "bytes of zero points"))
     else:
         zero = table(rows(zeros, blocks, "zero points"))
     code = unpacked(rows(codes, blocks * block_size // per_byte, "bytes of weights"))
@@ -157,8 +157,10 @@ def blockwise_matmul(
     if not x.rank or w.rank != 2 or not w.dtype.is_integer or w.dtype.bits > 8 or block_size < 1:
         raise ModelError("the weights must be a matrix of integers of up to 8 bits, in blocks")
     depth = b.require_equal(x.shape[-1], w.shape[0], "cannot sum over sizes {} and {}")
-    for tensor in (scale,) if zero is None else (scale, zero):
-        b.require_shape(tensor, [ceil_div(depth, block_size), w.shape[1]], "a scale or zero point")
+    blocks = [ceil_div(depth, block_size), w.shape[1]]
+    b.require_shape(scale, blocks, "a scale or zero point")
+    if zero is not None:
+        b.require_shape(zero, blocks, "a scale or zero point")
     least = int(w.dtype.limits[0])
     return _blockwise_product(
         b,

@@ -21,10 +21,10 @@ def true_positions(b: Builder, mask: Tensor) -> Tensor:
     count = b.size_from(b.reduce("add", mask.cast(i64)).item)
 
     def collect(positions: Buffer) -> None:
-        found = b.variable(0, i64)
+        filled = b.variable(0, i64)
         with b.repeat(mask.count) as n:
-            positions[found.value] = n  # Always writing needs a spare slot, but no branch.
-            found.value += mask[n].cast(i64)
+            positions[filled.value] = n  # Always writing needs a spare slot, but no branch.
+            filled.value += mask[n].cast(i64)
 
     [positions] = b.routine([b.full([count + 1], 0, i64)], collect)
     return b.slice(positions, 0, 0, count)
@@ -34,6 +34,13 @@ def take(b: Builder, x: Tensor, axis: int, positions: Tensor) -> Tensor:
     """The slices of `x` at a vector of positions, which are known to be in range."""
     shape = replaced(x.shape, axis, positions.count)
     return b.map(shape, x.dtype, lambda *at: x[replaced(at, axis, positions[at[axis]])])
+
+
+def flat_unless_along(b: Builder, x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    """The tensor and the axis to work along. Without an axis, that is the flattened tensor's."""
+    if axis is None:
+        return b.reshape(x, [x.count]), 0
+    return x, x.axis(axis)
 
 
 @built_in("", "NonZero")
@@ -55,6 +62,6 @@ def non_zero(b: Builder, x: Tensor) -> Tensor:
 def compress(b: Builder, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     if condition.rank != 1:
         raise ModelError(f"the condition must have rank 1, not {condition.rank}")
-    x, axis = (b.reshape(x, [x.count]), 0) if axis is None else (x, x.axis(axis))
+    x, axis = flat_unless_along(b, x, axis)
     length = minimum(condition.count, x.shape[axis])
     return take(b, x, axis, true_positions(b, b.slice(condition, 0, 0, length)))

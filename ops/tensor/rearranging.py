@@ -22,9 +22,8 @@ def tile(b: Builder, x: Tensor, repeats: Tensor) -> Tensor:
         b.require_at_most(0, count, "cannot repeat an axis {} times", count)
 
     def element(*at: Size) -> Scalar:
-        return x[
-            [i if n == 1 else i % size for i, n, size in zip(at, counts, x.shape, strict=True)]
-        ]
+        axes = zip(at, counts, x.shape, strict=True)
+        return x[[index if count == 1 else index % size for index, count, size in axes]]
 
     return b.map([n * size for n, size in zip(counts, x.shape, strict=True)], x.dtype, element)
 
@@ -63,9 +62,8 @@ def one_hot(
 
     def element(*at: Size) -> Scalar:
         index = indices[*at[:axis], *at[axis + 1 :]].cast(i64)
-        return b.where(
-            b.equal(b.where(index < 0, index + classes, index), at[axis]), values[1], values[0]
-        )
+        index = b.where(index < 0, index + classes, index)
+        return b.where(b.equal(index, at[axis]), values[1], values[0])
 
     return b.map([*indices.shape[:axis], classes, *indices.shape[axis:]], values.dtype, element)
 
@@ -101,7 +99,12 @@ def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") 
         b.require_equal(size % blocksize, 0, f"size {{}} is no multiple of {blocksize}", size)
 
     def element(n: Size, c: Size, row: Size, column: Size) -> Scalar:
-        cell, channel = (c // depth, c % depth) if mode == "DCR" else (c % area, c // area)
+        if mode == "DCR":
+            cell = c // depth
+            channel = c % depth
+        else:
+            cell = c % area
+            channel = c // area
         row = row * blocksize + cell // blocksize
         column = column * blocksize + cell % blocksize
         return x[n, channel, row, column]
@@ -138,12 +141,13 @@ def tensor_scatter(
 ) -> Tensor:
     one_of("mode", mode, ["linear", "circular"])
     b.require_rank(update, past.rank, "the update")
-    if (axis := past.axis(axis)) == 0:
+    axis = past.axis(axis)
+    if axis == 0:
         raise ModelError("the axis cannot be the batch axis")
     room = past.shape[axis]
     length = update.shape[axis]
-    for own, other in zip(past.shape, replaced(update.shape, axis, room), strict=True):
-        b.require_equal(own, other, "the cache has size {} where the update has {}")
+    for cached, updated in zip(past.shape, replaced(update.shape, axis, room), strict=True):
+        b.require_equal(cached, updated, "the cache has size {} where the update has {}")
     b.require_at_most(length, room, "an update of length {} does not fit a cache of {}")
     starts = b.full(past.shape[:1], 0, i64) if starts is None else b.reshape(starts, past.shape[:1])
 

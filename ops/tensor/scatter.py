@@ -115,7 +115,12 @@ def _scatter(
         raise ModelError("the reduction 'mean' needs numbers, not booleans")
 
     # Dividing before adding cannot overflow. Integers add their remainders separately.
-    wide = f64 if x.dtype.is_float else u64 if x.dtype is u64 else i64
+    if x.dtype.is_float:
+        wide = f64
+    elif x.dtype is u64:
+        wide = u64
+    else:
+        wide = i64
     counts = accumulate("add", b.full(x.shape, 1, wide), lambda *_: 1)
 
     def total(share: Callable[[Any, Any], Any]) -> Tensor:

@@ -88,11 +88,9 @@ def _shape_from_data(b: Builder, x: Tensor, shape: Tensor, allowzero: int) -> li
 
     def given(axis: int) -> Scalar:
         size = formulas[axis]()
-        if isinstance(size.known, Expr):
+        if isinstance(size.known, Expr) or allowzero or axis >= x.rank:
             return size
-        return (
-            size if allowzero or axis >= x.rank else b.where(b.equal(size, 0), x.shape[axis], size)
-        )
+        return b.where(b.equal(size, 0), x.shape[axis], size)
 
     def resolved(axis: int) -> Scalar:
         size = given(axis)
@@ -113,7 +111,8 @@ def _shape_from_data(b: Builder, x: Tensor, shape: Tensor, allowzero: int) -> li
 
 @built_in("", "Flatten")
 def flatten(b: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
-    axis = axis if axis == x.rank else x.axis(axis)
+    if axis != x.rank:
+        axis = x.axis(axis)
     return b.reshape(x, [product(x.shape[:axis]), product(x.shape[axis:])])
 
 

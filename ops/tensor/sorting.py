@@ -17,7 +17,7 @@ from ...dialects.sym.ranges import Ranges
 from ...dialects.sym.size import Size, maximum, minimum, product
 from ...dtypes import boolean, i64
 from ...errors import ModelError
-from .compaction import take, true_positions
+from .compaction import flat_unless_along, take, true_positions
 
 
 @dataclass
@@ -114,8 +114,11 @@ def top_k(
 
     def precedes(*at: Any) -> Scalar:
         *row, i, j = at
-        first, second = (x[*row[:axis], n, *row[axis:]] for n in (i, j))
-        return stably(b, *((second, first) if largest else (first, second)), i < j)
+        first = x[*row[:axis], i, *row[axis:]]
+        second = x[*row[:axis], j, *row[axis:]]
+        if largest:
+            return stably(b, second, first, i < j)
+        return stably(b, first, second, i < j)
 
     best = first_positions(b, x.shape[:axis] + x.shape[axis + 1 :], length, count, precedes)
     shape = replaced(x.shape, axis, count)
@@ -127,7 +130,7 @@ def top_k(
 def unique(b: Builder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -> list[Tensor]:
     if sorted not in (0, 1):
         raise ModelError(f"sorted must be 0 or 1, not {sorted}")
-    x, axis = (b.reshape(x, [x.count]), 0) if axis is None else (x, x.axis(axis))
+    x, axis = flat_unless_along(b, x, axis)
     length = x.shape[axis]
     others = [a for a in range(x.rank) if a != axis]
     rows = b.reshape(b.transpose(x, [axis, *others]), [length, product(x.shape[a] for a in others)])
@@ -137,7 +140,8 @@ def unique(b: Builder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -
     def number_groups(begins: Buffer, groups: Buffer) -> None:
         group = b.variable(0, i64)
         with b.repeat(maximum(length - 1, 0)) as n:
-            begins[n + 1] = differs = compare(order[n], order[n + 1], b.scalar(0, boolean))
+            differs = compare(order[n], order[n + 1], b.scalar(0, boolean))
+            begins[n + 1] = differs
             group.value += differs.cast(i64)
             groups[order[n + 1]] = group.value
 
