@@ -23,7 +23,7 @@ SHOWN_VALUES = 10
 def read_array(path: str) -> np.ndarray:
     """From NumPy's .npy, from an .npz with one array, or from ONNX's .pb."""
     if path.lower().endswith(".pb"):
-        from ..frontend.tensors import read_tensor_file
+        from ..frontend.tensors import read_tensor_file  # only now, since it imports onnx
 
         return read_tensor_file(path)
     loaded = _read(path)
@@ -71,7 +71,7 @@ def _item_keys(name: str) -> Iterator[str]:
 
 
 def restore_narrow_types(feeds: Arrays, inputs: Sequence[ValueInfo]) -> Arrays:
-    """NumPy saves the types of `ml_dtypes` as anonymous bytes."""
+    """Give arrays the types of `ml_dtypes` back, which NumPy saves as anonymous bytes."""
 
     def restore(value: Any, dtype: np.dtype[Any]) -> Any:
         if isinstance(value, list):
@@ -83,7 +83,7 @@ def restore_narrow_types(feeds: Arrays, inputs: Sequence[ValueInfo]) -> Arrays:
 
 
 def write_npz(values: Arrays, path: str) -> None:
-    """Not `np.savez`, whose own parameter names an output might have."""
+    """Write an .npz file. `np.savez` would take an output's name for one of its parameters."""
     data = io.BytesIO()
     arrays = dict[str, np.ndarray]()
     for name, value in values.items():
@@ -94,10 +94,8 @@ def write_npz(values: Arrays, path: str) -> None:
     with zipfile.ZipFile(data, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(
-                    member,
-                    array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}"),
-                )
+                is_numpys = array.dtype.isbuiltin == 1
+                np.save(member, array if is_numpys else array.view(f"V{array.itemsize}"))
     write_atomically(path, [data.getbuffer()])
 
 
@@ -115,14 +113,17 @@ def random_inputs(
     random = np.random.default_rng(abs(seed))
     sizes = dict[Any, int](dims)
 
+    def size_of(axis: int, declared: int | str) -> int:
+        if isinstance(declared, int):
+            return declared
+        return sizes.setdefault(declared, 64 if axis else 1)
+
     def array(info: ValueInfo) -> np.ndarray:
-        shape = shapes.get(info.name) or [
-            size if isinstance(size, int) else sizes.setdefault(size, 64 if axis else 1)
-            for axis, size in enumerate(_named_shape(info))
-        ]
-        values = (
-            random.random(shape) if "float" in info.dtype.name else random.integers(2, size=shape)
-        )
+        shape = shapes.get(info.name) or [size_of(*axis) for axis in enumerate(_named_shape(info))]
+        if "float" in info.dtype.name:
+            values = random.random(shape)
+        else:
+            values = random.integers(2, size=shape)
         return np.asarray(values).astype(info.dtype)
 
     return {
@@ -145,10 +146,15 @@ def describe(value: np.ndarray | list[np.ndarray]) -> str:
 def summarize(value: np.ndarray | list[np.ndarray] | None) -> str:
     if isinstance(value, list) and value and isinstance(value[0], dict):  # from the fallback
         return f"{len(value)} maps, of which the first is {str(value[0])[:200]}"
+    if value is None:
+        return "absent"
     if not isinstance(value, list):
-        return "absent" if value is None else _summarize_array(value)
-    lines = [f"{n}: {_summarize_array(item)}" for n, item in enumerate(value[:SHOWN_VALUES])]
-    return "\n  ".join([describe(value), *lines, *["..."] * (len(value) > SHOWN_VALUES)])
+        return _summarize_array(value)
+    lines = [describe(value)]
+    lines += [f"{n}: {_summarize_array(item)}" for n, item in enumerate(value[:SHOWN_VALUES])]
+    if len(value) > SHOWN_VALUES:
+        lines.append("...")
+    return "\n  ".join(lines)
 
 
 def _summarize_array(array: np.ndarray) -> str:

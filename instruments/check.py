@@ -31,7 +31,7 @@ from ..evaluator.faults import NeedsValuesError, NodeError
 from ..evaluator.ports import Arguments
 from ..frontend.bindings import Bindings
 from ..frontend.model_file import ModelFile
-from ..frontend.ordering import node_name, walk_nodes
+from ..frontend.ordering import has_subgraphs, node_name, walk_nodes
 from ..frontend.signature import UnrankedError, describe_declared
 from ..frontend.surgery import ordered_nodes, weight_names
 from ..ops import Graph
@@ -71,7 +71,7 @@ class Report:
 
 
 def check(model: ModelFile, settings: Settings) -> Report:
-    """As in a compile, a fault that comes only from the names of axes is none."""
+    """Check a model. As in a compile, a fault that comes only from the names of axes is none."""
     report = _check(model, settings, Bindings())
     if report.faults and FALLBACK_ADVICE not in report.notes:
         general = _check(model, settings, Bindings(general=True))
@@ -84,7 +84,7 @@ def check(model: ModelFile, settings: Settings) -> Report:
 def _check(model: ModelFile, settings: Settings, bindings: Bindings) -> Report:
     graph = model.proto.graph
     weights = weight_names(model)
-    on_gpu = _is_for_a_gpu(settings)
+    processor = _processor_of(settings)
     tensors = model.tensor_types()
     report = Report(
         {v.name: describe_declared(v) for v in graph.input if v.name not in weights},
@@ -97,7 +97,8 @@ def _check(model: ModelFile, settings: Settings, bindings: Bindings) -> Report:
     unsupported = list[tuple[NodeProto, str]]()
     try:
         nodes = list(walk_nodes(ordered_nodes(model)))
-        report.parts = _placed_parts(model, settings) if settings.fallback else []
+        if settings.fallback:
+            report.parts = _placed_parts(model, settings)
         unsupported = unsupported_nodes(model)
         if not report.parts:
             report.faults = [Fault(why, node_name(node), node.op_type) for node, why in unsupported]
@@ -108,7 +109,7 @@ def _check(model: ModelFile, settings: Settings, bindings: Bindings) -> Report:
                 )
                 _infer(module, report)
                 if not report.faults and not report.notes:
-                    places = _lower(module, report, on_gpu)
+                    places = _lower(module, report, processor)
     except UnrankedError as error:
         report.notes.append(f"It is compiled at the first call, since {error}.")
     except ModelError as error:
@@ -120,18 +121,19 @@ def _check(model: ModelFile, settings: Settings, bindings: Bindings) -> Report:
     settled |= {fault.node: "refused" for fault in report.faults}
     counts = defaultdict[str, Counter[str]](Counter)
     for node in nodes:
-        place = settled.get(node_name(node)) or _place_of(node, model, places, on_gpu)
+        place = settled.get(node_name(node)) or _place_of(node, model, places, processor)
         counts[".".join(filter(None, [node.domain, node.op_type]))][place] += 1
     report.ops = {op: dict(counts[op]) for op in sorted(counts)}
     return report
 
 
-def _is_for_a_gpu(settings: Settings) -> bool:
-    return isinstance(find_target(settings.target).processor, Gpu)
+def _processor_of(settings: Settings) -> str:
+    """The place of an ordinary kernel."""
+    return "gpu" if isinstance(find_target(settings.target).processor, Gpu) else "cpu"
 
 
 def _placed_parts(model: ModelFile, settings: Settings) -> list[PlacedPart]:
-    ours = "gpu" if _is_for_a_gpu(settings) else "cpu"
+    ours = _processor_of(settings)
     return [
         PlacedPart(
             ours if part.is_compiled else "onnxruntime",
@@ -142,19 +144,18 @@ def _placed_parts(model: ModelFile, settings: Settings) -> list[PlacedPart]:
 
 
 def _place_of(
-    node: NodeProto, model: ModelFile, places: dict[str, str] | None, on_gpu: bool
+    node: NodeProto, model: ModelFile, places: dict[str, str] | None, processor: str
 ) -> str:
-    """`places` has the nodes that leave code behind, if the model got that far."""
-    name = node_name(node)
-    if any(attribute.HasField("g") for attribute in node.attribute):
-        return "host" if on_gpu else "cpu"
-    if places is None or model.function_called_by(node):
-        return "folded" if node.op_type == "Constant" else "gpu" if on_gpu else "cpu"
-    return places.get(name, "folded")
+    """Where a node runs. `places` has those that leave code behind, if the model got that far."""
+    if has_subgraphs(node):
+        return "host" if processor == "gpu" else processor
+    if places is not None and not model.function_called_by(node):
+        return places.get(node_name(node), "folded")
+    return "folded" if node.op_type == "Constant" else processor
 
 
 def _infer(module: ModuleOp, report: Report) -> None:
-    """What follows a faulty node is unknown, so it is not blamed as well."""
+    """Add the types and the faults to the report. What follows a faulty node is not blamed."""
     main = main_function(module)
     b = Builder(emits=False)
     errors = list[NodeError]()
@@ -178,7 +179,7 @@ def _infer(module: ModuleOp, report: Report) -> None:
     report.notes = list(dict.fromkeys(report.notes))
 
 
-def _lower(module: ModuleOp, report: Report, on_gpu: bool) -> dict[str, str]:
+def _lower(module: ModuleOp, report: Report, processor: str) -> dict[str, str]:
     """Where each node runs. A loop's body counts once, and sizes that depend on data as 0."""
     run_pipeline(module, "convert-onnx-to-linalg")
     main = main_function(module)
@@ -188,10 +189,14 @@ def _lower(module: ModuleOp, report: Report, on_gpu: bool) -> dict[str, str]:
     flops = 0
     for op in ops:
         if isinstance(op, LoopNestOp | ConcatOp) and constants.isdisjoint(op.results):
-            flops += Work(op).flops if isinstance(op, LoopNestOp) else 0
-            place = "cpu" if not on_gpu else "host" if why_not_on_the_gpu(op) else "gpu"
+            if isinstance(op, LoopNestOp):
+                flops += Work(op).flops
+            is_on_the_host = processor == "gpu" and why_not_on_the_gpu(op)
             for name in nodes_of(op):
-                places[name] = "host" if places.get(name) == "host" else place
+                if is_on_the_host:
+                    places[name] = "host"
+                else:
+                    places.setdefault(name, processor)
     open_sizes = argument_symbols(main.body.block.arg_types)
     total: Size = substitute(flops, dict.fromkeys(symbols_of(flops).difference(open_sizes), 0))
     report.flops = total if isinstance(total, int) else str(total)

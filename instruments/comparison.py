@@ -11,7 +11,9 @@ import numpy as np
 def outline(value: Any) -> str:
     if isinstance(value, list):
         return f"a sequence of {len(value)}"
-    return "nothing" if value is None else f"{np.asarray(value).dtype.name}{list(np.shape(value))}"
+    if value is None:
+        return "nothing"
+    return f"{np.asarray(value).dtype.name}{list(np.shape(value))}"
 
 
 def relative_error(got: Any, wanted: Any, floor: float = 1e-30) -> float:
@@ -21,11 +23,11 @@ def relative_error(got: Any, wanted: Any, floor: float = 1e-30) -> float:
     """
     if outline(got) != outline(wanted):
         return math.inf
-    if wanted is None or isinstance(wanted, list):
-        return max(
-            (relative_error(*pair, floor) for pair in zip(got or (), wanted or (), strict=True)),
-            default=0,
-        )
+    if wanted is None:
+        return 0
+    if isinstance(wanted, list):
+        errors = [relative_error(*pair, floor) for pair in zip(got, wanted, strict=True)]
+        return max(errors, default=0)
     got = np.asarray(got)
     wanted = np.asarray(wanted)
     if "float" not in wanted.dtype.name:
@@ -42,6 +44,6 @@ def relative_error(got: Any, wanted: Any, floor: float = 1e-30) -> float:
             return 0
         scale = max(float(np.abs(wanted).max()), floor)  # keeps the squares in range
         least = floor / scale * math.sqrt(wanted.size)
-        return float(np.linalg.norm((got - wanted) / scale)) / max(
-            float(np.linalg.norm(wanted / scale)), least
-        )
+        difference = float(np.linalg.norm((got - wanted) / scale))
+        magnitude = float(np.linalg.norm(wanted / scale))
+        return difference / max(magnitude, least)

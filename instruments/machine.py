@@ -27,8 +27,10 @@ class Peaks:
 
 
 def measure_peaks(target: str, threads: int, device: int | None = None) -> Peaks:
-    """A product whose factors stay in the caches, and a sum of more than any cache holds."""
-    rows = 384 * threads * (32 if target.startswith("cuda") else 1)
+    """Time a product whose factors stay in the caches, and a sum of more than any cache holds."""
+    rows = 384 * threads
+    if target.startswith("cuda"):
+        rows *= 32
     weights = np.ones((256, 256), np.float32)
     product = _best_seconds("MatMul", (rows, 256), weights, target, threads, device)
     total = _best_seconds("ReduceSum", (4096, 16384), np.array([1]), target, threads, device)

@@ -32,9 +32,9 @@ class Part:
 
 
 def is_random(node: NodeProto) -> bool:
-    return node.op_type.startswith(_RANDOM_OPS) or (
-        node.op_type == "Dropout" and len(node.input) > 2
-    )
+    if node.op_type == "Dropout":
+        return len(node.input) > 2  # it may be in training mode
+    return node.op_type.startswith(_RANDOM_OPS)
 
 
 class Parts:
@@ -60,7 +60,7 @@ class Parts:
                 self._constant.update(node.output)
 
     def of(self, nodes: Sequence[NodeProto], expose_all: bool = False) -> Part | None:
-        """None if the part would need a value that is no tensor."""
+        """The part made of these nodes. None if it would need a value that is no tensor."""
         inside = set(map(id, nodes))
         used = {name for node in self._all if id(node) not in inside for name in names_used(node)}
         made = (name for node in nodes for name in node.output if name)

@@ -38,7 +38,8 @@ def time_in_rounds(
     timings = {name: Timing([]) for name in functions}
     for _ in range(rounds):
         for name, function in functions.items():
-            time.sleep(min(PAUSE_SECONDS, seconds) if len(functions) > 1 else 0)
+            if len(functions) > 1:
+                time.sleep(min(PAUSE_SECONDS, seconds))
             timings[name].rounds.append(_median_seconds(function, seconds))
     return timings
 

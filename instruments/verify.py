@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, ValueInfoProto
+from onnx import ModelProto, NodeProto, ValueInfoProto
 
 from ..api.compile import compile_with
 from ..api.peers import first_line, onnxruntime_runner
@@ -52,13 +53,13 @@ def default_reference() -> str:
 
 
 def default_tolerance(model: ModelFile) -> float:
-    nodes = list(walk_nodes(model.proto.graph.node))
-    if any(
-        "QuantizeLinear" in node.op_type or node.op_type.startswith("QLinear") for node in nodes
-    ):
+    op_types = {node.op_type for node in walk_nodes(model.proto.graph.node)}
+    if any("QuantizeLinear" in name or name.startswith("QLinear") for name in op_types):
         return QUANTIZED_TOLERANCE
     codes = {type.tensor_type.elem_type for type in model.inferred_types.values()}
-    return NARROW_TOLERANCE if not codes.isdisjoint((f16.onnx_code, bf16.onnx_code)) else TOLERANCE
+    if f16.onnx_code in codes or bf16.onnx_code in codes:
+        return NARROW_TOLERANCE
+    return TOLERANCE
 
 
 class Verifier:
@@ -89,34 +90,30 @@ class Verifier:
         return {name: relative_error(value, wanted[name], FLOOR) for name, value in outputs.items()}
 
     def _run_reference(self, names: Sequence[str]) -> dict[str, Any]:
-        model = self._model
-        graph = self._model.proto.graph
-        is_whole = list(names) == [value.name for value in graph.output]
         with self._blaming_the_reference():
-            if (
-                is_whole
-                and model.path
-                and model.path.suffix != ".onnxtxt"
-                and self._reference == "onnxruntime"
-            ):
-                run = onnxruntime_runner(model.path, 0, optimize=False)
-                return dict(zip(names, run(self._feeds), strict=True))
-            inputs = [value for value in graph.input if value.name in self._feeds]
-            proto = extract(
-                model, self._nodes, inputs, (ValueInfoProto(name=name) for name in names)
-            )
             if self._reference == "onnxruntime":
-                results = onnxruntime_runner(proto.SerializeToString(), 0, optimize=False)(
-                    self._feeds
-                )
+                model = self._file_for(names) or self._cut_to(names).SerializeToString()
+                results: Any = onnxruntime_runner(model, 0, optimize=False)(self._feeds)
             else:
-                from onnx.reference import ReferenceEvaluator
+                from onnx.reference import ReferenceEvaluator  # only now, since it is slow to load
 
-                results: Any = ReferenceEvaluator(proto).run(None, self._feeds)
-            return {
-                n: np.asarray(x) if np.isscalar(x) else x
-                for n, x in zip(names, results, strict=True)
-            }
+                results = ReferenceEvaluator(self._cut_to(names)).run(None, self._feeds)
+            values = [np.asarray(x) if np.isscalar(x) else x for x in results]
+            return dict(zip(names, values, strict=True))
+
+    def _file_for(self, names: Sequence[str]) -> Path | None:
+        """The model's own file, if it has just these outputs and onnxruntime can read it."""
+        path = self._model.path
+        if path is None or path.suffix == ".onnxtxt":
+            return None
+        outputs = [value.name for value in self._model.proto.graph.output]
+        return path if list(names) == outputs else None
+
+    def _cut_to(self, names: Sequence[str]) -> ModelProto:
+        """The model with these outputs, and with the inputs that are fed."""
+        inputs = [value for value in self._model.proto.graph.input if value.name in self._feeds]
+        outputs = [ValueInfoProto(name=name) for name in names]
+        return extract(self._model, self._nodes, inputs, outputs)
 
     @contextmanager
     def _blaming_the_reference(self) -> Iterator[None]:
@@ -144,17 +141,13 @@ class Verifier:
     def _run(self, part: Part, *disable: str) -> dict[str, Any]:
         inputs = part.proto.graph.input
         named = {dim.dim_param for value in inputs for dim in value.type.tensor_type.shape.dim}
+        dims = self._settings.dims or {}
+        shapes = self._settings.shapes or {}
         schedules = self._settings.schedules
         settings = replace(
             self._settings,
-            dims={
-                name: size for name, size in (self._settings.dims or {}).items() if name in named
-            },
-            shapes={
-                name: size
-                for name, size in (self._settings.shapes or {}).items()
-                if name in part.feeds
-            },
+            dims={name: size for name, size in dims.items() if name in named},
+            shapes={name: shape for name, shape in shapes.items() if name in part.feeds},
             disable=(*self._settings.disable, *disable),
             schedules=schedules and replace(schedules, for_a_part=True),
         )
@@ -174,7 +167,7 @@ class Verifier:
         }
 
     def find_culprit(self, progress: Callable[[str], None]) -> Culprit | None:
-        """None if the mismatch is gone once the model's constants are cut off."""
+        """The first node that is wrong. None if none is, once the constants are cut off."""
 
         def fails(part: Part) -> bool:
             progress(f"trying {len(part.nodes)} nodes")
@@ -191,7 +184,8 @@ class Verifier:
         cures: list[str] = []
         for name in optional_passes(find_target(self._settings.target)):
             progress(f"trying without {name}")
-            cures += [name] if self._wrong_values(part, name) == {} else []
+            if self._wrong_values(part, name) == {}:
+                cures.append(name)
         difference = node and next(wrong[name] for name in node.output if name in wrong)
         return Culprit(node or part.nodes[-1], difference or "", bool(alone), part, cures)
 
@@ -203,8 +197,8 @@ class Verifier:
         while name in producers:
             node = producers[name]
             kinds = {other: non_finite(self._values.get(other)) for other in names_used(node)}
-            own = non_finite(self._values[name])
-            name = next((other for other, kind in kinds.items() if kind == own), None)
+            followed = non_finite(self._values[name])
+            name = next((other for other, kind in kinds.items() if kind == followed), None)
         return node if name is None else None
 
 
@@ -212,7 +206,9 @@ def non_finite(value: Any) -> str | None:
     if not isinstance(value, np.ndarray) or "float" not in value.dtype.name:
         return None
     with np.errstate(invalid="ignore"):
-        return "NaN" if np.isnan(value).any() else "infinity" if np.isinf(value).any() else None
+        if np.isnan(value).any():
+            return "NaN"
+        return "infinity" if np.isinf(value).any() else None
 
 
 def _difference(got: Any, wanted: Any) -> str:

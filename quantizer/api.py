@@ -15,6 +15,7 @@ from ..api.compile import compile_with
 from ..api.modules import ModelSource
 from ..api.peers import first_line
 from ..api.settings import Settings
+from ..dialects.sym.size import ceil_div
 from ..driver.options import Progress, no_progress
 from ..errors import InputError, ModelError, suggestion
 from ..files import StrPath, write_atomically
@@ -75,8 +76,9 @@ def quantize(
     original = ModelFile.open(model)
     _require_nodes(original, keep_float)
     source = _prepared(original)
-    found = find_layers(source)
-    if not (layers := [layer for layer in found if layer.name not in keep_float]):
+    all_layers = find_layers(source)
+    layers = [layer for layer in all_layers if layer.name not in keep_float]
+    if not layers:
         raise ModelError(f"{original.label} has no Conv, Gemm or MatMul with float32 weights left")
     reference = compile_with(model, Settings(), progress)
     samples = read_samples(calibration, reference.inputs)
@@ -96,7 +98,7 @@ def quantize(
         spared += 1 + spared // 8  # the switched model rounds a little differently
         spared = min(spared, len(ranked))
     names = [quantized[number].layer.name for number in ranked]
-    asked = [layer.name for layer in found if layer.name in keep_float]
+    asked = [layer.name for layer in all_layers if layer.name in keep_float]
     by_name = {name: costs[number] for name, number in zip(names, ranked, strict=True)}
     return Quantization(proto, errors, by_name, asked + names[:spared])
 
@@ -116,7 +118,7 @@ class _Judge:
         self._switched = compile_with(proto, Settings(), progress)
         self._count = len(layers)
         self._progress = progress
-        self._samples = samples[:: -(-len(samples) // ERROR_SAMPLES)]
+        self._samples = samples[:: ceil_div(len(samples), ERROR_SAMPLES)]
         self._wanted = cache(lambda number: reference.run(self._samples[number]))
         floats = (info for info in reference.outputs if "float" in info.dtype.name)
         self._outputs = [
@@ -124,7 +126,7 @@ class _Judge:
         ]
 
     def errors(self, model: Model, extra: Sample, limit: int = ERROR_SAMPLES) -> dict[str, float]:
-        """Over all samples together."""
+        """Each output's error, over all samples together."""
         results = [model.run(sample | extra) for sample in self._samples[:limit]]
         wanted = list(map(self._wanted, range(len(results))))
 
@@ -142,7 +144,9 @@ class _Judge:
             self._progress("choosing layers to keep in float", spared, self._count)
             return self._worst(ranked[spared:], ERROR_SAMPLES) <= max_error
 
-        return 0 if suffices(0) else bisect_left(range(self._count), True, key=suffices)
+        if suffices(0):
+            return 0
+        return bisect_left(range(self._count), True, key=suffices)
 
     def _worst(self, chosen: Sequence[int], limit: int) -> float:
         switches = {self._switches: np.isin(np.arange(self._count), chosen)}

@@ -47,21 +47,26 @@ def calibrate(
     sums: dict[tuple[str, int], np.ndarray] = {}
     axes = {(layer.input, layer.input_axis) for layer in layers}
     for name, x in tensors("correcting biases"):
-        for axis in (axis for axis in (1, -1) if (name, axis) in axes):
+        for axis in 1, -1:
+            if (name, axis) not in axes:
+                continue
             rows = np.moveaxis(x, axis, 0).reshape(x.shape[axis], -1)
             totals = [part.sum(axis=1, dtype=np.float64) for part in (rows, grids[name].snap(rows))]
             new = np.stack([np.full(len(rows), rows.shape[1]), *totals])
             sums[name, axis] = sums.get((name, axis), 0) + new
-    return [
-        QuantizedLayer.of(layer, grids[layer.input], *(found[1:] / found[0]))
-        for layer in layers
-        if (found := sums.get((layer.input, layer.input_axis))) is not None
-    ]
+    quantized: list[QuantizedLayer] = []
+    for layer in layers:
+        if (layer.input, layer.input_axis) in sums:
+            count, total, snapped_total = sums[layer.input, layer.input_axis]
+            grid = grids[layer.input]
+            quantized.append(QuantizedLayer.of(layer, grid, total / count, snapped_total / count))
+    return quantized
 
 
 def _trimmed(counts: np.ndarray, low: float, high: float, percentile: float) -> tuple[float, float]:
-    """Each end leaves out at most 100 - `percentile` percent of the values."""
+    """A narrower range, each end of which leaves out at most 100 - `percentile` percent."""
     spare = counts.sum() * (1 - percentile / 100)
     width = (high - low) / len(counts)
-    below, above = (int((np.cumsum(side) <= spare).sum()) for side in (counts, counts[::-1]))
+    below = int((np.cumsum(counts) <= spare).sum())
+    above = int((np.cumsum(counts[::-1]) <= spare).sum())
     return low + below * width, high - above * width

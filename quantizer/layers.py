@@ -87,13 +87,15 @@ class QuantizedLayer:
 
 
 def find_layers(model: ModelFile) -> list[Layer]:
-    """Those of the main graph, with finite float32 weights."""
+    """The layers of the main graph that have finite float32 weights."""
     nodes = ordered_nodes(model)
     stored = weight_names(model)
 
     def array(name: str) -> np.ndarray | None:
-        values = model.array(name) if name in stored else None
-        is_fit = values is not None and values.dtype == np.float32 and np.isfinite(values).all()
+        if name not in stored:
+            return None
+        values = model.array(name)
+        is_fit = values.dtype == np.float32 and np.isfinite(values).all()
         return values if is_fit else None
 
     layers: list[Layer] = []

@@ -36,8 +36,9 @@ class _Writer:
         self._graph = self._proto.graph
         self._taken = set(_names_in(model.proto.graph))
         self._snapped: dict[str, str] = {}
-        self.switches = self._fresh("switches") if switched else ""
+        self.switches = ""
         if switched:
+            self.switches = self._fresh("switches")
             info = helper.make_tensor_value_info(self.switches, TensorProto.BOOL, [len(layers)])
             self._graph.input.append(info)
         numbers = {item.layer.node.output[0]: number for number, item in enumerate(layers)}
@@ -61,7 +62,7 @@ class _Writer:
     def _add_layer(self, quantized: QuantizedLayer, number: int) -> None:
         layer = quantized.layer
         grid = quantized.grid
-        own = quantized.layer.node.input[1]
+        weights = layer.node.input[1]
         if layer.input not in self._snapped:
             scale = self._constant(f"{layer.input}_scale", grid.scale)
             zero = self._constant(f"{layer.input}_zero", grid.zero)
@@ -70,12 +71,12 @@ class _Writer:
             self._snapped[layer.input] = self._add("DequantizeLinear", name, codes, scale, zero)
         inputs = [
             self._snapped[layer.input],
-            self._dequantized(own, quantized.codes, quantized.scales, layer.axis),
-            self._dequantized(f"{own}_bias", quantized.bias, grid.scale * quantized.scales, 0),
+            self._dequantized(weights, quantized.codes, quantized.scales, layer.axis),
+            self._dequantized(f"{weights}_bias", quantized.bias, grid.scale * quantized.scales, 0),
         ]
         if self.switches:
             switch = self._add("Gather", "switch", self.switches, self._constant("at", number))
-            floats = layer.input, own, self._constant("bias", layer.bias)
+            floats = layer.input, weights, self._constant("bias", layer.bias)
             pairs = zip(inputs, floats, strict=True)
             inputs = [self._add("Where", "chosen", switch, *pair) for pair in pairs]
         node = NodeProto()
@@ -105,7 +106,8 @@ class _Writer:
 
     def _fresh(self, name: str) -> str:
         choices = (f"{name}_{n}" if n else name for n in count())
-        self._taken.add(fresh := next(choice for choice in choices if choice not in self._taken))
+        fresh = next(choice for choice in choices if choice not in self._taken)
+        self._taken.add(fresh)
         return fresh
 
 

@@ -51,8 +51,10 @@ def _sources(
             files = [file for file in listed if file.suffix.lower() in _SUFFIXES]
         for file in map(str, files):
             arrays = read_npz(file) if file.lower().endswith(".npz") else {"": read_array(file)}
-            is_sole = len(arrays) == len(inputs) == 1
-            yield file, {inputs[0].name: next(iter(arrays.values()))} if is_sole else arrays
+            if len(arrays) == len(inputs) == 1:  # a sole array needs no name
+                [array] = arrays.values()
+                arrays = {inputs[0].name: array}
+            yield file, arrays
     elif isinstance(calibration, Iterable):
         calls: Any = [calibration] if isinstance(calibration, Mapping) else calibration
         yield from ((f"calibration sample {number}", feeds) for number, feeds in enumerate(calls))
@@ -61,7 +63,7 @@ def _sources(
 
 
 def _split(arrays: Sample, inputs: Sequence[ValueInfo]) -> list[Sample]:
-    """Calls may be stacked along one more axis, or along a first axis that all inputs share."""
+    """The calls that are stacked along one more axis, or along a first that all inputs share."""
     counts = {array.shape[:1] for array in arrays.values()}
     extra = {arrays[info.name].ndim - len(info.shape) for info in inputs}
     firsts = {info.shape[:1] for info in inputs}
@@ -70,8 +72,10 @@ def _split(arrays: Sample, inputs: Sequence[ValueInfo]) -> list[Sample]:
     [(count,)] = counts
     if extra == {1}:
         return [{name: array[n, ...] for name, array in arrays.items()} for n in range(count)]
-    step = next(iter(firsts))[0] if extra == {0} and len(firsts) == 1 else 0
-    step = step if isinstance(step, int) else 1
+    if extra != {0} or len(firsts) != 1:
+        return [arrays]
+    [(batch,)] = firsts
+    step = batch if isinstance(batch, int) else 1
     if not step or count % step:
         return [arrays]
     starts = range(0, count, step)

@@ -39,14 +39,17 @@ def _peers(text: str) -> list[str]:
     return names
 
 
+def _is_onnx(path: str) -> bool:
+    from ..runtime.artifact import is_artifact
+
+    return not is_artifact(path) and Path(path).suffix != ".mlir"
+
+
 def run(arguments: argparse.Namespace) -> None:
     from ..instruments.comparison import relative_error
-    from ..runtime.artifact import is_artifact
     from ..runtime.model import thread_count
 
-    if arguments.against and (
-        is_artifact(arguments.model) or Path(arguments.model).suffix == ".mlir"
-    ):
+    if arguments.against and not _is_onnx(arguments.model):
         raise InputError(f"other engines cannot run {arguments.model}; give the .onnx file")
     for name in arguments.against:
         import_peer(name)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import json
 import textwrap
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -45,7 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
     text = json.dumps(asdict(report), indent=2) if arguments.json else "\n".join(_lines(report))
     options.write_text(text + "\n", "-")
     if count := len(report.faults):
-        raise ModelError(f"{arguments.model} has {count} fault{'s' * (count > 1)}")
+        faults = "fault" if count == 1 else "faults"
+        raise ModelError(f"{arguments.model} has {count} {faults}")
 
 
 def _lines(report: Report) -> Iterator[str]:
@@ -60,30 +61,43 @@ def _lines(report: Report) -> Iterator[str]:
     elif report.flops:
         is_short = len(report.flops) <= LONGEST_FORMULA
         yield f"FLOPs: {report.flops if is_short else 'fix the sizes with --dim to count them'}"
-    for place, heading in _PLACES.items():
-        counts = [(at[place], printable(op)) for op, at in report.ops.items() if place in at]
-        if counts:
-            text = ", ".join(
-                f"{op}\N{NO-BREAK SPACE}{n}" for n, op in sorted(counts, key=lambda c: -c[0])
-            )
-            wrapped = textwrap.fill(f"{heading}: {text}", 100, subsequent_indent="  ")
-            yield wrapped.replace("\N{NO-BREAK SPACE}", " ")
+    yield from _op_lines(report)
     for number, part in enumerate(report.parts, 1):
-        names = ", ".join(map(printable, part.nodes[:SHOWN_NODES]))
-        rest = f", and {len(part.nodes) - SHOWN_NODES} more" * (len(part.nodes) > SHOWN_NODES)
-        yield f"part {number} {_PLACES[part.place]}: {names}{rest}"
+        yield f"part {number} {_PLACES[part.place]}: {_first_few(part.nodes)}"
     yield from map(printable, report.notes)
+    yield from _fault_lines(report.faults)
+
+
+def _op_lines(report: Report) -> Iterator[str]:
+    """For each place, its ops, the most frequent first. No line breaks before a count."""
+    for place, heading in _PLACES.items():
+        counts = Counter({op: at[place] for op, at in report.ops.items() if place in at})
+        if counts:
+            entries = [f"{printable(op)}\N{NO-BREAK SPACE}{n}" for op, n in counts.most_common()]
+            wrapped = textwrap.fill(f"{heading}: {', '.join(entries)}", 100, subsequent_indent="  ")
+            yield wrapped.replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _fault_lines(faults: Sequence[Fault]) -> Iterator[str]:
+    """Faults that have one reason, and no inputs to show, are listed together."""
     alike: defaultdict[str, list[Fault]] = defaultdict(list)
-    for fault in report.faults:
-        alike[fault.reason if not fault.inputs else repr(fault)].append(fault)
+    for fault in faults:
+        alike[repr(fault) if fault.inputs else fault.reason].append(fault)
     for first, *others in alike.values():
-        subject = (
-            f"node '{printable(first.node)}' ({printable(first.op or '')}): " if first.node else ""
-        )
+        subject = ""
+        if first.node:
+            subject = f"node '{printable(first.node)}' ({printable(first.op or '')}): "
         yield f"\nfault: {subject}{first.reason}"
         for number, (type, origin) in enumerate(first.inputs):
-            yield f"  input {number}: {type}{f' from {printable(origin)}' * bool(origin)}"
+            source = f" from {printable(origin)}" if origin else ""
+            yield f"  input {number}: {type}{source}"
         if others:
-            names = ", ".join(f"'{printable(other.node or '')}'" for other in others[:SHOWN_NODES])
-            rest = f", and {len(others) - SHOWN_NODES} more" * (len(others) > SHOWN_NODES)
-            yield f"  likewise {names}{rest}"
+            names = [f"'{other.node or ''}'" for other in others]
+            yield f"  likewise {_first_few(names)}"
+
+
+def _first_few(names: Sequence[str]) -> str:
+    text = ", ".join(map(printable, names[:SHOWN_NODES]))
+    if len(names) > SHOWN_NODES:
+        text += f", and {len(names) - SHOWN_NODES} more"
+    return text

@@ -25,9 +25,12 @@ def verify_diagnostics(source: Source, transform: Callable[[Source], str]) -> st
     except InternalError:
         raise
     except Error as error:
-        line, reason = (
-            (error.line, error.reason) if isinstance(error, SourceError) else (0, str(error))
-        )
+        if isinstance(error, SourceError):
+            line = error.line
+            reason = error.reason
+        else:
+            line = 0  # it may match an expectation on any line
+            reason = str(error)
         matched = [(at, text) for at, text in expected if text in reason and line in (at, 0)]
         if not matched:
             raise Error(f"unexpected error: {error}") from None

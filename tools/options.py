@@ -114,8 +114,7 @@ def _dim(text: str) -> tuple[str, int]:
 
 
 def _shape(text: str) -> tuple[str, list[int]]:
-    if not (
-        match := re.fullmatch(r"(.+)=[\[(]?((?:\s*\d+\s*(?:[xX,](?=\s*\d)|(?!\d)))*)[\])]?", text)
-    ):
+    match = re.fullmatch(r"(.+)=[\[(]?((?:\s*\d+\s*(?:[xX,](?=\s*\d)|(?!\d)))*)[\])]?", text)
+    if not match:
         raise argparse.ArgumentTypeError(f"expected the form images=1x3x640x640, not {text!r}")
     return match[1], [int(size) for size in re.findall(r"\d+", match[2])]

@@ -48,7 +48,7 @@ def add_arguments(
 
 
 def open_model(arguments: argparse.Namespace, source: Any = None) -> Model:
-    """`source` stands in for the model's file."""
+    """Load or compile the model. `source` stands in for its file."""
     from ..runtime.artifact import is_artifact
     from ..runtime.model import load
 
@@ -66,23 +66,23 @@ def open_model(arguments: argparse.Namespace, source: Any = None) -> Model:
 def settings_of(arguments: argparse.Namespace) -> Settings:
     given = vars(arguments)
     return Settings(
-        arguments.target,
-        dict(arguments.dim),
-        dict(arguments.shape),
-        given.get("threads"),
-        given.get("device"),
-        tuple(arguments.disable),
-        given.get("outputs"),
-        given.get("dump_dir"),
-        given.get("fallback"),
-        tuple(given.get("deny", ())),
-        ScheduleFile.read(arguments.schedules) if arguments.schedules else None,
-        given.get("remarks", False),
+        target=arguments.target,
+        dims=dict(arguments.dim),
+        shapes=dict(arguments.shape),
+        threads=given.get("threads"),
+        device=given.get("device"),
+        disable=tuple(arguments.disable),
+        outputs=given.get("outputs"),
+        dump_dir=given.get("dump_dir"),
+        fallback=given.get("fallback"),
+        deny=tuple(given.get("deny", ())),
+        schedules=ScheduleFile.read(arguments.schedules) if arguments.schedules else None,
+        remarks=given.get("remarks", False),
     )
 
 
 def gather_inputs(arguments: argparse.Namespace, inputs: Sequence[ValueInfo]) -> dict[str, Any]:
-    """From the files that are named, or else at random."""
+    """The inputs from the files that are named, or else random ones."""
     from ..instruments import arrays
 
     feeds = arrays.read_npz(arguments.inputs) if arguments.inputs else {}
@@ -104,7 +104,7 @@ def gather_inputs(arguments: argparse.Namespace, inputs: Sequence[ValueInfo]) ->
 
 
 def _split_input(text: str, names: list[str]) -> tuple[str, str]:
-    """Both a name and a path may hold "=", so the model's names and the files decide."""
+    """The name and the path. Both may hold "=", so the model's names and the files decide."""
     matches = sorted((name for name in names if text.startswith(f"{name}=")), key=len, reverse=True)
     readings = [(name, text[len(name) + 1 :]) for name in matches]
     bare = [(names[0], text)] if len(names) == 1 else []

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 def printable(text: str, limit: int | None = None) -> str:
     """A user's name on one line, with no codes for the terminal. Its end tells the most."""
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-    return text if limit is None or len(text) <= limit else f"...{text[3 - limit :]}"
+    if limit is None or len(text) <= limit:
+        return text
+    return f"...{text[3 - limit :]}"
 
 
 def format_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> str:

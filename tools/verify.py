@@ -56,12 +56,11 @@ def run(arguments: argparse.Namespace) -> None:
         verdict = "ok" if error <= tolerance else "WRONG"
         print(f"{printable(name)}: {verdict}, relative error {error:.2g}")
     if all(error <= tolerance for error in errors.values()):
-        for name in (name for name in errors if verify.non_finite(outputs.get(name))):
-            node = verifier.source_of_non_finite(name)
-            place = f"first in {_subject(node)}" if node else "from an input"
-            print(
-                f"{printable(name)} has {verify.non_finite(outputs[name])} in both engines, {place}"
-            )
+        for name in errors:
+            if kind := verify.non_finite(outputs.get(name)):
+                node = verifier.source_of_non_finite(name)
+                place = f"first in {_subject(node)}" if node else "from an input"
+                print(f"{printable(name)} has {kind} in both engines, {place}")
         print(f"the results agree with those of {reference}, within {tolerance:g}")
         return
     with progress_line() as progress:
@@ -98,8 +97,9 @@ def _explain(culprit: Culprit, arguments: argparse.Namespace) -> None:
     arrays.write_npz(culprit.part.feeds, str(inputs))
     count = len(culprit.part.nodes)
     command = ["stepwell", "verify", str(path), "--inputs", str(inputs)]
-    command += [word for plugin in arguments.plugin for word in ("--plugin", plugin)]
-    command += ["--target", arguments.target] * (arguments.target != "cpu")
-    print(
-        f"{count} node{'s' * (count > 1)} still show{'s' * (count == 1)} it: {shlex.join(command)}"
-    )
+    for plugin in arguments.plugin:
+        command += ["--plugin", plugin]
+    if arguments.target != "cpu":
+        command += ["--target", arguments.target]
+    verdict = "1 node still shows it" if count == 1 else f"{count} nodes still show it"
+    print(f"{verdict}: {shlex.join(command)}")

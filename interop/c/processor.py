@@ -50,7 +50,7 @@ define internal i32 @xgetbv() naked noinline #0 prologue [6 x i8] c"\31\C9\0F\01
 
 
 def name_processor(target: str) -> str:
-    """This machine becomes the newest level that it has, whose features can be checked."""
+    """Replace "cpu" with this machine's newest level, whose features can be checked."""
     return f"cpu:{host_level().name}" if target == "cpu" else target
 
 

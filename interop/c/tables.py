@@ -112,5 +112,5 @@ def _checksum(weights: np.ndarray) -> int:
     for start in range(0, len(words), _CHECKSUM_CHUNK):
         sums = np.cumsum(words[start : start + _CHECKSUM_CHUNK], dtype=np.uint64) + running
         running = sums[-1]
-        total = total + int(sums.sum())
+        total += int(sums.sum())
     return total % 2**64
