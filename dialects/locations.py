@@ -27,6 +27,11 @@ class OpError(ModelError):
         return ModelError, (str(self),)
 
 
+def invalid(op: Operation, reason: str) -> OpError:
+    """What the verifier raises."""
+    return OpError(op, f"'{op.name}': {reason}")
+
+
 def locate(nodes: Iterable[str]) -> LocationAttr:
     names = [NameLoc(StringAttr(name), NoneAttr()) for name in dict.fromkeys(nodes)]
     if len(names) > 1:

@@ -23,6 +23,11 @@ from .verifier import verify_module
 
 T = TypeVar("T")
 
+_OPS_THAT_ARE_READ = (
+    "; Stepwell reads the ops in docs/dialects.md, such as onnx.MatMul and lin.generic, "
+    "and in kernels those of arith, math, scf, vector and memref; --plugin adds a dialect"
+)
+
 
 class SourceError(ModelError):
     """A fault at a known place in an IR file."""
@@ -95,7 +100,12 @@ class _Parser(Parser):
 
     def parse_operation(self) -> Operation:
         position = self.pos
-        op = super().parse_operation()
+        try:
+            op = super().parse_operation()
+        except ParseError as error:
+            if error.msg.endswith(" is not registered") and error.msg.startswith("Operation"):
+                error.msg += _OPS_THAT_ARE_READ
+            raise
         self._positions[op] = position
         return op
 

@@ -1,4 +1,6 @@
-"""The rules that span ops: definitions come before uses, of values and of symbols alike."""
+"""Verifies a module. Here are the rules of scopes and lifetimes, and `rules/` has the others."""
+
+from collections import defaultdict
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -8,8 +10,15 @@ from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
 from . import flow, host, kern
 from .levels import level_of
-from .locations import OpError
-from .module import argument_symbols, functions, kernels
+from .lin.ops import AccessOp, ScheduledOp
+from .locations import invalid
+from .module import SIGNATURE_KEY, argument_symbols, functions, kernels, launches
+from .rules.addresses import verify_addresses
+from .rules.bounds import verify_access, verify_view
+from .rules.nests import verify_nest
+from .rules.operands import verify_operands
+from .rules.places import verify_places
+from .rules.signatures import verify_lowered_function, verify_scheduled_kernel
 from .sym.ops import BindsSymbols, mentioned_symbols
 from .sym.size import maximum, substitute, symbols_of
 from .sym.types import HoldsSizes, TensorType, storage_type
@@ -22,12 +31,39 @@ def verify_module(module: ModuleOp) -> None:
     _verify_launches(module)
     for function in functions(module):
         _verify_memory(function)
+    verify_places(module)
+    for op in module.walk():
+        _verify_rules(op)
+    _verify_tasks(module)
+
+
+def _verify_rules(op: Operation) -> None:
+    verify_operands(op)
+    if isinstance(op, ScheduledOp):
+        verify_nest(op)
+    elif isinstance(op, AccessOp):
+        verify_access(op)
+    elif isinstance(op, kern.ViewOp):
+        verify_view(op)
+    elif isinstance(op, FuncOp) and SIGNATURE_KEY in op.attributes:
+        verify_lowered_function(op)
+
+
+def _verify_tasks(module: ModuleOp) -> None:
+    by_kernel: dict[str, list[host.AnyLaunchOp]] = defaultdict(list)
+    for op in (op for function in functions(module) for op in launches(function)):
+        if isinstance(op, host.AnyLaunchOp):
+            by_kernel[op.kernel.data].append(op)
+    for kernel in kernels(module):
+        if kernel.grid:
+            verify_scheduled_kernel(kernel)
+            verify_addresses(kernel, by_kernel[kernel.sym_name.data])
 
 
 def _verify_op(op: Operation, values: set[SSAValue], symbols: set[str]) -> None:
     """Verify `op`, then add what it defines to `values` and `symbols`."""
     if any(operand not in values for operand in op.operands):
-        raise _invalid(op, "an operand is not defined above this use")
+        raise invalid(op, "an operand is not defined above this use")
     inside, after = [], []
     if isinstance(op, BindsSymbols):
         inside, after = list(op.symbols_inside()), list(op.symbols_after())
@@ -35,13 +71,13 @@ def _verify_op(op: Operation, values: set[SSAValue], symbols: set[str]) -> None:
         inside = argument_symbols(op.function_type.inputs)
     bound = inside + [name for name in after if name not in inside]
     if twice := [name for name in bound if name in symbols or bound.count(name) > 1]:
-        raise _invalid(op, f"symbol '{twice[0]}' is already bound")
+        raise invalid(op, f"symbol '{twice[0]}' is already bound")
     mentioned = mentioned_symbols(op)
     for block in (block for region in op.regions for block in region.blocks):
         for type in block.arg_types:
             mentioned |= symbols_of(*type.sizes()) if isinstance(type, HoldsSizes) else set()
     if unbound := mentioned.difference(symbols, bound):
-        raise _invalid(op, f"symbol '{min(unbound)}' is not bound here")
+        raise invalid(op, f"symbol '{min(unbound)}' is not bound here")
 
     for block in (block for region in op.regions for block in region.blocks):
         visible = set[SSAValue]() if op.has_trait(IsolatedFromAbove) else values
@@ -53,7 +89,7 @@ def _verify_op(op: Operation, values: set[SSAValue], symbols: set[str]) -> None:
     try:
         op.verify(verify_nested_ops=False)
     except (VerifyException, DiagnosticException, ValueError) as error:
-        raise _invalid(op, str(error).strip()) from None
+        raise invalid(op, str(error).strip()) from None
     values.update(op.results)
     symbols.update(after)
 
@@ -65,19 +101,19 @@ def _verify_launches(module: ModuleOp) -> None:
             continue
         kernel = by_name.get(op.kernel.data)
         if kernel is None:
-            raise _invalid(op, f"there is no kernel named @{op.kernel.data}")
+            raise invalid(op, f"there is no kernel named @{op.kernel.data}")
         expected, given = kernel.body.arg_types, op.operand_types
         if isinstance(op, host.AnyLaunchOp):
             if isinstance(op, host.EnqueueOp) != bool(kernel.on_device):
-                raise _invalid(op, "host.enqueue is for kernels on the GPU, and only for those")
+                raise invalid(op, "host.enqueue is for kernels on the GPU, and only for those")
             expected, given = expected[:-1], given[1:]
         elif isinstance(op, kern.LaunchOp):
             if len(op.sizes.data) != len(kernel.parameters):
-                raise _invalid(op, f"@{op.kernel.data} takes {len(kernel.parameters)} size(s)")
+                raise invalid(op, f"@{op.kernel.data} takes {len(kernel.parameters)} size(s)")
             if kernel.tasks is not None:
                 buffers = len(expected) - len(kernel.parameters) - 1
                 if len(given) != buffers:
-                    raise _invalid(op, f"@{op.kernel.data} takes {buffers} buffer(s)")
+                    raise invalid(op, f"@{op.kernel.data} takes {buffers} buffer(s)")
                 continue
             sizes = kernel.sizes_for(op.sizes.data)
             expected = tuple(
@@ -86,7 +122,7 @@ def _verify_launches(module: ModuleOp) -> None:
                 if isinstance(type, HoldsSizes)
             )
         if list(map(_as_bits, expected)) != list(map(_as_bits, given)):
-            raise _invalid(op, f"@{op.kernel.data} takes ({', '.join(map(str, expected))})")
+            raise invalid(op, f"@{op.kernel.data} takes ({', '.join(map(str, expected))})")
 
 
 def _as_bits(type: Attribute) -> object:
@@ -103,7 +139,7 @@ def _verify_memory(function: FuncOp) -> None:
     for op in function.walk():
         for operand in op.operands:
             if reason := ended.get(kern.root_buffer(operand)):
-                raise _invalid(op, f"a buffer is used after {reason}")
+                raise invalid(op, f"a buffer is used after {reason}")
         if isinstance(op, kern.ReleaseOp):
             ended[op.buffer] = "its release"
         elif isinstance(op, flow.LoopOp | kern.ExtendOp):
@@ -117,8 +153,4 @@ def _verify_memory(function: FuncOp) -> None:
             assert isinstance(arena, kern.ArenaOp)
             room, needed = arena.sizes.data[arena.results.index(op.slot)], type.bytes
             if maximum(room, needed) != room:
-                raise _invalid(op, f"a buffer of {needed} bytes may not fit a slot of {room}")
-
-
-def _invalid(op: Operation, reason: str) -> OpError:
-    return OpError(op, f"'{op.name}': {reason}")
+                raise invalid(op, f"a buffer of {needed} bytes may not fit a slot of {room}")

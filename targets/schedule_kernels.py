@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import ModuleOp, i64
 from xdsl.ir import Block, SSAValue
 
 from ..analysis.kernel_info import KernelInfo
+from ..analysis.products import count_of
 from ..dialects import loop
 from ..dialects.kern import KernelOp, buffer_type
 from ..dialects.levels import Level
@@ -81,7 +82,7 @@ def _emit_share(schedule: Schedule, body: Body, task: Size, tasks: Size) -> None
     """Spreads a schedule's tasks evenly over the kernel's, so that halos stay near their image."""
     b = body.b
     parts = schedule.tasks(body.info)
-    if parts == 0:
+    if parts == 0 or count_of(body.info.generic.loops) == 0:
         return
     if parts == tasks:
         schedule.emit(body, b.let(task, tasks))

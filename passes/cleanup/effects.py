@@ -17,7 +17,7 @@ _COMPUTING = vector.CreateMaskOp | vector.ReductionOp | vector.BitcastOp
 _READING = (
     LoadOp | memref.LoadOp | vector.LoadOp | vector.MaskedLoadOp | loop.GatherOp | simt.LoadOp
 )
-_ALLOCATING = VariableOp | memref.AllocaOp | kern.AllocOp
+_ALLOCATING = VariableOp | loop.AllocaOp | kern.AllocOp
 # A custom op may draw too, for all that is known here.
 _NODES_THAT_DRAW = (
     *("onnx.RandomNormal", "onnx.RandomNormalLike", "onnx.RandomUniform", "onnx.RandomUniformLike"),

@@ -2,7 +2,8 @@
 
 Needs the `onnx` dialect with typed arguments. Types stay unknown after an op that has no
 definition, and where they depend on the branch taken. A node `binds` the sizes that depend on data.
-The run-time checks of a folded node stay behind as `sym.check`.
+The run-time checks of a folded node stay behind as `sym.check`. A type that the text gives already
+must agree with the inferred one.
 
     %s = onnx.Shape(%x)                 %s = sym.constant i64 [n, 6] : !sym.tensor<[2], i64>
     %y = onnx.Reshape(%z, %s)     ->    %y = onnx.Reshape(%z, %s) : !sym.tensor<[n, 6], f32>
@@ -14,17 +15,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Attribute, Block, Operation
 
 from ...builder.builder import Builder
 from ...builder.tensor import Tensor
 from ...dialects.attributes import inherit_attributes
 from ...dialects.levels import Level
+from ...dialects.locations import OpError
 from ...dialects.module import argument_symbols, strings
 from ...dialects.onnx.ops import UNKNOWN, NodeOp
 from ...dialects.rewriting import erase, insert_before, remove_dead_ops, retype
 from ...dialects.sym.constants import Elements, ElementsAttr
 from ...dialects.sym.ops import CheckOp, ConstantOp, mentioned_symbols
+from ...dialects.sym.size import substitute
+from ...dialects.sym.types import TensorType
+from ...evaluator.faults import subject
 from ...evaluator.paths import Visit
 from ...evaluator.ports import Arguments
 from ...ops import Graph
@@ -58,6 +63,8 @@ def _annotate(
         for region in node.regions:
             _annotate(region.block, visits, inputs, bound)
         visit = visits[node][0] if len(visits[node]) == 1 else None
+        if visit:
+            _refuse_wrong_types(visit, inputs)
         if visit and (replacement := _folded(visit, inputs)):
             for op in replacement:
                 inherit_attributes(insert_before(node, op), node)
@@ -73,6 +80,27 @@ def _annotate(
         if new := sorted(mentioned_symbols(node) - bound):
             node.properties["binds"] = strings(new)
             bound.update(new)
+
+
+def _refuse_wrong_types(visit: Visit, inputs: set[str]) -> None:
+    for position, written in enumerate(visit.node.result_types):
+        inferred = visit.outputs[position].type
+        if _contradicts(written, inferred, inputs):
+            reason = f"result {position} is {inferred}, not {written}; correct it or leave it out"
+            raise OpError(visit.node, f"{subject(visit.node)}: {reason}")
+
+
+def _contradicts(written: Attribute, inferred: Attribute, inputs: set[str]) -> bool:
+    """The names of sizes that come from data are free, and so is the form of an expression."""
+    if written in (UNKNOWN, inferred):
+        return False
+    if not isinstance(written, TensorType) or not isinstance(inferred, TensorType):
+        return type(written) is not type(inferred)
+    if (written.dtype, len(written.shape)) != (inferred.dtype, len(inferred.shape)):
+        return True
+    sample = {name: 1009 + 64 * number for number, name in enumerate(sorted(inputs))}
+    gaps = (substitute(a - b, sample) for a, b in zip(written.shape, inferred.shape, strict=True))
+    return written.layout != inferred.layout or any(isinstance(gap, int) and gap for gap in gaps)
 
 
 def _folded(visit: Visit, inputs: set[str]) -> Sequence[Operation]:

@@ -1,5 +1,8 @@
 // RUN: stepwell-opt %s | stepwell-opt | FileCheck %s
 
+// A kernel that is compiled already may stand among those that are not.
+module attributes {stepwell.level = "kernels"} {
+
 // CHECK-LABEL: kern.kernel @copy [n0] (%in: !kern.buffer<[n0], f32>, %out: !kern.buffer<[n0], f32>) {
 // CHECK:       lin.write %v, %out[i0]
 kern.kernel @copy [n0] (%in: !kern.buffer<[n0], f32>, %out: !kern.buffer<[n0], f32>) {
@@ -38,4 +41,6 @@ func.func @only_other_layouts_than_row_major_are_printed(%x: !kern.buffer<[40], 
   %dense = kern.view %x from 0 : !kern.buffer<[4, 10], f32, at d1 + 10*d0>
   %inner = kern.view %x from 1 : !kern.buffer<[4, 8], f32, at d1 + 10*d0, halo [0:0, 1:1]>
   func.return
+}
+
 }

@@ -1,4 +1,4 @@
-// RUN: stepwell-opt %s | stepwell-opt | FileCheck %s
+// RUN: stepwell-opt %s --split-input-file | stepwell-opt --split-input-file | FileCheck %s
 
 // CHECK-LABEL: @contraction(
 // CHECK-NEXT: %y = lin.generic [i0 < n, i1 < 16] : !sym.tensor<[n, 16], f32> schedule #cpu.register_tile<columns = i1, width = 8> {
@@ -47,6 +47,8 @@ func.func @indices_from_data(%table: !sym.tensor<[m], f32>, %ids: !sym.tensor<[n
   func.return
 }
 
+// -----
+
 // CHECK-LABEL: @special_floats_on_buffers(
 // CHECK-NEXT: lin.generic [] {
 // CHECK-NEXT:   %low = arith.constant 0x{{ff800000|FF800000}} : f32
@@ -62,6 +64,8 @@ func.func @special_floats_on_buffers(%y: !kern.buffer<[], f32>) {
   }
   func.return
 }
+
+// -----
 
 // CHECK-LABEL: @concat(
 // CHECK-NEXT: %y = lin.concat(%a, %b, %a) axis 1 : !sym.tensor<[2, 2*n + 3], f32>

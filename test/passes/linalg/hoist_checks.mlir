@@ -16,7 +16,7 @@ func.func @checks_come_first_in_their_order(%x: !kern.buffer<[n], f32>) {
 // CHECK-LABEL: @the_first_of_equivalent_checks_stays(
 // CHECK-NEXT: sym.check n <= 512 else "first"
 // CHECK-NEXT: func.return
-func.func @the_first_of_equivalent_checks_stays(%x: !sym.tensor<[n], f32>) {
+func.func @the_first_of_equivalent_checks_stays(%x: !kern.buffer<[n], f32>) {
   sym.check n <= 512 else "first"
   sym.check n <= 512 else "same"
   sym.check n + 1 <= 513 else "shifted"
@@ -27,7 +27,7 @@ func.func @the_first_of_equivalent_checks_stays(%x: !sym.tensor<[n], f32>) {
 // CHECK-NEXT: sym.check n <= 512 else "first"
 // CHECK-NEXT: sym.check n == 512 else "other relation"
 // CHECK-NEXT: sym.check 512 <= n else "other direction"
-func.func @different_checks_stay(%x: !sym.tensor<[n], f32>) {
+func.func @different_checks_stay(%x: !kern.buffer<[n], f32>) {
   sym.check n <= 512 else "first"
   sym.check n == 512 else "other relation"
   sym.check 512 <= n else "other direction"

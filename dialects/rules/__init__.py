@@ -1,0 +1,1 @@
+"""What the verifier requires of a module beyond each op by itself."""
