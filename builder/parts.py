@@ -37,7 +37,13 @@ class Compound:
 
 
 def flatten(values: Sequence[Any]) -> list[Part]:
-    return [part for v in values for part in (v.parts() if isinstance(v, Compound) else [v])]
+    parts: list[Part] = []
+    for value in values:
+        if isinstance(value, Compound):
+            parts += value.parts()
+        else:
+            parts.append(value)
+    return parts
 
 
 def unflatten(forms: Sequence[Any], parts: Sequence[Part]) -> list[Any]:

@@ -27,9 +27,19 @@ def _byte(mask: int, bits: int) -> bytes:
     return b"[%s]" % re.escape(bytes(n for n in range(256) if n & mask == bits))
 
 
+def _vex_prefix(group: int) -> bytes:
+    return b"\xc4" + _byte(0x1F, group) + _byte(0x03, 1)
+
+
+def _evex_prefix(group: int) -> bytes:
+    return b"\x62" + _byte(0x07, group) + _byte(0x03, 1) + b"."
+
+
 # The prefixes of instructions in the groups 66 0F 38 and 66 0F 3A.
-_VEX_38, _VEX_3A = (b"\xc4" + _byte(0x1F, group) + _byte(0x03, 1) for group in (2, 3))
-_EVEX_38, _EVEX_3A = (b"\x62" + _byte(0x07, group) + _byte(0x03, 1) + b"." for group in (2, 3))
+_VEX_38 = _vex_prefix(2)
+_VEX_3A = _vex_prefix(3)
+_EVEX_38 = _evex_prefix(2)
+_EVEX_3A = _evex_prefix(3)
 # How a feature's instructions begin. Other bytes may match by chance, which errs on the safe side.
 _ENCODINGS = {
     "sse4a": b"[\x66\xf2][\x40-\x4f]?\x0f[\x78\x79][\xc0-\xff]",  # extrq and insertq

@@ -7,6 +7,7 @@ import re
 import sys
 import time
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..errors import Error, InternalError, blaming
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PASS",
         help="print the IR to stderr after this pass",
     )
-    for flag, summary in {
+    flags = {
         "--print-ir-after-all": "print the IR to stderr after every pass",
         "--generic": "print MLIR's generic form, which upstream MLIR's tools parse",
         "--time-passes": "print the time that each pass took to stderr",
@@ -49,7 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--list-passes": "list the pipelines, the passes and their options",
         "--split-input-file": f"treat the parts between '{SEPARATOR}' lines as separate inputs",
         "--verify-diagnostics": "require exactly the errors that expected-error comments announce",
-    }.items():
+    }
+    for flag, summary in flags.items():
         parser.add_argument(flag, action="store_true", help=summary)
 
 
@@ -70,17 +72,16 @@ def run(arguments: argparse.Namespace) -> None:
     chunks = re.split(f"(?m)^{SEPARATOR} *$", text) if arguments.split_input_file else [text]
     results: list[str] = []
     spent = Counter[str]()
+    transform = partial(_transform, arguments=arguments, spent=spent)
     line = 1
     with paused_garbage_collection(), collecting_remarks() as remarks:
         for chunk in chunks:
             source = Source(chunk, name, line)
             line += chunk.count("\n")
             if arguments.verify_diagnostics:
-                results.append(
-                    verify_diagnostics(source, lambda s: _transform(s, arguments, spent))
-                )
+                results.append(verify_diagnostics(source, transform))
             else:
-                results.append(_transform(source, arguments, spent))
+                results.append(transform(source))
     options.write_text(f"{SEPARATOR}\n".join(results), arguments.output)
     if arguments.remarks:
         sys.stderr.writelines(f"{remark}\n" for remark in remarks)

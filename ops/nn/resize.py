@@ -110,7 +110,9 @@ class _Places:
         b = self.b
         axis = self.axis
         mode = self.mode
-        i, old, new = (b.scalar(size, self.dtype) for size in (index, axis.old, axis.new))
+        i = b.scalar(index, self.dtype)
+        old = b.scalar(axis.old, self.dtype)
+        new = b.scalar(axis.new, self.dtype)
         scale = axis.scale().cast(self.dtype)
         steps = maximum(axis.new - 1, 1)
         if mode == "asymmetric":
@@ -120,7 +122,8 @@ class _Places:
         if mode == "tf_half_pixel_for_nn":
             return (i + 0.5) / scale
         if mode == "tf_crop_and_resize":
-            start, end = (self.crop(side).cast(self.dtype) for side in (0, 1))
+            start = self.crop(0).cast(self.dtype)
+            end = self.crop(1).cast(self.dtype)
             spaced = start * (old - 1) + i * (end - start) * (old - 1) / steps
             return b.where(new > 1, spaced, (start + end) / 2 * (old - 1))
         place = (i + 0.5) / scale

@@ -39,9 +39,9 @@ def non_max_suppression(
     b.require_equal(boxes.shape[1], length, "there are {} boxes, but {} scores for each class")
     b.require_equal(boxes.shape[2], 4, "a box has {} coordinates instead of {}")
     b.require_at_most(length, 2**31 - 1, "there are {} boxes, but at most {} are supported")
-    limit, overlap, floor = (
-        None if x is None else b.reshape(x, []) for x in (most, iou_threshold, score_threshold)
-    )
+    limit = _as_scalar(b, most)
+    overlap = _as_scalar(b, iou_threshold)
+    floor = _as_scalar(b, score_threshold)
 
     def box(image: Size, n: Scalar) -> Box:
         pairs = [(boxes[image, n, axis], boxes[image, n, axis + 2]) for axis in (0, 1)]
@@ -91,6 +91,10 @@ def non_max_suppression(
 
     total = b.size_from(b.reduce("add", counts).item)
     return b.routine([b.full([total, 3], 0, i64)], collect)[0]
+
+
+def _as_scalar(b: Builder, x: Tensor | None) -> Tensor | None:
+    return None if x is None else b.reshape(x, [])
 
 
 def _overlap_exceeds(b: Builder, first: Box, second: Box, threshold: Scalar) -> Scalar:

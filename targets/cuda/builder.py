@@ -15,16 +15,12 @@ from ...dialects.kern import Grid
 from ...dialects.loop import element_of, lanes_of
 from ...dialects.sym.size import Size, ceil_div
 from ...lowering.kernels_to_loops.loop_builder import INDEX, LoopBuilder, memory_of, vector_of
-
-
-def bytes_of(type: Any) -> int:
-    """Of one element."""
-    return max(getattr(element_of(type), "bitwidth", 64) // 8, 1)
+from ...lowering.loops_to_llvm.memory import element_bytes
 
 
 def chunk_of(type: Any) -> int:
     """How many elements make the widest access."""
-    return simt.CHUNK // bytes_of(type)
+    return simt.CHUNK // element_bytes(element_of(type))
 
 
 class BlockOfThreads(LoopBuilder):
@@ -48,7 +44,9 @@ class BlockOfThreads(LoopBuilder):
 
     def shared(self, element: Any, count: int, offset: int = 0) -> SSAValue:
         """Arrays at overlapping byte offsets take turns."""
-        self.shared_bytes = max(self.shared_bytes, offset + count * bytes_of(element))
+        self.shared_bytes = max(
+            self.shared_bytes, offset + count * element_bytes(element_of(element))
+        )
         return self.pure(simt.SharedOp, [self.size(offset)], memory_of(element))
 
     def barrier(self) -> None:

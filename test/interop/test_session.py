@@ -89,7 +89,7 @@ def test_magika_runs_unmodified():
         for result in detector.identify_paths([pathlib.Path(p) for p in sys.argv[2:]]):
             print(result.output.label, result.score)
         print(type(detector._onnx_session).__module__.partition(".")[0], 0)"""
-    files = [ROOT / "target.py", ROOT / "examples" / "digits.c", ROOT / "docs" / "extending.md"]
+    files = [ROOT / "dtypes.py", ROOT / "examples" / "digits.c", ROOT / "docs" / "extending.md"]
     ours, real = (
         subprocess.check_output([sys.executable, "-c", script, name, *files], text=True).split()
         for name in ("stepwell", "onnxruntime")

@@ -29,13 +29,14 @@ from ....dialects.simt import SQUARE, WARP
 from ....dialects.sym.size import Size, ceil_div
 from ....lowering.kernels_to_loops.body import Body, is_float_sum
 from ....lowering.kernels_to_loops.loop_builder import Values
+from ....lowering.loops_to_llvm.memory import element_bytes
 from ....passes.remarks import remark
 from ....processors import Gpu
 from ...base import Target
 from ...products import product_in
 from ...schedule import IllegalScheduleError, require
 from .. import cost_model
-from ..builder import BlockOfThreads, bytes_of
+from ..builder import BlockOfThreads
 from ..cost_model import Tile
 from .epilogue import PADDING, Results
 from .panels import ROW_BYTES, Factor, Panels, Pending, WarpTile
@@ -90,7 +91,7 @@ class Matrix(TiledSchedule):
         return Tile((self.warps[0], self.warps[1]), (self.squares[0], self.squares[1]))
 
     def _result_bytes(self, product: Product, turns: int) -> int:
-        row = (self.tile.columns + PADDING) * bytes_of(product.reduce.result.type)
+        row = (self.tile.columns + PADDING) * element_bytes(product.reduce.result.type)
         return self.tile.rows // turns * row
 
     def check(self, kernel: KernelInfo, target: Target[Gpu]) -> None:
@@ -98,7 +99,7 @@ class Matrix(TiledSchedule):
         product = _required_product(kernel)
         tile = self.tile
         self.check_instructions([product.left, product.right], gpu)
-        require(bytes_of(product.reduce.result.type) >= 4, "it sums in under 32 bits")
+        require(element_bytes(product.reduce.result.type) >= 4, "it sums in under 32 bits")
         require(tile.threads <= 1024, f"a block has at most 1024 threads, not {tile.threads}")
         require(self.turns <= tile.warps[0], f"{self.turns} turns need as many warps down")
         panel_bytes = self.stages * (tile.rows + tile.columns) * ROW_BYTES

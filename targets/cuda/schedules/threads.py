@@ -53,11 +53,12 @@ from ....lowering.kernels_to_loops.body import (
 from ....lowering.kernels_to_loops.lanes import Lanes
 from ....lowering.kernels_to_loops.loop_builder import Values
 from ....lowering.kernels_to_loops.sums import GENERAL_LIMITS
+from ....lowering.loops_to_llvm.memory import element_bytes
 from ....processors import Gpu
 from ...base import Target
 from ...schedule import Schedule, require, require_loop
 from .. import cost_model
-from ..builder import BlockOfThreads, bytes_of, chunk_of
+from ..builder import BlockOfThreads, chunk_of
 from ..cost_model import typical, typical_count
 from .sums import add_up, blocks_for
 
@@ -203,7 +204,9 @@ class Threads(Schedule):
         rows, group = _choose_group(kernel, rows, schedule.threads, target.processor)
         schedule = schedule.filled(rows=tuple(dict(rows)), group=group.size, spacing=group.spacing)
         block = _Block(schedule.changed(across=None), kernel)
-        sector = cost_model.SECTOR // bytes_of(storage_type(shaped_type(kernel.write.source).dtype))
+        sector = cost_model.SECTOR // element_bytes(
+            storage_type(shaped_type(kernel.write.source).dtype)
+        )
         vectors = estimate(block.grid[-1]) if block.grid else 1
         return schedule.filled(
             across=_transposed_loop(kernel, block.rows) if block.is_alone else None,
