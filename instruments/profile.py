@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..runtime.artifact import Launch
 from ..runtime.control import RunOptions
@@ -63,40 +64,61 @@ class Profile:
         return seconds / max(self.seconds, 1e-12)
 
 
-_Sample = tuple[Launch, Sequence[int], float, float, int]
+class _Sample(NamedTuple):
+    """One launch in one run."""
+
+    launch: Launch
+    arguments: Sequence[int]
+    start: float
+    seconds: float
+    plain_tiles: int
 
 
 def profile(model: Model, inputs: Mapping[str, Any], seconds: float = 1.0) -> Profile:
-    model = require_compiled(model.variant_for(inputs))
-    runs = list[list[_Sample]]()
+    compiled = require_compiled(model.variant_for(inputs))
+    runs = _sample_runs(compiled, inputs, seconds)
+    typical = sorted(runs, key=_total_seconds)[len(runs) // 2]
+    rows: dict[int, Row] = {}  # by the identity of the launch
+    events: list[Event] = []
+    for sample in typical:
+        launch = sample.launch
+        work = work_of(compiled.artifact.program, launch, sample.arguments)
+        row = rows.setdefault(id(launch), Row(work.kind, launch.nodes, work.sizes))
+        row.calls += 1
+        row.flops += work.flops
+        row.bytes += work.bytes
+        row.plain_tiles += sample.plain_tiles
+        events.append(Event(row, sample.start - typical[0].start, sample.seconds))
+    totals = [_seconds_by_launch(run) for run in runs]
+    for key, row in rows.items():
+        row.seconds = statistics.median(total[key] for total in totals)
+    return Profile(len(runs), list(rows.values()), events)
+
+
+def _sample_runs(model: Model, inputs: Mapping[str, Any], seconds: float) -> list[list[_Sample]]:
+    """Warm the model up, and then time each launch of as many runs as fit into the time."""
+    runs: list[list[_Sample]] = []
     model.run(inputs)
 
     def observe(launch: Launch, arguments: Sequence[int], run: Callable[[], int | None]) -> None:
         start = time.perf_counter()
         plain_tiles = run() or 0
-        runs[-1].append((launch, arguments, start, time.perf_counter() - start, plain_tiles))
+        duration = time.perf_counter() - start
+        runs[-1].append(_Sample(launch, arguments, start, duration, plain_tiles))
 
     end = time.perf_counter() + seconds
     while len(runs) < MIN_RUNS or (time.perf_counter() < end and len(runs) < MAX_RUNS):
         runs.append([])
         model.run_with(inputs, RunOptions(observer=observe))
-    typical = sorted(runs, key=lambda run: sum(sample[3] for sample in run))[len(runs) // 2]
+    return runs
 
-    rows: dict[int, Row] = {}
-    result = Profile(len(runs))
-    for launch, arguments, start, duration, plain_tiles in typical:
-        work = work_of(model.artifact.program, launch, arguments)
-        row = rows.setdefault(id(launch), Row(work.kind, launch.nodes, work.sizes))
-        row.calls += 1
-        row.flops += work.flops
-        row.bytes += work.bytes
-        row.plain_tiles += plain_tiles
-        result.events.append(Event(row, start - typical[0][2], duration))
-    totals = {key: [0.0] * len(runs) for key in rows}
-    for number, run in enumerate(runs):
-        for launch, _, _, duration, _ in run:
-            totals.get(id(launch), [0.0] * len(runs))[number] += duration
-    for key, row in rows.items():
-        row.seconds = statistics.median(totals[key])
-    result.rows = list(rows.values())
-    return result
+
+def _total_seconds(run: Sequence[_Sample]) -> float:
+    return sum(sample.seconds for sample in run)
+
+
+def _seconds_by_launch(run: Sequence[_Sample]) -> defaultdict[int, float]:
+    seconds: defaultdict[int, float] = defaultdict(float)
+    for sample in run:
+        seconds[id(sample.launch)] += sample.seconds
+    return seconds

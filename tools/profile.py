@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import options, session
 from .table import format_table, printable
+
+if TYPE_CHECKING:
+    from ..instruments.machine import Peaks
+    from ..instruments.profile import Profile, Row
+    from ..passes.remarks import Remark
 
 # A kernel that takes this much of the time is shown with its remarks.
 SLOW_SHARE = 0.02
@@ -48,40 +55,11 @@ def run(arguments: argparse.Namespace) -> None:
         result = profile(model, feeds, arguments.seconds)
     on_gpu = bool(require_compiled(model.variant_for(feeds)).artifact.program.chip)
     peaks = measure_peaks("cuda" if on_gpu else "cpu", threads, arguments.device)
-    machine = (
-        device(arguments.device).name if on_gpu else f"{threads} of the cores of {processor_name()}"
-    )
-
-    rows = sorted(result.rows, key=lambda row: -row.seconds)
-    lines = [
-        [
-            f"{row.seconds * 1e3:.3f}",
-            f"{result.share(row.seconds):.1%}",
-            f"{row.rate(row.flops):.1f}",
-            f"{row.rate(row.flops) / peaks.gflops:.0%}",
-            f"{row.rate(row.bytes):.1f}",
-            f"{row.rate(row.bytes) / peaks.gigabytes:.0%}",
-            row.kind + f" x{row.calls}" * (row.calls > 1),
-            printable(row.label, 50) + f" +{len(row.nodes) - 1}" * (len(row.nodes) > 1),
-        ]
-        for row in rows[: arguments.top]
-    ]
-    header = ["ms", "share", "GFLOP/s", "of peak", "GB/s", "of peak", "kind", "nodes"]
-    heading, *table = format_table(header, lines, ">>>>>><<").split("\n")
-    print(heading)
-    for row, line in zip(rows, table, strict=False):
-        print(line)
-        if result.share(row.seconds) >= SLOW_SHARE:
-            for remark in remarks:
-                if remark.nodes and remark.nodes[-1] in row.nodes:
-                    print(printable(f"    {remark.outcome}: {remark.reason}", 160))
-    if rest := rows[arguments.top :]:
-        print(f"and {len(rest)} more, with {result.share(sum(row.seconds for row in rest)):.1%}")
-    for row in (row for row in rows if row.plain_tiles):
-        print(
-            f"{printable(row.label, 50)}: {row.plain_tiles} tiles took plain sums, since their "
-            "inputs are uneven or their weights look designed"
-        )
+    if on_gpu:
+        machine = device(arguments.device).name
+    else:
+        machine = f"{threads} of the cores of {processor_name()}"
+    _print_kernels(result, peaks, remarks, arguments.top)
     print(f"total: {result.seconds * 1e3:.4g} ms in {len(result.events)} launches, on {machine}")
     print(f"measured peaks: {peaks.gflops:.0f} GFLOP/s, and {peaks.gigabytes:.0f} GB/s from memory")
     if arguments.chrome_trace:
@@ -89,3 +67,45 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.html:
         title = f"Profile of {Path(arguments.model).name}"
         options.write_text(reports.html_page(result, peaks, title, machine), arguments.html)
+
+
+def _print_kernels(result: Profile, peaks: Peaks, remarks: Sequence[Remark], top: int) -> None:
+    """The slowest kernels first, each slow one with its remarks."""
+    rows = sorted(result.rows, key=lambda row: -row.seconds)
+    header = ["ms", "share", "GFLOP/s", "of peak", "GB/s", "of peak", "kind", "nodes"]
+    cells = [_cells(row, result, peaks) for row in rows[:top]]
+    heading, *table = format_table(header, cells, ">>>>>><<").split("\n")
+    print(heading)
+    for row, line in zip(rows, table, strict=False):
+        print(line)
+        if result.share(row.seconds) >= SLOW_SHARE:
+            for remark in remarks:
+                if remark.nodes and remark.nodes[-1] in row.nodes:
+                    print(printable(f"    {remark.outcome}: {remark.reason}", 160))
+    if rest := rows[top:]:
+        print(f"and {len(rest)} more, with {result.share(sum(row.seconds for row in rest)):.1%}")
+    for row in rows:
+        if row.plain_tiles:
+            print(
+                f"{printable(row.label, 50)}: {row.plain_tiles} tiles took plain sums, since their "
+                "inputs are uneven or their weights look designed"
+            )
+
+
+def _cells(row: Row, result: Profile, peaks: Peaks) -> list[str]:
+    kind = row.kind
+    if row.calls > 1:
+        kind += f" x{row.calls}"
+    nodes = printable(row.label, 50)
+    if len(row.nodes) > 1:
+        nodes += f" +{len(row.nodes) - 1}"
+    return [
+        f"{row.seconds * 1e3:.3f}",
+        f"{result.share(row.seconds):.1%}",
+        f"{row.rate(row.flops):.1f}",
+        f"{row.rate(row.flops) / peaks.gflops:.0%}",
+        f"{row.rate(row.bytes):.1f}",
+        f"{row.rate(row.bytes) / peaks.gigabytes:.0%}",
+        kind,
+        nodes,
+    ]
