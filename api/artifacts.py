@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..dialects.levels import Level
-from ..dialects.locations import OpError
 from ..dialects.text import Source
 from ..driver.compiler import build, passes_for
 from ..driver.options import Progress, no_progress
@@ -25,7 +24,7 @@ from ..frontend.signature import InputTypes
 from ..frontend.surgery import with_outputs
 from ..runtime.artifact import Artifact
 from ..runtime.declaration import Axis
-from .modules import ModelSource, open_module
+from .modules import ModelSource, explaining, open_module
 from .settings import Settings
 
 T = TypeVar("T")
@@ -75,11 +74,10 @@ def build_from(
         return module, passes_for(Level.LOOPS, module, settings.options)
 
     module = open()
+    if isinstance(source, Source):
+        source.name_nests(module)
     try:
-        return build(module, progress, settings.options)
+        with explaining(source):
+            return build(module, progress, settings.options)
     except InternalError as error:
         raise with_reproducer(error, reopen) from error
-    except OpError as error:
-        if isinstance(source, Source):
-            raise source.explain(error) from None
-        raise

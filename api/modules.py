@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias, TypeGuard
 
 import onnx
 from xdsl.dialects.builtin import ModuleOp
 
+from ..dialects.locations import OpError
 from ..dialects.text import Source
 from ..driver.garbage import paused_garbage_collection
 from ..driver.registry import ParsingContext, find_target, set_target
@@ -28,6 +30,17 @@ def is_text(model: object) -> TypeGuard[StrPath]:
 
 def read_source(path: StrPath) -> Source:
     return Source(read_text(path), str(path))
+
+
+@contextmanager
+def explaining(model: object) -> Iterator[None]:
+    """If the model is IR text, give the errors of its ops their line and column."""
+    try:
+        yield
+    except OpError as error:
+        if isinstance(model, Source):
+            raise model.explain(error) from None
+        raise
 
 
 def open_module(

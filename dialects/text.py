@@ -15,9 +15,12 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError, VerifyException
 
 from ..errors import ModelError
+from .flow import host_ops
+from .lin.ops import ScheduledOp
 from .lin.schedules import ScheduleAttr
-from .locations import OpError
+from .locations import OpError, locate, nodes_of
 from .migration import Migration
+from .module import functions, nodes_behind
 from .syntax import OpWithSyntax, quote
 from .verifier import verify_module
 
@@ -79,9 +82,27 @@ class Source:
             raise self.error_at(parser.pos if parser else 0, "nested too deeply") from None
 
     def explain(self, error: OpError) -> ModelError:
-        """Add the place of the faulty op, if it stems from this text."""
+        """Add the place of the faulty op, or else of the op of this text that has its nodes."""
         position = self.positions.get(error.op)
+        if position is None:
+            position = self._position_of_nodes(next(iter(nodes_behind(error.op)), []))
         return error if position is None else self.error_at(position, str(error))
+
+    def _position_of_nodes(self, nodes: list[str]) -> int | None:
+        """Of several ops, one with a schedule is the likeliest to be at fault."""
+        ops = [op for op in self.positions if nodes and nodes_of(op) == nodes]
+        ops.sort(key=lambda op: not (isinstance(op, ScheduledOp) and op.schedule))
+        return self.positions[ops[0]] if ops else None
+
+    def name_nests(self, module: ModuleOp) -> None:
+        """Give the generics and routines that are of no node their line for a name.
+
+        Passes replace those ops, and keep only their nodes. Errors and profiles then have a place.
+        """
+        for op in (op for function in functions(module) for op in host_ops(function.body.block)):
+            if isinstance(op, ScheduledOp) and not nodes_of(op) and op in self.positions:
+                line = self.first_line + self.text.count("\n", 0, self.positions[op])
+                op.location = locate([f"{self.name}:{line}"])
 
     def error_at(self, position: int, reason: str) -> SourceError:
         start = self.text.rfind("\n", 0, position) + 1

@@ -61,7 +61,7 @@ def _compile(arguments: argparse.Namespace) -> None:
 
 
 def _emit(arguments: argparse.Namespace, settings: Settings, progress: Progress) -> str:
-    from ..api.modules import open_module
+    from ..api.modules import explaining, is_text, open_module, read_source
     from ..dialects.levels import LEVELS_BY_NAME, Level
     from ..dialects.text import print_ir
     from ..driver.compiler import list_schedules, lower_to
@@ -70,8 +70,11 @@ def _emit(arguments: argparse.Namespace, settings: Settings, progress: Progress)
 
     target = name_chip(settings.target, None)
     bindings = Bindings(general=arguments.general)
-    module = open_module(arguments.model, target, settings.dims, settings.shapes, bindings)
-    if arguments.emit == "schedules":
-        return list_schedules(module, progress, settings.options)
-    lower_to(LEVELS_BY_NAME.get(arguments.emit, Level.LOOPS), module, progress, settings.options)
-    return translate(module, arguments.emit) if arguments.emit in FORMATS else print_ir(module)
+    model = read_source(arguments.model) if is_text(arguments.model) else arguments.model
+    module = open_module(model, target, settings.dims, settings.shapes, bindings)
+    level = LEVELS_BY_NAME.get(arguments.emit, Level.LOOPS)
+    with explaining(model):
+        if arguments.emit == "schedules":
+            return list_schedules(module, progress, settings.options)
+        lower_to(level, module, progress, settings.options)
+        return translate(module, arguments.emit) if arguments.emit in FORMATS else print_ir(module)
