@@ -18,6 +18,7 @@ from stepwell.driver.registry import set_target
 from stepwell.lowering.loops_to_llvm.writer import literal
 from stepwell.lowering.loops_to_mlir.memory import buffers_with_origins
 from stepwell.processors import SCRATCH_BYTES
+from stepwell.runtime.model import CompiledModel
 from stepwell.targets.cpu.target import CpuTarget
 from stepwell.tools.translate import translate
 from upstream import MODELS, control_flow, convolution, fused_attention, run_tool
@@ -122,7 +123,7 @@ def compile_by_upstream(monkeypatch, tmp_path):
     def compile(proto, tiling="cpu:x86-64-v3"):
         module = lowered(proto, ALL_PIPELINES, tiling)
         set_target(module, "cpu")
-        model = stepwell.Model(build(module))
+        model = CompiledModel(build(module))
         assert next(translated) > 0
         return model
 
