@@ -41,9 +41,11 @@ from .syntax import (
     OpWithSyntax,
     format_list,
     parse_body,
+    parse_carried,
     parse_list,
     parse_value,
     parse_values,
+    print_carried,
     print_parts,
     print_values,
 )
@@ -87,7 +89,8 @@ class BindOp(BinderOp):
         return cls.of(names, parse_value(parser))
 
     def verify_(self) -> None:
-        type, count = self.source.type, len(self.binds)
+        type = self.source.type
+        count = len(self.binds)
         if not isinstance(type, ShapedType) or (type.count, type.dtype) != (count, i64):
             raise VerifyException(f"expected {count} elements of i64, not {type}")
 
@@ -136,13 +139,15 @@ class DrawOp(BinderOp):
 
     @classmethod
     def of(cls, name: str, repeatable: bool) -> Self:
-        flags = {"repeatable": UnitAttr()} if repeatable else {}
-        return cls.create(properties={"binds": _names([name]), **flags})
+        properties: dict[str, Attribute] = {"binds": _names([name])}
+        if repeatable:
+            properties["repeatable"] = UnitAttr()
+        return cls.create(properties=properties)
 
     def print_syntax(self, printer: Printer) -> None:
-        print_parts(
-            printer, " repeatable" if self.repeatable else "", f" [{self.binds.data[0].data}]"
-        )
+        if self.repeatable:
+            printer.print_string(" repeatable")
+        print_parts(printer, " ", format_list(self.symbols_after()))
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
@@ -153,7 +158,10 @@ class DrawOp(BinderOp):
 
 @irdl_op_definition
 class YieldOp(OpWithSyntax):
-    """`ctrl.yield(%a, %b) [sizes] while condition`. A loop ends when the condition is 0."""
+    """Ends a region of `ctrl.if` or `ctrl.loop`, with values, and a size for each symbol.
+
+    With `while size`, a loop ends when that is 0.
+    """
 
     name = "ctrl.yield"
     values = var_operand_def()
@@ -168,17 +176,18 @@ class YieldOp(OpWithSyntax):
 
     def print_syntax(self, printer: Printer) -> None:
         print_values(printer, self.operands)
+        print_parts(printer, " ", format_list(self.sizes.data))
         [proceed] = self.proceed.data
-        print_parts(
-            printer, " ", format_list(self.sizes.data), f" while {proceed}" * (proceed != 1)
-        )
+        if proceed != 1:
+            print_parts(printer, " while ", proceed)
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        values, sizes = parse_values(parser), parse_sizes(parser)
-        return cls.of(
-            values, sizes, parse_size(parser) if parser.parse_optional_keyword("while") else 1
-        )
+        values = parse_values(parser)
+        sizes = parse_sizes(parser)
+        if parser.parse_optional_keyword("while"):
+            return cls.of(values, sizes, parse_size(parser))
+        return cls.of(values, sizes)
 
 
 class ControlOp(BinderOp):
@@ -192,9 +201,9 @@ class ControlOp(BinderOp):
         return [op for op in last if isinstance(op, YieldOp)]
 
     def print_types(self, printer: Printer) -> None:
-        print_parts(
-            printer, f" : {', '.join(map(str, self.result_types))} " if self.results else " "
-        )
+        if self.results:
+            print_parts(printer, " : ", ", ".join(map(str, self.result_types)))
+        printer.print_string(" ")
 
     @staticmethod
     def parse_types(parser: Parser) -> list[Attribute]:
@@ -213,7 +222,9 @@ class ControlOp(BinderOp):
             for type in self.result_types
             if isinstance(type, HoldsSizes)
         ]
-        if list(map(_outline, expected)) != [_outline(value.type) for value in values]:
+        if list(map(_without_layout, expected)) != [
+            _without_layout(value.type) for value in values
+        ]:
             raise VerifyException(f"expected values of types {format_list(expected)}")
 
     def verify_(self) -> None:
@@ -223,13 +234,16 @@ class ControlOp(BinderOp):
             self.verify_passing(terminator.operands, terminator.sizes.data)
 
 
-def _outline(type: object) -> object:
+def _without_layout(type: object) -> object:
     return (type.__class__, type.shape, type.dtype) if isinstance(type, ShapedType) else type
 
 
 @irdl_op_definition
 class IfOp(ControlOp):
-    """`ctrl.if size [symbols] : types {...} else {...}` runs the first region unless size is 0."""
+    """Runs its first region unless a size is 0, and else its second.
+
+    It binds the symbols in brackets to the sizes that the region yields.
+    """
 
     name = "ctrl.if"
     condition = prop_def(SizesAttr)
@@ -252,15 +266,20 @@ class IfOp(ControlOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        condition, names = parse_size(parser), parse_list(parser, parser.parse_identifier)
-        types, then = cls.parse_types(parser), parse_body(parser)
+        condition = parse_size(parser)
+        names = parse_list(parser, parser.parse_identifier)
+        types = cls.parse_types(parser)
+        then = parse_body(parser)
         parser.parse_keyword("else")
         return cls.of(condition, names, types, [then, parse_body(parser)])
 
 
 @irdl_op_definition
 class LoopOp(ControlOp):
-    """Runs at most `count` times. Its symbols keep their last values after it."""
+    """Runs its region at most `count` times, and passes values and sizes from one run to the next.
+
+    The symbols in brackets keep their last values after it.
+    """
 
     name = "ctrl.loop"
     initial = var_operand_def()
@@ -299,9 +318,7 @@ class LoopOp(ControlOp):
         sizes = zip(self.symbols_after(), self.starts.data, strict=True)
         starts = format_list(f"{name} = {start}" for name, start in sizes)
         print_parts(printer, f" {self.index.data} < {self.count.data[0]} {starts} ")
-        with printer.in_parens():
-            pairs = zip(self.body.args, self.operands, strict=True)
-            printer.print_list(pairs, lambda pair: print_parts(printer, pair[0], " = ", pair[1]))
+        print_carried(printer, self.body, self.operands)
         self.print_types(printer)
         print_parts(printer, self.regions[0])
 
@@ -312,22 +329,17 @@ class LoopOp(ControlOp):
             parser.parse_punctuation("=")
             return name, parse_size(parser)
 
-        def carried() -> tuple[Parser.UnresolvedArgument, SSAValue]:
-            argument = parser.parse_argument(expect_type=False)
-            parser.parse_punctuation("=")
-            return argument, parse_value(parser)
-
         index = parser.parse_identifier()
         parser.parse_punctuation("<")
-        count, sizes = parse_size(parser), parse_list(parser, start)
-        pairs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, carried)
+        count = parse_size(parser)
+        sizes = parse_list(parser, start)
+        pairs = parse_carried(parser)
         types = cls.parse_types(parser)
         if len(types) != len(pairs):
             parser.raise_error("expected a type for each carried value")
         arguments = [name.resolve(type) for (name, _), type in zip(pairs, types, strict=True)]
-        return cls.of(
-            index, count, sizes, [value for _, value in pairs], parse_body(parser, arguments)
-        )
+        initial = [value for _, value in pairs]
+        return cls.of(index, count, sizes, initial, parse_body(parser, arguments))
 
     def verify_(self) -> None:
         super().verify_()

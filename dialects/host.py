@@ -35,7 +35,15 @@ from .kern import LaunchLikeOp
 from .loop import PlainOp
 from .sym.constants import ConstantValue, ElementsAttr, format_constant, parse_constant
 from .sym.ops import verify_message
-from .syntax import OpWithSyntax, parse_value, parse_values, print_parts, print_values, quote
+from .syntax import (
+    OpWithSyntax,
+    parse_result_type,
+    parse_value,
+    parse_values,
+    print_parts,
+    print_values,
+    quote,
+)
 from .traits import IsCheck
 
 
@@ -66,8 +74,7 @@ class ConstantOp(OpWithSyntax):
         value = parse_constant(parser)
         parser.parse_keyword("bytes")
         size = parser.parse_integer(allow_negative=False)
-        parser.parse_punctuation(":")
-        return cls.of(value, size, parser.parse_type())
+        return cls.of(value, size, parse_result_type(parser))
 
 
 @irdl_op_definition
@@ -116,6 +123,8 @@ class PollOp(PlainOp):
 
 @irdl_op_definition
 class ReleaseOp(PlainOp):
+    """Frees a block that `host.allocate`, `host.extend` or `host.download` gave."""
+
     name = "host.release"
     block = operand_def(MemRefType)
 
@@ -143,6 +152,8 @@ class DownloadOp(PlainOp):
 
 @irdl_op_definition
 class UploadOp(PlainOp):
+    """Copies this many bytes from the host's memory into the GPU's."""
+
     name = "host.upload"
     source = operand_def(MemRefType)
     target = operand_def(MemRefType)
@@ -170,12 +181,14 @@ class AnyLaunchOp(LaunchLikeOp):
     def parse_syntax(cls, parser: Parser) -> Self:
         kernel = parser.parse_symbol_name().data
         parser.parse_keyword("tasks")
-        return cls.of(kernel, parse_value(parser), parse_values(parser), cls.parse_errors(parser))
+        tasks = parse_value(parser)
+        arguments = parse_values(parser)
+        return cls.of(kernel, tasks, arguments, cls.parse_errors(parser))
 
 
 @irdl_op_definition
 class LaunchOp(AnyLaunchOp):
-    """Runs a kernel on the CPU: `host.launch @conv tasks %count (%x, %w, %y, %h)`."""
+    """Runs a kernel's tasks on the CPU. The arguments are its memories, then its sizes."""
 
     name = "host.launch"
 
@@ -189,7 +202,7 @@ class EnqueueOp(AnyLaunchOp):
 
 @irdl_op_definition
 class CheckOp(OpWithSyntax):
-    """`host.check %fits else "{} tokens are too many" (%seq)`"""
+    """Fails the run unless a condition holds. The values fill the `{}` of the message."""
 
     name = "host.check"
     condition = operand_def(i1)
@@ -215,8 +228,19 @@ class CheckOp(OpWithSyntax):
 Host = Dialect(
     "host",
     [
-        *(ConstantOp, ArenaOp, AllocateOp, ExtendOp, DrawOp, ReleaseOp, OffsetOp),
-        *(DownloadOp, UploadOp, LaunchOp, EnqueueOp, CheckOp, PollOp),
+        ConstantOp,
+        ArenaOp,
+        AllocateOp,
+        ExtendOp,
+        ReleaseOp,
+        OffsetOp,
+        DownloadOp,
+        UploadOp,
+        LaunchOp,
+        EnqueueOp,
+        CheckOp,
+        DrawOp,
+        PollOp,
     ],
     [],
 )

@@ -33,6 +33,8 @@ from xdsl.utils.exceptions import VerifyException
 from .syntax import OpWithSyntax, parse_optional_value, parse_value, print_parts
 
 PREDICATES = {"cmpf": arith.CMPF_COMPARISON_OPERATIONS, "cmpi": arith.CMPI_COMPARISON_OPERATIONS}
+# Of the lanewise ops that are no casts.
+_OPERAND_COUNTS = {"loop.select": 3, "loop.cmpf": 2, "loop.cmpi": 2}
 
 
 def lanes_of(type: Attribute) -> int | None:
@@ -96,15 +98,18 @@ class LanewiseOp(PlainOp):
         return op
 
     def verify_(self) -> None:
-        expected = 3 if self.name == "loop.select" else 2 if self.predicates() else 1
+        expected = _OPERAND_COUNTS.get(self.name, 1)
         if len(self.operands) != expected:
             raise VerifyException(f"expected {expected} operands")
         self.verify_same_lanes()
 
 
 def _lanewise(scalar: type[Operation]) -> type[Operation]:
-    name = scalar.name.replace("arith.", "loop.")
-    return irdl_op_definition(type(scalar.__name__, (LanewiseOp,), {"name": name}))
+    members = {
+        "name": scalar.name.replace("arith.", "loop."),
+        "__doc__": f"`{scalar.name}` on each lane of vectors.",
+    }
+    return irdl_op_definition(type(scalar.__name__, (LanewiseOp,), members))
 
 
 # For each scalar op that xDSL cannot apply to vectors, the op that can.
@@ -167,12 +172,14 @@ class ByteDotOp(PlainOp):
 
 @irdl_op_definition
 class SignedDotOp(ByteDotOp):
+    """Multiplies signed bytes, and adds each four neighbouring products to a lane of `total`."""
+
     name = "loop.sdot"
 
 
 @irdl_op_definition
 class MixedDotOp(ByteDotOp):
-    """The left factor is unsigned."""
+    """Like `loop.sdot`, but the bytes of the left factor are unsigned."""
 
     name = "loop.usdot"
 
@@ -243,8 +250,10 @@ class ScratchOp(PlainOp):
 
 @irdl_op_definition
 class PollOp(PlainOp):
-    """Counts `work` more operations as done. Now and then it looks whether the run must stop, and
-    if so ends the task."""
+    """Counts `work` more operations as done.
+
+    Now and then it looks whether the run must stop, and if so ends the task.
+    """
 
     name = "loop.poll"
     work = operand_def(IndexType)
@@ -270,8 +279,18 @@ Loop = Dialect(
     "loop",
     [
         *LANEWISE.values(),
-        *(StepOp, DotOp, SignedDotOp, MixedDotOp),
-        *(GatherOp, ScatterOp, PrefetchOp, AllocaOp, ScratchOp, CountOp, PollOp, ReturnOp),
+        StepOp,
+        DotOp,
+        SignedDotOp,
+        MixedDotOp,
+        GatherOp,
+        ScatterOp,
+        PrefetchOp,
+        AllocaOp,
+        ScratchOp,
+        CountOp,
+        PollOp,
+        ReturnOp,
     ],
     [],
 )

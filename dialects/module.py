@@ -89,7 +89,8 @@ def return_op(function: FuncOp) -> Operation:
 
 
 def update_function_type(function: FuncOp) -> None:
-    inputs, outputs = function.body.block.arg_types, return_op(function).operand_types
+    inputs = function.body.block.arg_types
+    outputs = return_op(function).operand_types
     function.properties["function_type"] = FunctionType.from_lists(inputs, outputs)
 
 

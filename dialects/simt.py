@@ -26,7 +26,8 @@ CHUNK = 16
 # The types that tensor cores multiply. tf32 is float32 of which they use 19 bits.
 MATRIX_TYPES = ("f16", "bf16", "tf32")
 # A thread's share of a factor of 16 rows by 32 bytes, and of a product of 16 by 16.
-FRAGMENT, ACCUMULATOR = VectorType(i32, [4]), VectorType(f32, [8])
+FRAGMENT = VectorType(i32, [4])
+ACCUMULATOR = VectorType(f32, [8])
 
 
 @irdl_op_definition
@@ -136,7 +137,7 @@ class LoadMatrixOp(PlainOp):
 
 @irdl_op_definition
 class MmaOp(PlainOp):
-    """`total + left * transpose(right)` on tensor cores: `simt.mma f16 %left, %right, %total`.
+    """`total + left * transpose(right)` on tensor cores, whose factors are f16, bf16 or tf32.
 
     Element `e` of thread `t` is in row `t/4 + 8*((e/2) mod 2)` and in column
     `2*(t mod 4) + (e mod 2) + 8*(e/4)`.
@@ -164,8 +165,17 @@ class MmaOp(PlainOp):
 Simt = Dialect(
     "simt",
     [
-        *(ThreadOp, SharedOp, BarrierOp, ShuffleOp, LoadOp, StoreOp),
-        *(CopyAsyncOp, CommitOp, WaitOp, LoadMatrixOp, MmaOp),
+        ThreadOp,
+        SharedOp,
+        BarrierOp,
+        ShuffleOp,
+        LoadOp,
+        StoreOp,
+        CopyAsyncOp,
+        CommitOp,
+        WaitOp,
+        LoadMatrixOp,
+        MmaOp,
     ],
     [],
 )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self, TypeVar
 
-from xdsl.ir import Attribute, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
@@ -98,6 +98,31 @@ def print_parts(printer: Printer, *parts: object) -> None:
             printer.print_string(str(part))
 
 
+def print_carried(printer: Printer, block: Block, values: Sequence[SSAValue]) -> None:
+    """`(%argument = %value, ...)`, the first values of a block's arguments."""
+
+    def print_pair(pair: tuple[SSAValue, SSAValue]) -> None:
+        print_parts(printer, pair[0], " = ", pair[1])
+
+    with printer.in_parens():
+        printer.print_list(zip(block.args, values, strict=True), print_pair)
+
+
+def parse_carried(parser: Parser) -> list[tuple[Parser.UnresolvedArgument, SSAValue]]:
+    def parse_pair() -> tuple[Parser.UnresolvedArgument, SSAValue]:
+        argument = parser.parse_argument(expect_type=False)
+        parser.parse_punctuation("=")
+        return argument, parse_value(parser)
+
+    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_pair)
+
+
+def parse_result_type(parser: Parser) -> Attribute:
+    """`: type`"""
+    parser.parse_punctuation(":")
+    return parser.parse_type()
+
+
 def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Region:
     """A region of exactly one block."""
     region = parser.parse_region(arguments)
@@ -108,10 +133,10 @@ def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Reg
 
 def quote(text: str) -> str:
     """A string literal. Users' names may hold any character."""
-    escaped = (
-        char
-        if char.isprintable() and char not in '"\\'
-        else "".join(f"\\{byte:02X}" for byte in char.encode(errors="replace"))
-        for char in text
-    )
-    return f'"{"".join(escaped)}"'
+    return f'"{"".join(map(_escape, text))}"'
+
+
+def _escape(char: str) -> str:
+    if char.isprintable() and char not in '"\\':
+        return char
+    return "".join(f"\\{byte:02X}" for byte in char.encode(errors="replace"))

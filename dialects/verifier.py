@@ -18,6 +18,7 @@ from .rules.bounds import verify_access, verify_view
 from .rules.nests import verify_nest
 from .rules.operands import verify_operands
 from .rules.places import verify_places
+from .rules.properties import verify_properties
 from .rules.signatures import verify_lowered_function, verify_scheduled_kernel
 from .sym.ops import BindsSymbols, mentioned_symbols
 from .sym.size import maximum, substitute, symbols_of
@@ -64,9 +65,12 @@ def _verify_op(op: Operation, values: set[SSAValue], symbols: set[str]) -> None:
     """Verify `op`, then add what it defines to `values` and `symbols`."""
     if any(operand not in values for operand in op.operands):
         raise invalid(op, "an operand is not defined above this use")
-    inside, after = [], []
+    verify_properties(op)
+    inside: list[str] = []
+    after: list[str] = []
     if isinstance(op, BindsSymbols):
-        inside, after = list(op.symbols_inside()), list(op.symbols_after())
+        inside = list(op.symbols_inside())
+        after = list(op.symbols_after())
     elif isinstance(op, FuncOp):
         inside = argument_symbols(op.function_type.inputs)
     bound = inside + [name for name in after if name not in inside]

@@ -29,7 +29,14 @@ from ..sym.indexing import linearize, numbered
 from ..sym.size import Shape, Size, substitute, symbol, symbols_of
 from ..sym.size_syntax import parse_size, parse_sizes
 from ..sym.types import Halo, ShapedType, SizesAttr, TextData, format_halo, parse_halo
-from ..syntax import OpWithSyntax, format_list, parse_dtype, parse_value, print_parts
+from ..syntax import (
+    OpWithSyntax,
+    format_list,
+    parse_dtype,
+    parse_result_type,
+    parse_value,
+    print_parts,
+)
 
 
 @dataclass(frozen=True)
@@ -45,9 +52,13 @@ class BufferInfo:
         return self.address == row_major(self.shape)
 
     def __str__(self) -> str:
-        address = "" if self.is_dense else f", at {self.address}"
-        space = ", host" * self.on_host
-        return f"{format_list(self.shape)}, {self.dtype}{address}{format_halo(self.halo)}{space}"
+        text = f"{format_list(self.shape)}, {self.dtype}"
+        if not self.is_dense:
+            text += f", at {self.address}"
+        text += format_halo(self.halo)
+        if self.on_host:
+            text += ", host"
+        return text
 
 
 def axis_indices(shape: Shape, halo: Halo = ()) -> Shape:
@@ -65,9 +76,10 @@ def row_major(shape: Shape) -> Size:
 class BufferType(TextData[BufferInfo], ShapedType):
     """Memory, and where in it the element `[d0, d1, ...]` lies. The default is row-major.
 
-    `!kern.buffer<[1, 32, 7], f32, at 144*(d1/16) + (d1 mod 16) + 16*d2, halo [0:0, 0:0, 1:1]>`
+        !kern.buffer<[1, 32, 7], f32, at 144*(d1/16) + (d1 mod 16) + 16*d2, halo [0:0, 0:0, 1:1]>
 
-    With a GPU as the target, the buffers of `@main` are on it unless they end in `, host`.
+    `at` gives an element's place, and `halo` the zeros before and after each axis. With a GPU as
+    the target, the buffers of `@main` are on it unless they end in `, host`.
     """
 
     name = "kern.buffer"
@@ -150,8 +162,7 @@ class ExtendOp(OpWithSyntax):
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
         buffer = parse_value(parser)
-        parser.parse_punctuation(":")
-        return cls.create(operands=[buffer], result_types=[parser.parse_type()])
+        return cls.create(operands=[buffer], result_types=[parse_result_type(parser)])
 
     def verify_(self) -> None:
         verify_dense([self.buffer, self.result])
@@ -159,6 +170,8 @@ class ExtendOp(OpWithSyntax):
 
 @irdl_op_definition
 class ReleaseOp(OpWithSyntax):
+    """Ends the life of a buffer that has memory of its own."""
+
     name = "kern.release"
     buffer = operand_def(BufferType)
 
@@ -202,7 +215,7 @@ def _verify_copy(on_host: SSAValue, on_gpu: SSAValue) -> None:
 
 @irdl_op_definition
 class ArenaOp(OpWithSyntax):
-    """The call's scratch memory, as slots of these sizes in bytes: `%a, %b = kern.arena [64, 4*n]`.
+    """The call's scratch memory, as slots of these sizes in bytes.
 
     A function has at most one.
     """
@@ -262,8 +275,7 @@ class ViewOp(OpWithSyntax):
         source = parse_value(parser)
         parser.parse_keyword("from")
         offset = parse_size(parser)
-        parser.parse_punctuation(":")
-        return cls.of(source, offset, parser.parse_type())
+        return cls.of(source, offset, parse_result_type(parser))
 
     def verify_(self) -> None:
         if buffer_type(self.source).dtype != buffer_type(self.result).dtype:

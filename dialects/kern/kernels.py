@@ -56,8 +56,9 @@ class Grid:
     shared_bytes: int = 0
 
     def __str__(self) -> str:
-        block = f" threads {self.threads} shared {self.shared_bytes}" if self.threads else ""
-        return f"tasks {self.tasks}{block}"
+        if not self.threads:
+            return f"tasks {self.tasks}"
+        return f"tasks {self.tasks} threads {self.threads} shared {self.shared_bytes}"
 
     @classmethod
     def parse(cls, parser: Parser) -> Grid | None:
@@ -155,15 +156,15 @@ class KernelOp(BindsSymbols, OpWithSyntax):
         name = parser.parse_symbol_name().data
         sizes = parse_list(parser, parser.parse_identifier)
         arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
-        marks: dict[str, Attribute] = {}
+        placement: dict[str, Attribute] = {}
         if parser.parse_optional_keyword("on"):
             parser.parse_keyword("gpu")
-            marks["on_device"] = UnitAttr()
+            placement["on_device"] = UnitAttr()
             if parser.parse_optional_keyword("misaligned"):
-                marks["misaligned"] = SizesAttr(parse_sizes(parser))
+                placement["misaligned"] = SizesAttr(parse_sizes(parser))
         grid = Grid.parse(parser)
         kernel = cls.of(name, sizes, parser.parse_region(arguments).detach_block(0))
-        kernel.properties |= marks
+        kernel.properties |= placement
         if grid:
             kernel._set_grid(grid)
         return kernel
@@ -210,13 +211,17 @@ class LaunchLikeOp(OpWithSyntax):
 
     @staticmethod
     def parse_errors(parser: Parser) -> Sequence[str]:
-        has_errors = parser.parse_optional_keyword("errors")
-        return parse_list(parser, parser.parse_str_literal) if has_errors else ()
+        if not parser.parse_optional_keyword("errors"):
+            return ()
+        return parse_list(parser, parser.parse_str_literal)
 
 
 @irdl_op_definition
 class LaunchOp(LaunchLikeOp):
-    """`kern.launch @conv [h, w] reads(%x, %w) writes(%y)`"""
+    """Runs every task of a kernel, with values for its sizes, on buffers that it reads and writes.
+
+    `errors` are the messages of the kernel's `lin.assert`s, by their numbers.
+    """
 
     name = "kern.launch"
     sizes = prop_def(SizesAttr)
@@ -258,8 +263,10 @@ class LaunchOp(LaunchLikeOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        kernel, sizes = parser.parse_symbol_name().data, parse_sizes(parser)
+        kernel = parser.parse_symbol_name().data
+        sizes = parse_sizes(parser)
         parser.parse_keyword("reads")
         reads = parse_values(parser)
         parser.parse_keyword("writes")
-        return cls.of(kernel, sizes, reads, parse_values(parser), cls.parse_errors(parser))
+        writes = parse_values(parser)
+        return cls.of(kernel, sizes, reads, writes, cls.parse_errors(parser))

@@ -12,14 +12,14 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from ..syntax import OpWithSyntax, parse_body, parse_list, parse_value, print_parts
+from ..syntax import OpWithSyntax, parse_body, parse_value, print_parts
 from ..traits import Removable
-from .ops import LoopNestOp, Loops, LoopsAttr, format_loops, parse_loop
+from .ops import LoopNestOp, Loops, LoopsAttr, format_loops, parse_loops
 
 
 @irdl_op_definition
 class WeighOp(OpWithSyntax):
-    """Ends the body of a `lin.attend`: `lin.weigh %value by %score`."""
+    """Ends the body of a `lin.attend`, with a value and the score that gives its weight."""
 
     name = "lin.weigh"
     value = operand_def(f32)
@@ -74,7 +74,7 @@ class AttendOp(LoopNestOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        loops = parse_list(parser, lambda: parse_loop(parser))
+        loops = parse_loops(parser)
         return cls.of(loops, parse_body(parser).detach_block(0))
 
     def verify_(self) -> None:

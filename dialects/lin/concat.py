@@ -23,6 +23,7 @@ from ..sym.size import Size
 from ..sym.types import TensorType, shaped_type
 from ..syntax import (
     OpWithSyntax,
+    parse_result_type,
     parse_values,
     print_parts,
     print_values,
@@ -64,8 +65,7 @@ class ConcatOp(OpWithSyntax):
         parts = parse_values(parser)
         parser.parse_keyword("axis")
         axis = parser.parse_integer(allow_negative=False)
-        parser.parse_punctuation(":")
-        return cls.of(parts, axis, parser.parse_type())
+        return cls.of(parts, axis, parse_result_type(parser))
 
     def verify_(self) -> None:
         whole = shaped_type(self.result)

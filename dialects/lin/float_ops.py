@@ -31,7 +31,7 @@ from ..syntax import (
 
 @irdl_op_definition
 class RoundOp(OpWithSyntax):
-    """The nearest value that a narrow float type can hold: `%r = lin.round %x to f16`."""
+    """The nearest value that a narrow float type can hold."""
 
     name = "lin.round"
     value = operand_def(f32)
@@ -82,7 +82,7 @@ class DropTurnsOp(IRDLOperation):
 
 @irdl_op_definition
 class RemainderOp(IRDLOperation):
-    """The exact remainder of floats, with the sign of the dividend: `lin.remf %a, %b : f32`."""
+    """The exact remainder of floats, with the sign of the dividend."""
 
     name = "lin.remf"
     T: ClassVar = VarConstraint("T", floatingPointLike)

@@ -52,6 +52,7 @@ from ..syntax import (
     format_list,
     parse_body,
     parse_list,
+    parse_result_type,
     parse_value,
     print_parts,
     quote,
@@ -74,6 +75,10 @@ def parse_loop(parser: AttrParser) -> Loop:
     name = parser.parse_identifier()
     parser.parse_punctuation("<")
     return name, parse_size(parser)
+
+
+def parse_loops(parser: AttrParser) -> Loops:
+    return parse_list(parser, lambda: parse_loop(parser))
 
 
 @irdl_attr_definition
@@ -169,7 +174,10 @@ class ScheduledOp(LoopNestOp):
 
 @irdl_op_definition
 class GenericOp(ScheduledOp):
-    """Defines a tensor by its elements. On buffers it has no result, and ends in `lin.write`."""
+    """Defines a tensor by its elements. Its body computes the one at the loops' indices.
+
+    On buffers it has no result, and ends in `lin.write`. A `schedule` may say how it becomes loops.
+    """
 
     name = "lin.generic"
     result = opt_result_def(TensorType)
@@ -198,14 +206,14 @@ class GenericOp(ScheduledOp):
         return [op for op in self.walk() if isinstance(op, ReadOp)]
 
     def print_syntax(self, printer: Printer) -> None:
-        type = f" : {self.type}" if self.results else ""
-        print_parts(
-            printer, f" {format_loops(self.loops)}{type}{self.format_schedule()} ", self.region
-        )
+        print_parts(printer, " ", format_loops(self.loops))
+        if self.results:
+            print_parts(printer, " : ", self.type)
+        print_parts(printer, self.format_schedule(), " ", self.region)
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        nest = LoopsAttr(parse_list(parser, lambda: parse_loop(parser)))
+        nest = LoopsAttr(parse_loops(parser))
         schedule = cls.parse_schedule(parser)
         types = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
         schedule = schedule or cls.parse_schedule(parser)  # on either side of the type
@@ -225,7 +233,11 @@ class GenericOp(ScheduledOp):
 
 @irdl_op_definition
 class ReduceOp(LoopNestOp):
-    """Combines the values that its body yields, in any order."""
+    """Combines the values that its body yields, in any order.
+
+    Floats take `add`, `mul`, `maximumf` or `minimumf`. Integers take `add`, `mul`, `maxsi`,
+    `minsi`, `maxui`, `minui`, `and` or `or`.
+    """
 
     name = "lin.reduce"
     kind = prop_def(StringAttr)
@@ -244,9 +256,8 @@ class ReduceOp(LoopNestOp):
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
         properties: dict[str, Attribute] = {"kind": StringAttr(parser.parse_identifier())}
-        properties["nest"] = LoopsAttr(parse_list(parser, lambda: parse_loop(parser)))
-        parser.parse_punctuation(":")
-        types = [parser.parse_type()]
+        properties["nest"] = LoopsAttr(parse_loops(parser))
+        types = [parse_result_type(parser)]
         return cls.create(properties=properties, result_types=types, regions=[parse_body(parser)])
 
     def verify_(self) -> None:
@@ -259,6 +270,8 @@ class ReduceOp(LoopNestOp):
 
 @irdl_op_definition
 class YieldOp(OpWithSyntax):
+    """Ends a body with the element of a `lin.generic`, or with a term of a `lin.reduce`."""
+
     name = "lin.yield"
     value = operand_def()
     traits = traits_def(IsTerminator())
@@ -326,8 +339,7 @@ class ReadOp(AccessOp):
         at = SizesAttr(parse_sizes(parser))
         if parser.parse_optional_keyword("else"):
             operands.append(parse_value(parser))
-        parser.parse_punctuation(":")
-        types = [parser.parse_type()]
+        types = [parse_result_type(parser)]
         return cls.create(operands=operands, properties={"at": at}, result_types=types)
 
     def verify_(self) -> None:
@@ -336,7 +348,7 @@ class ReadOp(AccessOp):
 
 @irdl_op_definition
 class WriteOp(AccessOp):
-    """Narrows a value to a buffer's element type and stores it: `lin.write %v, %y[i0, i1]`."""
+    """Narrows a value to a buffer's element type, and stores it."""
 
     name = "lin.write"
     buffer = operand_def()
@@ -353,7 +365,8 @@ class WriteOp(AccessOp):
     def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_value(parser)
         parser.parse_punctuation(",")
-        return cls.of(value, parse_value(parser), parse_sizes(parser))
+        buffer = parse_value(parser)
+        return cls.of(value, buffer, parse_sizes(parser))
 
     def verify_(self) -> None:
         if isinstance(self.source.type, TensorType):
@@ -363,7 +376,7 @@ class WriteOp(AccessOp):
 
 @irdl_op_definition
 class IndexOp(BindsSymbols, OpWithSyntax):
-    """Makes data an index: `lin.index j0 < 30522 = %id` binds `j0` to `%id`, clamped into range."""
+    """Makes data an index: it binds a symbol to an integer, clamped below an extent."""
 
     name = "lin.index"
     value = operand_def(i64)
@@ -378,7 +391,8 @@ class IndexOp(BindsSymbols, OpWithSyntax):
         return [self.loop[0]]
 
     def print_syntax(self, printer: Printer) -> None:
-        print_parts(printer, " {} < {} = ".format(*self.loop), self.value)
+        name, extent = self.loop
+        print_parts(printer, f" {name} < {extent} = ", self.value)
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
@@ -424,7 +438,9 @@ class AssertOp(OpWithSyntax):
 def enclosing_loops(op: Operation) -> Loops:
     """The loops around an op, outermost first."""
     parent = op.parent_op()
-    return (*enclosing_loops(parent), *parent.loops) if isinstance(parent, LoopNestOp) else ()
+    if not isinstance(parent, LoopNestOp):
+        return ()
+    return (*enclosing_loops(parent), *parent.loops)
 
 
 def ranges_at(op: Operation) -> Ranges:

@@ -1,16 +1,13 @@
 """Sequential code, for what is no plain loop nest: sorting, scanning, scattering, selecting.
 
-    %sums = lin.routine [] (%out = %zeros) {
-      %total = lin.variable : !kern.buffer<[], f32>
-      lin.for [k0 < n] {
-        %0 = lin.load %total[] : f32
-        ...
-        lin.write %1, %out[k0]
-      }
-    }
-
-Each result starts as a copy of its operand, and is changed in place. The routine's own loops run
-in parallel, so they must not write the same element.
+%sums = lin.routine [] (%out = %zeros) {
+  %total = lin.variable : !kern.buffer<[], f32>
+  lin.for [k0 < n] {
+    %0 = lin.load %total[] : f32
+    ...
+    lin.write %1, %out[k0]
+  }
+}
 """
 
 from __future__ import annotations
@@ -38,9 +35,25 @@ from xdsl.utils.exceptions import VerifyException
 from ..kern import BufferType
 from ..sym.size_syntax import parse_sizes
 from ..sym.types import SizesAttr, TensorType, shaped_type
-from ..syntax import format_list, parse_body, parse_list, parse_value, print_parts
+from ..syntax import (
+    format_list,
+    parse_body,
+    parse_carried,
+    parse_result_type,
+    parse_value,
+    print_carried,
+    print_parts,
+)
 from ..traits import RemovableOnTensors
-from .ops import AccessOp, LoopNestOp, Loops, LoopsAttr, ScheduledOp, format_loops, parse_loop
+from .ops import (
+    AccessOp,
+    LoopNestOp,
+    Loops,
+    LoopsAttr,
+    ScheduledOp,
+    format_loops,
+    parse_loops,
+)
 
 
 def buffer_for(value: SSAValue) -> BufferType:
@@ -49,7 +62,11 @@ def buffer_for(value: SSAValue) -> BufferType:
 
 @irdl_op_definition
 class RoutineOp(ScheduledOp):
-    """On buffers it has neither operands nor results, and changes the buffers that it names."""
+    """Sequential code. Each result starts as a copy of its operand, and is changed in place.
+
+    Its own loops run in parallel, so they must not write the same element. On buffers it has
+    neither operands nor results, and changes the buffers that it names.
+    """
 
     name = "lin.routine"
     initial = var_operand_def(TensorType)
@@ -67,24 +84,18 @@ class RoutineOp(ScheduledOp):
 
     def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {format_loops(self.loops)} ")
-        with printer.in_parens():
-            pairs = zip(self.body.args, self.operands, strict=True)
-            printer.print_list(pairs, lambda pair: print_parts(printer, pair[0], " = ", pair[1]))
+        print_carried(printer, self.body, self.operands)
         print_parts(printer, self.format_schedule(), " ", self.region)
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        def output() -> tuple[Parser.Argument, SSAValue]:
-            name = parser.parse_argument(expect_type=False)
-            parser.parse_punctuation("=")
-            if not isinstance((value := parse_value(parser)).type, TensorType):
+        loops = parse_loops(parser)
+        pairs = parse_carried(parser)
+        for name, value in pairs:
+            if not isinstance(value.type, TensorType):
                 parser.raise_error("a result starts as a tensor", name.name)
-            return name.resolve(buffer_for(value)), value
-
-        loops = parse_list(parser, lambda: parse_loop(parser))
-        pairs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, output)
         schedule = cls.parse_schedule(parser)
-        body = parse_body(parser, [argument for argument, _ in pairs])
+        body = parse_body(parser, [name.resolve(buffer_for(value)) for name, value in pairs])
         op = cls.of(loops, [value for _, value in pairs], body.detach_block(0))
         op.set_schedule(schedule)
         return op
@@ -92,7 +103,7 @@ class RoutineOp(ScheduledOp):
 
 @irdl_op_definition
 class ForOp(LoopNestOp):
-    """A sequential loop: `lin.for [k0 < n] {...}`. With `[] if %c` it runs once or not at all."""
+    """A sequential loop in a routine. With `[] if %condition`, it runs once or not at all."""
 
     name = "lin.for"
     condition = opt_operand_def(i1)
@@ -104,12 +115,14 @@ class ForOp(LoopNestOp):
         return cls.create(operands=conditions, properties=properties, regions=[Region(body)])
 
     def print_syntax(self, printer: Printer) -> None:
-        guard = [" if ", *self.operands] if self.operands else []
-        print_parts(printer, f" {format_loops(self.loops)}", *guard, " ", self.region)
+        print_parts(printer, " ", format_loops(self.loops))
+        if self.condition:
+            print_parts(printer, " if ", self.condition)
+        print_parts(printer, " ", self.region)
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        loops = parse_list(parser, lambda: parse_loop(parser))
+        loops = parse_loops(parser)
         conditions = [parse_value(parser)] if parser.parse_optional_keyword("if") else []
         return cls.of(loops, conditions, parse_body(parser).detach_block(0))
 
@@ -158,10 +171,10 @@ class LoadOp(AccessOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        source, at = parse_value(parser), SizesAttr(parse_sizes(parser))
-        parser.parse_punctuation(":")
+        source = parse_value(parser)
+        at = SizesAttr(parse_sizes(parser))
         return cls.create(
-            operands=[source], properties={"at": at}, result_types=[parser.parse_type()]
+            operands=[source], properties={"at": at}, result_types=[parse_result_type(parser)]
         )
 
     def verify_(self) -> None:

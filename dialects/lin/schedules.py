@@ -97,7 +97,7 @@ class ScheduleAttr(Data[tuple[tuple[str, Any], ...]]):
     @classmethod
     @cache
     def fields(cls) -> dict[str, Field[Any]]:
-        """A class's own come before those that it inherits."""
+        """The fields by name. A class's own come before those that it inherits."""
         items = (item for base in cls.__mro__ for item in vars(base).values())
         return {item.name: item for item in items if isinstance(item, Field)}
 

@@ -23,12 +23,12 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from ..sym.size import Size, as_int, symbol_name
+from ..sym.size import Size, as_int, ceil_div, symbol_name
 from ..sym.size_syntax import parse_sizes
 from ..sym.types import SizesAttr
-from ..syntax import OpWithSyntax, format_list, parse_body, parse_list, parse_value, print_parts
+from ..syntax import OpWithSyntax, format_list, parse_body, parse_value, print_parts
 from ..traits import Removable
-from .ops import LoopNestOp, Loops, LoopsAttr, ReadOp, format_loops, parse_loop
+from .ops import LoopNestOp, Loops, LoopsAttr, ReadOp, format_loops, parse_loops
 
 # Where the polynomials are evaluated, besides at infinity, by the number of products. The last set
 # has 0.4 times the error of the usual 0, 1, -1, 2, -2. Its coefficients are exact in float32 too.
@@ -48,24 +48,28 @@ class Filtering:
 
 
 def can_filter(outputs: int, taps: int, stride: int) -> bool:
-    return 1 <= stride <= taps and outputs >= 1 and outputs + -(-taps // stride) - 1 <= MAX_POINTS
+    if not 1 <= stride <= taps or outputs < 1:
+        return False
+    return outputs + ceil_div(taps, stride) - 1 <= MAX_POINTS
 
 
 @cache
 def filtering(outputs: int, taps: int, stride: int, integers: bool = False) -> Filtering:
-    """With a stride, each phase of the samples is filtered by itself. There is one product for each
-    sample. Only with `integers` is there a divisor, and then the matrices hold whole numbers."""
+    """The matrices for one axis, which take one product for each sample.
+
+    With a stride, each phase of the samples is filtered by itself. Only with `integers` is there a
+    divisor, and then the matrices hold whole numbers.
+    """
     count = stride * (outputs - 1) + taps
-    inputs, weights = np.zeros((count, count)), np.zeros((count, taps))
+    inputs = np.zeros((count, count))
+    weights = np.zeros((count, taps))
     results = np.zeros((outputs, count))
     for phase in range(stride):
-        own = np.s_[phase::stride]
-        part = _dense(outputs, len(range(taps)[own]), integers)
-        inputs[own, own], weights[own, own], results[:, own] = (
-            part.inputs,
-            part.weights,
-            part.results,
-        )
+        in_phase = np.s_[phase::stride]
+        part = _dense(outputs, len(range(taps)[in_phase]), integers)
+        inputs[in_phase, in_phase] = part.inputs
+        weights[in_phase, in_phase] = part.weights
+        results[:, in_phase] = part.results
     if not integers:
         return Filtering(inputs, weights, results)
     divisor = math.lcm(*(Fraction(x).limit_denominator(1000).denominator for x in results.flat))
@@ -75,12 +79,12 @@ def filtering(outputs: int, taps: int, stride: int, integers: bool = False) -> F
 def _dense(outputs: int, taps: int, integers: bool) -> Filtering:
     """Toom-Cook. A row of `inputs` is the polynomial that vanishes at all other points."""
     if taps == 1 or outputs == 1:
-        same = np.eye(outputs * taps)
-        return Filtering(
-            same, np.tile(np.eye(taps), (outputs, 1)), np.repeat(np.eye(outputs), taps, 1)
-        )
+        weights = np.tile(np.eye(taps), (outputs, 1))
+        results = np.repeat(np.eye(outputs), taps, 1)
+        return Filtering(np.eye(outputs * taps), weights, results)
     points = [float(Fraction(text)) for text in _POINTS[outputs + taps - 1].split()]
-    points = list(map(float, _INTEGER_POINTS[: len(points)])) if integers else points
+    if integers:
+        points = [float(point) for point in _INTEGER_POINTS[: len(points)]]
     others = [[other for other in points if other != point] for point in points]
     inputs = [[*np.poly(roots)[::-1], 0] for roots in others] + [np.poly(points)[::-1]]
     scales = [np.prod(point - np.array(roots)) for point, roots in zip(points, others, strict=True)]
@@ -138,7 +142,7 @@ class GuardOp(OpWithSyntax):
 
 @irdl_op_definition
 class FilterOp(OpWithSyntax):
-    """Ends the body of a `lin.winograd`: `lin.filter %sample by %weight`. Both are reads."""
+    """Ends the body of a `lin.winograd`, with a sample and its weight. Both are reads."""
 
     name = "lin.filter"
     sample = operand_def()
@@ -172,9 +176,9 @@ class WinogradOp(LoopNestOp):
           lin.filter %d by %u
         }
 
-    The first loop is over channels. Along the others, `%d` is a tile's samples and `%u` is weights
+    The first loop is over channels. Along the others, it reads a tile's samples, and weights
     that are transformed already. The samples are transformed before they are multiplied, and the
-    sums over channels are transformed back, as `filtering` gives. The body may hold a `lin.guard`.
+    sums over channels are transformed back. The body may hold a `lin.guard`.
 
     The factors may also be 16-bit integers, and the result then has 32 bits. That is exact if the
     transformed samples fit their type, and the result fits its own when it is multiplied by the
@@ -217,8 +221,11 @@ class WinogradOp(LoopNestOp):
     def geometry(self) -> list[tuple[int, int, int]]:
         """The outputs, the taps and the stride along each axis."""
         axes = zip(self.loops[1:], self.tile.data, self.stride.data, strict=True)
-        sizes = (map(as_int, (count, tile, stride)) for (_, count), tile, stride in axes)
-        return [(tile, count - stride * (tile - 1), stride) for count, tile, stride in sizes]
+        geometry: list[tuple[int, int, int]] = []
+        for (_, samples), outputs, stride in axes:
+            taps = samples - stride * (outputs - 1)
+            geometry.append((as_int(outputs), as_int(taps), as_int(stride)))
+        return geometry
 
     def print_syntax(self, printer: Printer) -> None:
         lists = (f" {key} {format_list(getattr(self, key).data)}" for key in _LISTS)
@@ -226,7 +233,7 @@ class WinogradOp(LoopNestOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        loops = parse_list(parser, lambda: parse_loop(parser))
+        loops = parse_loops(parser)
         sizes = {parser.parse_keyword(key): parse_sizes(parser) for key in _LISTS}
         return cls.of(loops, parse_body(parser).detach_block(0), **sizes)
 
@@ -241,10 +248,10 @@ class WinogradOp(LoopNestOp):
             raise VerifyException(
                 "expected channels and one or two axes, each with its tile and stride"
             )
-        numbers = (*(extent for _, extent in self.loops), *self.tile.data, *self.stride.data)
-        if not all(isinstance(n, int) for n in numbers) or not all(
-            map(symbol_name, self.along.data)
-        ):
+        sizes = (*(extent for _, extent in self.loops), *self.tile.data, *self.stride.data)
+        are_numbers = all(isinstance(size, int) for size in sizes)
+        are_indices = all(map(symbol_name, self.along.data))
+        if not are_numbers or not are_indices:
             raise VerifyException("it runs along indices, and all its sizes are numbers")
         if not all(can_filter(*axis) for axis in self.geometry()):
             raise VerifyException(f"a tile takes at most {MAX_POINTS} products for each phase")

@@ -18,7 +18,7 @@ from ..syntax import format_list, quote
 
 @irdl_attr_definition
 class TensorAttr(ParametrizedAttribute):
-    """A tensor as an attribute: `tensor f32 [1.0] : !sym.tensor<[1], f32>`."""
+    """A tensor as a node's attribute, which the node shows as `tensor f32 [1.0] : type`."""
 
     name = "onnx.tensor"
     value: ElementsAttr | StringAttr
@@ -27,7 +27,7 @@ class TensorAttr(ParametrizedAttribute):
 
 @irdl_attr_definition
 class ListAttr(Data[tuple[Any, ...]]):
-    """A node's list of numbers or strings, in one piece: a forest's lists have millions."""
+    """A node's list of numbers or strings. It is one attribute, since a forest's has millions."""
 
     name = "onnx.list"
 

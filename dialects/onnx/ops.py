@@ -144,9 +144,8 @@ class NodeOp(BindsSymbols, OpWithSyntax):
                 raise VerifyException(f"unknown attribute '{name}'; its attributes are: {known}")
             item_type, is_list, wanted = _PYTHON_TYPES.get(kinds[name], (object, False, "a type"))
             items = value if isinstance(value, list) else [value]
-            if isinstance(value, list) != is_list or not all(
-                isinstance(item, item_type) for item in items
-            ):
+            has_type = all(isinstance(item, item_type) for item in items)
+            if isinstance(value, list) != is_list or not has_type:
                 raise VerifyException(f"attribute '{name}' must be {wanted}")
         for name, attribute in declared.items():
             if attribute.required and name not in (*self.attributes, *self.GRAPH_NAMES):
@@ -251,16 +250,20 @@ def _attribute_kinds(schema: Any) -> dict[str, int]:
 
 
 def _verify_count(what: str, count: int, least: int, most: int) -> None:
-    if not least <= count <= most:
-        wanted = (
-            least if least == most else f"at least {least}" if count < least else f"up to {most}"
-        )
-        raise VerifyException(f"the number of {what}s is {count}, but must be {wanted}")
+    if least <= count <= most:
+        return
+    if least == most:
+        wanted = str(least)
+    elif count < least:
+        wanted = f"at least {least}"
+    else:
+        wanted = f"up to {most}"
+    raise VerifyException(f"the number of {what}s is {count}, but must be {wanted}")
 
 
 @irdl_op_definition
 class CustomOp(NodeOp):
-    """A node of another domain, or one that the standard does not know."""
+    """A node of another domain, or one that the standard does not know, by its domain and type."""
 
     name = "onnx.custom"
     domain = prop_def(StringAttr)
@@ -292,7 +295,8 @@ class CustomOp(NodeOp):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        domain, type = parser.parse_str_literal(), parser.parse_str_literal()
+        domain = parser.parse_str_literal()
+        type = parser.parse_str_literal()
         op = super().parse_syntax(parser)
         names: list[str] = []
         while parser.parse_optional_keyword("with"):
@@ -337,7 +341,8 @@ def _define(schema: OpSchema) -> type[StandardOp]:
     op = irdl_op_definition(
         type(f"{schema.name}Op", (StandardOp,), {"name": f"onnx.{schema.name}"})
     )
-    op.SCHEMA, op.GRAPH_NAMES = schema, tuple(graphs)
+    op.SCHEMA = schema
+    op.GRAPH_NAMES = tuple(graphs)
     return op
 
 

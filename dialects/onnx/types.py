@@ -35,13 +35,18 @@ class SequenceInfo:
 
 @irdl_attr_definition
 class SequenceType(TextData[SequenceInfo], TypeAttribute):
-    """Tensors of one element type. `shape` has the rank and the sizes that all of them share."""
+    """Tensors of one element type, with the rank and the sizes that all of them share.
+
+    A `?` is a size that may differ, and `*` in place of the shape allows any rank.
+    """
 
     name = "onnx.sequence"
 
     @classmethod
     def of(cls, shape: Iterable[Size | None] | None, dtype: DType) -> SequenceType:
-        fixed = None if shape is None else tuple(n if isinstance(n, int) else None for n in shape)
+        if shape is None:
+            return cls(SequenceInfo(None, dtype))
+        fixed = tuple(size if isinstance(size, int) else None for size in shape)
         return cls(SequenceInfo(fixed, dtype))
 
     @property
@@ -97,7 +102,8 @@ class OptionalType(HoldsSizes, TextData[OptionalElement], TypeAttribute):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> OptionalElement:
         with parser.in_angle_brackets():
-            position, element = parser.pos, parser.parse_type()
+            position = parser.pos
+            element = parser.parse_type()
             if not isinstance(element, OptionalElement):
                 parser.raise_error("an optional holds a tensor or a sequence", position)
             return element
@@ -106,9 +112,9 @@ class OptionalType(HoldsSizes, TextData[OptionalElement], TypeAttribute):
         return self.data.shape if isinstance(self.data, TensorType) else ()
 
     def map_sizes(self, change: Callable[[Size], Size]) -> Self:
-        return (
-            type(self)(self.data.map_sizes(change)) if isinstance(self.data, TensorType) else self
-        )
+        if not isinstance(self.data, TensorType):
+            return self
+        return type(self)(self.data.map_sizes(change))
 
 
 def without_optional(type: Attribute) -> Attribute:

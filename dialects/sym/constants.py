@@ -31,7 +31,9 @@ def format_float(value: float, dtype: DType = f64) -> str:
     if not math.isfinite(value):
         return repr(value)
     mantissa, marker, exponent = str(dtype.compute.numpy.type(value)).partition("e")
-    return mantissa + ".0" * ("." not in mantissa) + marker + exponent
+    if "." not in mantissa:
+        mantissa += ".0"
+    return mantissa + marker + exponent
 
 
 def parse_float(parser: AttrParser, dtype: DType = f64) -> float:
@@ -78,6 +80,8 @@ class Elements:
 
 @irdl_attr_definition
 class ElementsAttr(HoldsSizes, Data[Elements]):
+    """A constant's elements in row-major order. Those of an integer type may be sizes."""
+
     name = "sym.elements"
 
     @classmethod
@@ -139,7 +143,7 @@ class StoreLocation:
 
 @irdl_attr_definition
 class StoreAttr(Data[WeightStore]):
-    """`#sym.store<"model.onnx", "9f86d0...">`, the module attribute that names its weights."""
+    """The module attribute `stepwell.weights`: the ONNX file with its weights, and its SHA-256."""
 
     name = "sym.store"
     KEY = "stepwell.weights"

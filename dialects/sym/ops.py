@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from ..syntax import OpWithSyntax, format_list, print_parts, quote
+from ..syntax import OpWithSyntax, format_list, parse_result_type, print_parts, quote
 from ..traits import IsCheck
 from .constants import (
     ConstantValue,
@@ -55,10 +55,12 @@ def mentioned_symbols(op: Operation) -> set[str]:
 
 @irdl_op_definition
 class ConstantOp(OpWithSyntax):
-    """A constant tensor or buffer. Its elements may be sizes.
+    """A constant tensor or buffer.
 
-    %shape = sym.constant i64 [batch, 12, 32] : !sym.tensor<[3], i64>
-    %w = sym.constant stored "conv.weight" : !sym.tensor<[64, 3, 7, 7], f32>
+        %shape = sym.constant i64 [batch, 12, 32] : !sym.tensor<[3], i64>
+
+    Its elements are in the text, where they may be sizes. Or they are `stored "name"` in the weight
+    store, or `computed 3`, which is that result of `@init`.
     """
 
     name = "sym.constant"
@@ -76,8 +78,7 @@ class ConstantOp(OpWithSyntax):
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
         value = parse_constant(parser)
-        parser.parse_punctuation(":")
-        return cls.of(value, parser.parse_type())
+        return cls.of(value, parse_result_type(parser))
 
     def verify_(self) -> None:
         type = self.result.type
@@ -97,7 +98,7 @@ class ConstantOp(OpWithSyntax):
 
 @irdl_op_definition
 class SizeOp(OpWithSyntax):
-    """The value of a size expression: `%n = sym.size min(k, 1024)`."""
+    """The value of a size expression."""
 
     name = "sym.size"
     value = prop_def(SizesAttr)
@@ -154,9 +155,7 @@ class CheckOp(OpWithSyntax):
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
         left = parse_size(parser)
-        relation = "<=" if parser.parse_optional_punctuation("<") else "=="
-        for _ in range(relation.count("=")):
-            parser.parse_punctuation("=")
+        relation = _parse_relation(parser)
         right = parse_size(parser)
         parser.parse_keyword("else")
         message = parser.parse_str_literal()
@@ -165,6 +164,12 @@ class CheckOp(OpWithSyntax):
 
     def verify_(self) -> None:
         verify_message(self.message.data, len(self.values.data))
+
+
+def _parse_relation(parser: Parser) -> str:
+    """`<=` or `==`, each of which is two tokens."""
+    first = parser.parse_optional_punctuation("<") or parser.parse_punctuation("=")
+    return first + parser.parse_punctuation("=")
 
 
 def count_fields(message: str) -> int:

@@ -53,7 +53,8 @@ class Ranges:
 
     def add(self, name: str, extent: Size) -> None:
         """Give a range to a symbol that has not been mentioned so far."""
-        self.extents[name], self._order[name] = extent, len(self._order)
+        self.extents[name] = extent
+        self._order[name] = len(self._order)
 
     def is_nonnegative(self, size: Size) -> bool:
         """True only if `size >= 0` for all values in range."""
@@ -69,10 +70,14 @@ class Ranges:
         """The least `m` in `0..limit` for which `size + m >= 0` can be proved."""
         if not self.is_nonnegative(size + limit):
             return None
-        low, high = 0, limit
+        low = 0
+        high = limit
         while low < high:
             middle = (low + high) // 2
-            low, high = (low, middle) if self.is_nonnegative(size + middle) else (middle + 1, high)
+            if self.is_nonnegative(size + middle):
+                high = middle
+            else:
+                low = middle + 1
         return low
 
     def simplify(self, size: Size) -> Size:

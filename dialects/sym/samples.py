@@ -16,7 +16,9 @@ class Sample:
     """One value for each symbol: an end of its range if it has an extent, else `free`."""
 
     def __init__(self, extents: Mapping[str, Size], free: int, at_last: bool) -> None:
-        self._extents, self._free, self._at_last = extents, free, at_last
+        self._extents = extents
+        self._free = free
+        self._at_last = at_last
         self._values: dict[Atom, int] = {}
 
     def is_negative(self, size: Size) -> bool:

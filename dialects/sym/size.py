@@ -227,13 +227,13 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
     return map_atoms(size, replace)
 
 
-@lru_cache(maxsize=1 << 14)
 def as_int(size: Size) -> int:
     """A size that is known to be a number."""
     assert isinstance(size, int), size
     return size
 
 
+@lru_cache(maxsize=1 << 14)
 def estimate(size: Size) -> int:
     """A typical value, for heuristics."""
     value = substitute(size, dict.fromkeys(symbols_of(size), TYPICAL_SIZE))
@@ -281,7 +281,8 @@ def split_multiples(size: Size, divisor: Size) -> tuple[Size, Size]:
             rest = _without(monomial, lead)
             if rest is not None and factor % lead_factor == 0:
                 step = from_terms({rest: factor // lead_factor})
-                quotient, size = quotient + step, size - step * divisor
+                quotient += step
+                size -= step * divisor
                 break
         else:
             return quotient, size
@@ -366,8 +367,10 @@ def is_evidently_nonnegative(size: Size) -> bool:
 def _is_nonnegative_atom(atom: Atom) -> bool:
     if atom.kind == "div":
         return is_evidently_nonnegative(atom.args[0])
-    if atom.kind in ("min", "max"):
-        return (all if atom.kind == "min" else any)(map(is_evidently_nonnegative, atom.args))
+    if atom.kind == "min":
+        return all(map(is_evidently_nonnegative, atom.args))
+    if atom.kind == "max":
+        return any(map(is_evidently_nonnegative, atom.args))
     return True
 
 
@@ -387,7 +390,10 @@ def _flatten(kind: AtomKind, sizes: Sequence[Size]) -> list[Size]:
         # A constant moves into a minimum or a maximum: max(a, b) + 1 is max(a + 1, b + 1).
         offset = 0 if kind == "broadcast" else constant_term(size)
         atom = as_atom(size - offset)
-        flat.extend([arg + offset for arg in atom.args] if atom and atom.kind == kind else [size])
+        if atom and atom.kind == kind:
+            flat.extend(arg + offset for arg in atom.args)
+        else:
+            flat.append(size)
     return list(dict.fromkeys(flat))
 
 
@@ -423,6 +429,9 @@ def _format(terms: Terms) -> str:
         parts = [atom.text if alone else _operand(atom.size) for atom in monomial]
         if abs(factor) != 1 or not monomial:
             parts.insert(0, str(abs(factor)))
-        sign = (" - " if factor < 0 else " + ") if text else "-" * (factor < 0)
-        text += sign + "*".join(parts)
+        if factor < 0:
+            text += " - " if text else "-"
+        elif text:
+            text += " + "
+        text += "*".join(parts)
     return text

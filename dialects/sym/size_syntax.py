@@ -53,7 +53,7 @@ def _parse_factor(parser: AttrParser) -> Size:
     if (number := parser.parse_optional_integer(allow_boolean=False)) is not None:
         return number
     name = parser.expect(parser.parse_optional_identifier, "expected a size")
-    if name == "min" or name == "max" or name == "broadcast":
+    if name in ("min", "max", "broadcast"):
         args = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_size(parser))
         if not args:
             parser.raise_error(f"{name} needs at least one size")

@@ -42,6 +42,8 @@ class TextData(Data[T]):
 
 @irdl_attr_definition
 class SizesAttr(HoldsSizes, Data[tuple["Size", ...]]):
+    """A list of size expressions."""
+
     name = "sym.sizes"
 
     @classmethod
@@ -83,8 +85,12 @@ class Layout:
         if self.block:
             axis, run = self.block
             index = stored[axis]
-            stored[axis], within = (0, index) if shape[axis] == run else (index // run, index % run)
-            stored.append(within)
+            if shape[axis] == run:
+                stored[axis] = 0
+                stored.append(index)
+            else:
+                stored[axis] = index // run
+                stored.append(index % run)
         return linearize(stored, self.stored_shape(shape))
 
     def margins(self, shape: Shape) -> Halo:
@@ -128,15 +134,22 @@ class TensorInfo:
     layout: Layout = Layout()
 
     def __str__(self) -> str:
-        block = self.layout.block
         text = f"{format_list(self.shape)}, {self.dtype}"
-        text += f", block d{block[0]} by {block[1]}" if block else ""
+        if self.layout.block:
+            axis, run = self.layout.block
+            text += f", block d{axis} by {run}"
         return text + format_halo(self.layout.halo)
 
 
 @irdl_attr_definition
 class TensorType(TextData[TensorInfo], ShapedType):
-    """`!sym.tensor<[n, 64, h, w], f32, block d1 by 16, halo [0:0, 0:0, 1:1, 1:1]>`"""
+    """A tensor whose sizes are expressions, and the layout that it will have in memory.
+
+        !sym.tensor<[n, 64, h, w], f32, block d1 by 16, halo [0:0, 0:0, 1:1, 1:1]>
+
+    `block d1 by 16` moves runs of 16 along axis 1 innermost. `halo` gives the number of zeros
+    before and after each axis, which may be read like elements.
+    """
 
     name = "sym.tensor"
 
@@ -164,7 +177,8 @@ class TensorType(TextData[TensorInfo], ShapedType):
             shape = parse_sizes(parser)
             parser.parse_punctuation(",")
             dtype = parse_dtype(parser)
-            block, halo = None, ()
+            block = None
+            halo = ()
             while parser.parse_optional_punctuation(","):
                 if parser.parse_optional_keyword("block"):
                     axes = [f"d{axis}" for axis in range(len(shape))]
@@ -178,8 +192,9 @@ class TensorType(TextData[TensorInfo], ShapedType):
     def verify(self) -> None:
         if any(isinstance(size, int) and size < 0 for size in self.shape):
             raise VerifyException(f"a size is negative in {format_list(self.shape)}")
-        if block := self.layout.block:
-            if block[1] < 1 or any(self.layout.margins(self.shape)[block[0]]):
+        if self.layout.block:
+            axis, run = self.layout.block
+            if run < 1 or any(self.layout.margins(self.shape)[axis]):
                 raise VerifyException("a blocked axis needs a positive block size and no halo")
 
     def sizes(self) -> Shape:
@@ -190,7 +205,9 @@ class TensorType(TextData[TensorInfo], ShapedType):
 
 
 def format_halo(halo: Halo) -> str:
-    return f", halo {format_list(f'{before}:{after}' for before, after in halo)}" if halo else ""
+    if not halo:
+        return ""
+    return ", halo " + format_list(f"{before}:{after}" for before, after in halo)
 
 
 def parse_halo(parser: AttrParser, rank: int) -> Halo:

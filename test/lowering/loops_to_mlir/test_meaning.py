@@ -7,12 +7,13 @@ from struct import unpack
 import numpy as np
 import pytest
 import stepwell
+from code_hashes import random_model
 from graphs import ALL_PIPELINES, Graph, assert_close, codes, lowered, noise, reference
 from iree.compiler import ir
 from iree.compiler.dialects.llvm import translate_module_to_llvmir
 from stepwell.dialects.kern import KernelOp
 from stepwell.dialects.levels import Level
-from stepwell.dialects.module import declare
+from stepwell.dialects.module import declare, kernels
 from stepwell.driver.compiler import build
 from stepwell.driver.registry import set_target
 from stepwell.lowering.loops_to_llvm.writer import literal
@@ -45,6 +46,15 @@ def test_upstream_verifies_it_with_no_unregistered_op(model, target):
     dialects = set(re.findall(r'"(\w+)\.[\w.]+"\(', generic))
     assert {"func", "arith", "memref"} <= dialects <= UPSTREAM
     assert ("gpu" in dialects) == target.startswith("cuda")
+
+
+@slow
+@pytest.mark.parametrize("target", ["cpu:x86-64-v4", "cuda:sm_80"])
+def test_upstream_verifies_random_graphs(target):
+    modules = [lowered(random_model(number), ALL_PIPELINES, target) for number in range(8)]
+    text = "// -----\n".join(translate(module, "mlir") for module in modules)
+    printed = run_tool("iree-opt", text, "--split-input-file")
+    assert printed.count(".tasks(") == sum(len(kernels(module)) for module in modules)
 
 
 def expand_floor_divisions(text):
