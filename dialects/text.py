@@ -37,14 +37,17 @@ class SourceError(ModelError):
 
     def __init__(self, message: str, reason: str = "", line: int = 0) -> None:
         super().__init__(message)
-        self.reason, self.line = reason, line
+        self.reason = reason
+        self.line = line
 
 
 class Source:
     """IR text, which remembers where each op came from so that errors can point there."""
 
     def __init__(self, text: str, name: str = "<text>", first_line: int = 1) -> None:
-        self.text, self.name, self.first_line = text, name, first_line
+        self.text = text
+        self.name = name
+        self.first_line = first_line
         self.positions: dict[Operation, int] = {}
 
     def parse(self, context: Context) -> ModuleOp:
@@ -106,7 +109,8 @@ class Source:
 
     def error_at(self, position: int, reason: str) -> SourceError:
         start = self.text.rfind("\n", 0, position) + 1
-        line, column = self.first_line + self.text.count("\n", 0, start), position - start
+        line = self.first_line + self.text.count("\n", 0, start)
+        column = position - start
         shown_from = max(column - 100, 0)
         excerpt = self.text[start + shown_from : position + 100].partition("\n")[0]
         pointer = " " * (column - shown_from) + "^"
