@@ -13,7 +13,6 @@ import mutations
 import numpy as np
 import onnx.parser
 import pytest
-import stepwell
 from devices import require_gpu
 from graphs import Graph, assert_close, codes, noise, parse, reference
 from networks import attention
@@ -28,6 +27,7 @@ from stepwell.driver.pass_manager import run_pipeline
 from stepwell.errors import InternalError, ModelError, RunError
 from stepwell.frontend.bindings import Bindings
 from stepwell.runtime.guard import run_guarded
+from stepwell.runtime.model import CompiledModel
 
 ROUNDS = int(os.environ.get("STEPWELL_RANDOM_GRAPHS", 20)) // 20 or 1
 TARGETS = {"cpu": "cpu", "cuda": "cuda:sm_80"}
@@ -122,7 +122,7 @@ def assert_same_values(artifact, network):
     proto, feeds = network()
     if artifact.program.chip:
         require_gpu()
-        got = stepwell.Model(artifact).run(feeds)
+        got = CompiledModel(artifact).run(feeds)
     else:
         got = run_guarded(artifact, feeds)
     assert_close(got.values(), reference(proto, feeds))
