@@ -51,7 +51,8 @@ class ConvertOnnxToLinalg(FunctionPass):
         nodes = [op for op in block.walk() if isinstance(op, NodeOp)]
         _refuse_unsupported(nodes)
         marked = _nodes_with_attributes(nodes)
-        b, (*old_ops, terminator) = Builder(emits=True), block.ops
+        *old_ops, terminator = block.ops
+        b = Builder(emits=True)
         arguments = Arguments(b, block)
         outputs = Graph(block)(b, *arguments.values)
         if any(isinstance(value, Compound) for value in (*arguments.values, *outputs)):
@@ -89,14 +90,16 @@ def _refuse_unsupported(nodes: list[NodeOp]) -> None:
     for node in nodes:
         if not is_defined(node):
             by_type[node.op_type].append(node)
-    lines = []
+    if not by_type:
+        return
+    lines = ["unsupported ops:"]
     for op_type, (first, *others) in by_type.items():
         name = "".join(f" node '{name}'" for name in nodes_of(first))
         inputs = ", ".join(map(_describe, first.operand_types)) or "none"
         more = f", and {len(others)} more" if others else ""
-        lines.append(f"\n  {op_type}:{name} with inputs {inputs}{more}")
-    if lines:
-        raise OpError(next(iter(by_type.values()))[0], "unsupported ops:" + "".join(lines))
+        lines.append(f"  {op_type}:{name} with inputs {inputs}{more}")
+    to_blame = next(node for node in nodes if not is_defined(node))
+    raise OpError(to_blame, "\n".join(lines))
 
 
 def _describe(type: Attribute) -> str:

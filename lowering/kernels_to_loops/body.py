@@ -29,18 +29,26 @@ from .lanes import Lanes, lanes_for, load, store, vector_fold
 from .loop_builder import INDEX, LoopBuilder, Values
 from .sums import GENERAL_LIMITS, Blocks
 
-_COMBINERS: dict[str, tuple[type[Operation] | None, type[Operation] | None]] = {
-    "add": (arith.AddfOp, arith.AddiOp),
-    "mul": (arith.MulfOp, arith.MuliOp),
-    "maximumf": (arith.MaximumfOp, None),
-    "minimumf": (arith.MinimumfOp, None),
-    "maxsi": (None, arith.MaxSIOp),
-    "minsi": (None, arith.MinSIOp),
-    "maxui": (None, arith.MaxUIOp),
-    "minui": (None, arith.MinUIOp),
-    "and": (None, arith.AndIOp),
-    "or": (None, arith.OrIOp),
+# By the kind of a reduction, the op that takes in one more term.
+_FLOAT_COMBINERS: dict[str, type[Operation]] = {
+    "add": arith.AddfOp,
+    "mul": arith.MulfOp,
+    "maximumf": arith.MaximumfOp,
+    "minimumf": arith.MinimumfOp,
 }
+_INTEGER_COMBINERS: dict[str, type[Operation]] = {
+    "add": arith.AddiOp,
+    "mul": arith.MuliOp,
+    "maxsi": arith.MaxSIOp,
+    "minsi": arith.MinSIOp,
+    "maxui": arith.MaxUIOp,
+    "minui": arith.MinUIOp,
+    "and": arith.AndIOp,
+    "or": arith.OrIOp,
+}
+_FLOAT_IDENTITIES = {"add": 0, "mul": 1, "maximumf": -math.inf, "minimumf": math.inf}
+# Those of the signed maximum and minimum depend on the width.
+_INTEGER_IDENTITIES = {"add": 0, "mul": 1, "maxui": 0, "minui": -1, "and": -1, "or": 0}
 
 
 @dataclass(frozen=True)
@@ -85,9 +93,8 @@ class Body:
 
     def entering_loops(self, loops: lin.Loops) -> Body:
         """Enter loops as they are."""
-        return replace(
-            self, reshaped={**self.reshaped, **{name: symbol(name) for name, _ in loops}}
-        )
+        unchanged = {name: symbol(name) for name, _ in loops}
+        return replace(self, reshaped={**self.reshaped, **unchanged})
 
     def at(self, indices: Mapping[str, Size], lanes: Lanes | None = None) -> Body:
         return replace(
@@ -105,10 +112,13 @@ class Body:
     def emit(self, ops: Iterable[Operation]) -> None:
         """Emit those of the ops that are not emitted yet."""
         for op in ops:
-            if op not in self.emitted:
-                self.emitted.add(op)
-                if (value := _EMITTERS.get(type(op), Body._arithmetic)(self, op)) is not None:
-                    self.values[op.results[0]] = value
+            if op in self.emitted:
+                continue
+            self.emitted.add(op)
+            emitter = _EMITTERS.get(type(op), Body._arithmetic)
+            value = emitter(self, op)
+            if value is not None:
+                self.values[op.results[0]] = value
 
     def evaluate(self, value: SSAValue) -> SSAValue:
         """Emit only what one value of the generic is computed by, and return that value here."""
@@ -123,10 +133,10 @@ class Body:
 
     def emit_ready(self) -> None:
         """Emit all that does not vary along the loops that are still to come."""
-        ops = list(self.info.generic.body.ops)[:-1]
-        self.emit(
-            op for op in ops if op not in self.emitted and self._loops_of(op) <= self.bound.keys()
-        )
+        *ops, _ = self.info.generic.body.ops
+        for op in ops:
+            if op not in self.emitted and self._loops_of(op) <= self.bound.keys():
+                self.emit([op])
 
     def _loops_of(self, op: Operation) -> frozenset[str]:
         indices = (self.reshaped.get(name, 0) for name in self.info.dependencies.of(op))
@@ -140,28 +150,30 @@ class Body:
             raise OpError(op, f"cannot schedule '{op.name}'; {hint}")
         if op.regions or len(op.results) != 1:
             raise OpError(op, f"cannot schedule '{op.name}' here; expected an op on scalars")
-        operands = [self.values[operand] for operand in op.operands]
-        type = op.results[0].type
-        return self.b.apply(op.__class__, *operands, element=type, properties=op.properties)
+        return self.b.apply_like(op, [self.values[operand] for operand in op.operands])
 
     def _size(self, op: SizeOp) -> SSAValue:
         return self.b.apply(arith.IndexCastOp, self.b.size(self.resolve(op.size)), element=i64)
 
     def _index(self, op: lin.IndexOp) -> None:
-        b, (name, extent) = self.b, op.loop
+        """Bind the name of an index from data, clamped to its range."""
+        b = self.b
+        name, extent = op.loop
         extent = self.resolve(extent)
         value = b.apply(arith.IndexCastOp, self.values[op.value], element=INDEX)
         below = b.apply(arith.MinSIOp, value, b.size(maximum(extent - 1, 0)))
         self.bound[name] = b.bind(b.apply(arith.MaxSIOp, below, b.size(0)), extent)
 
     def _read(self, op: lin.ReadOp) -> SSAValue:
-        b, memory = self.b, self.values[op.source]
-        tests = [
-            b.compare("ult", *map(self.resolve, axis)) for axis in self.info.bounds_to_test(op)
-        ]
-        valid = reduce(lambda x, y: b.apply(arith.AndIOp, x, y), tests) if tests else None
-        padding = self.values[op.operands[1]] if tests else None
-        return load(b, memory, self.resolve(self.info.address(op)), self.lanes, valid, padding)
+        b = self.b
+        memory = self.values[op.source]
+        at = self.resolve(self.info.address(op))
+        bounds = self.info.bounds_to_test(op)
+        if not bounds:
+            return load(b, memory, at, self.lanes)
+        tests = [b.compare("ult", self.resolve(i), self.resolve(size)) for i, size in bounds]
+        valid = reduce(partial(b.apply, arith.AndIOp), tests)
+        return load(b, memory, at, self.lanes, valid, self.values[op.operands[1]])
 
     def _write(self, op: lin.WriteOp) -> None:
         at = self.resolve(self.info.address(op))
@@ -178,7 +190,8 @@ class Body:
             with self.b.when(self.values[op.condition]):
                 self.at({}).emit(op.body.ops)
             return
-        [(name, extent)], ops = op.loops, list(op.body.ops)
+        [(name, extent)] = op.loops
+        ops = list(op.body.ops)
         self.b.fold_while(
             self.resolve(extent), (), lambda i, _: self.at({name: i})._until_exit(ops)
         )
@@ -193,78 +206,36 @@ class Body:
         return [self.b.constant(1, i1)]
 
     def _assert(self, op: lin.AssertOp) -> None:
-        b, holds = self.b, self.values[op.condition]
+        """Set the status to the message's number plus 1, unless the condition holds."""
+        b = self.b
+        holds = self.values[op.condition]
         assert self.status is not None
         if not isinstance(op.message, IntegerAttr):
             raise OpError(op, "inside a kernel, the message of an assertion is a number")
         if lanes_of(holds.type):
-            holds = b.reduce_lanes(
-                "and", self._where_active(holds, b.constant(1, op.condition.type))
-            )
+            holds = self.where_active(holds, b.constant(1, op.condition.type))
+            holds = b.reduce_lanes("and", holds)
         failed = b.constant(op.message.value.data + 1, i64)
         b.store(b.apply(arith.SelectOp, holds, b.load(self.status, 0), failed), self.status, 0)
 
-    def _where_active(self, value: SSAValue, otherwise: SSAValue) -> SSAValue:
-        mask = self.lanes and self.lanes.mask
-        return self.b.apply(arith.SelectOp, mask, value, otherwise) if mask else value
+    def where_active(self, value: SSAValue, otherwise: SSAValue) -> SSAValue:
+        """`value` in the lanes that are in use."""
+        if self.lanes is None or self.lanes.mask is None:
+            return value
+        return self.b.apply(arith.SelectOp, self.lanes.mask, value, otherwise)
 
     def _reduce(self, op: lin.ReduceOp) -> SSAValue:
-        """Runs in the lanes of the loop around it if it varies along them, else in its own."""
-        b, nest = self.b, self.info.nest(op)
-        varies = any(b.is_vector(self.bound[name]) for name in self._loops_of(op))
-        along = None if varies else self.plan.vector_loops.get(op)
-        loops = sorted(nest.loops, key=lambda loop: loop[0] == along)
-        count = lanes_for(loops[-1][1], self.plan.lanes) if along else None
-        if count and loops[-1][1] % (self.plan.accumulators * count) == 0:
-            count *= self.plan.accumulators
-        start = b.splat(identity_of(b, op), self.lanes.count if varies and self.lanes else count)
-        units = [count if count and name == along else 1 for name, _ in loops]
-        steps = [ceil_div(extent, unit) for (_, extent), unit in zip(loops, units, strict=True)]
-        blocks = Blocks.of(steps, GENERAL_LIMITS) if is_float_sum(op) else None
-
-        def run(body: Body, depth: int, totals: Values) -> Values:
-            """Outside the loop that is cut into blocks, `totals` is a partial sum and a total."""
-            if depth == len(loops):
-                return [body.accumulate(op, totals[0])]
-            extent = body.resolve(loops[depth][1])
-            if not blocks or depth != blocks.depth:
-                return stretch(body, depth, 0, extent, totals)
-
-            def block(blocks: Blocks, first: Size, length: Size, totals: Values) -> Values:
-                [own] = stretch(body, depth, first, length, totals[:1])
-                total, remainder = blocks.add(b, totals[1], own)
-                return [remainder, total]
-
-            return blocks.fold(b, extent, totals, partial(block, blocks), units[depth])
-
-        def stretch(body: Body, depth: int, first: Size, length: Size, totals: Values) -> Values:
-            name, extent = loops[depth]
-
-            def step(index: Size, totals: Values) -> Values:
-                return run(body.at({name: first + index}), depth + 1, totals)
-
-            def masked(index: Size, lanes: Lanes, totals: Values) -> Values:
-                inner = body.at({name: first + index}, lanes)
-                return [inner._where_active(inner.accumulate(op, totals[0]), totals[0])]
-
-            if name == along and count:
-                return vector_fold(b, length, count, totals, masked, whole=extent % count == 0)
-            if not along and self._is_short(op, loops[depth:]) and isinstance(length, int):
-                for index in range(length):
-                    totals = step(index, totals)
-                return totals
-            return b.fold(length, totals, step)
-
-        total = run(self.entering(nest).at({}), 0, [start, start] if blocks else [start])[-1]
-        return b.reduce_lanes(op.kind.data, total) if along else total
-
-    def _is_short(self, op: lin.ReduceOp, loops: Iterable[lin.Loop]) -> bool:
-        work = sum(map(self.info.work, op.body.ops))
-        for _, extent in loops:
-            work *= extent
-        return isinstance(work, int) and work <= self.plan.unrolled_ops
+        """It runs in the lanes of the loop around it if it varies along them, else in its own."""
+        varies = any(self.b.is_vector(self.bound[name]) for name in self._loops_of(op))
+        if varies:
+            outer_lanes = self.lanes.count if self.lanes else None
+            return _Reduction(self, op, along=None).emit(outer_lanes)
+        reduction = _Reduction(self, op, along=self.plan.vector_loops.get(op))
+        total = reduction.emit(reduction.lanes)
+        return self.b.reduce_lanes(op.kind.data, total) if reduction.lanes else total
 
     def accumulate(self, op: lin.ReduceOp, total: SSAValue) -> SSAValue:
+        """Emit one term of a reduction, and return the total with it."""
         pair = factors(op)
         if pair and op.yielded.has_one_use() and op.is_ancestor(op.yielded.owner):
             self.emit(inner for inner in op.body.ops if inner is not op.yielded.owner)
@@ -273,14 +244,94 @@ class Body:
         return combine(self.b, op, total, self.values[op.yielded])
 
 
+class _Reduction:
+    """Emits the loops of one `lin.reduce`. The loop `along` is the innermost, and takes vectors.
+
+    The loops pass on `totals`. That is one value, but for a long sum outside the loop that is cut
+    into blocks: there it is what the next block starts from, and then the total.
+    """
+
+    def __init__(self, body: Body, op: lin.ReduceOp, along: str | None) -> None:
+        nest = body.info.nest(op)
+        self._body = body.entering(nest).at({})
+        self._b = body.b
+        self._op = op
+        self._along = along
+        self._loops = sorted(nest.loops, key=lambda loop: loop[0] == along)
+        self.lanes = _lanes_of_reduction(self._loops[-1][1], body.plan) if along else None
+        steps = [ceil_div(extent, self._unit(name)) for name, extent in self._loops]
+        self._blocks = Blocks.of(steps, GENERAL_LIMITS) if is_float_sum(op) else None
+
+    def emit(self, lanes: int | None) -> SSAValue:
+        """The total of each of so many lanes."""
+        start = self._b.splat(identity_of(self._b, self._op), lanes)
+        totals = [start, start] if self._blocks else [start]
+        return self._from_depth(self._body, 0, totals)[-1]
+
+    def _unit(self, name: str) -> int:
+        """The iterations of a loop that one step takes."""
+        return self.lanes if self.lanes and name == self._along else 1
+
+    def _from_depth(self, body: Body, depth: int, totals: Values) -> Values:
+        if depth == len(self._loops):
+            return [body.accumulate(self._op, totals[0])]
+        name, extent = self._loops[depth]
+        extent = body.resolve(extent)
+        blocks = self._blocks
+        if blocks is None or depth != blocks.depth:
+            return self._loop(body, depth, 0, extent, totals)
+
+        def block(first: Size, length: Size, totals: Values) -> Values:
+            start, total = totals
+            [of_block] = self._loop(body, depth, first, length, [start])
+            total, remainder = blocks.add(self._b, total, of_block)
+            return [remainder, total]
+
+        return blocks.fold(self._b, extent, totals, block, self._unit(name))
+
+    def _loop(self, body: Body, depth: int, first: Size, length: Size, totals: Values) -> Values:
+        """`length` iterations of the loop at `depth`, from `first` on."""
+        name, extent = self._loops[depth]
+
+        def step(index: Size, totals: Values) -> Values:
+            return self._from_depth(body.at({name: first + index}), depth + 1, totals)
+
+        def vector_step(index: Size, lanes: Lanes, totals: Values) -> Values:
+            inner = body.at({name: first + index}, lanes)
+            return [inner.where_active(inner.accumulate(self._op, totals[0]), totals[0])]
+
+        if self.lanes and name == self._along:
+            whole = extent % self.lanes == 0
+            return vector_fold(self._b, length, self.lanes, totals, vector_step, whole=whole)
+        if isinstance(length, int) and self._is_unrolled(depth):
+            for index in range(length):
+                totals = step(index, totals)
+            return totals
+        return self._b.fold(length, totals, step)
+
+    def _is_unrolled(self, depth: int) -> bool:
+        if self._along:
+            return False
+        work = sum(map(self._body.info.work, self._op.body.ops))
+        for _, extent in self._loops[depth:]:
+            work *= extent
+        return isinstance(work, int) and work <= self._body.plan.unrolled_ops
+
+
+def _lanes_of_reduction(extent: Size, plan: ReductionPlan) -> int:
+    """Those of all accumulators together."""
+    lanes = lanes_for(extent, plan.lanes)
+    side_by_side = plan.accumulators * lanes
+    return side_by_side if extent % side_by_side == 0 else lanes
+
+
 def is_float_sum(op: lin.ReduceOp) -> bool:
     return op.kind.data == "add" and not isinstance(op.result.type, IntegerType)
 
 
 def combine(b: LoopBuilder, op: lin.ReduceOp, total: SSAValue, term: SSAValue) -> SSAValue:
-    combiner = _COMBINERS[op.kind.data][isinstance(op.result.type, IntegerType)]
-    assert combiner is not None
-    return b.apply(combiner, total, term)
+    combiners = _INTEGER_COMBINERS if isinstance(op.result.type, IntegerType) else _FLOAT_COMBINERS
+    return b.apply(combiners[op.kind.data], total, term)
 
 
 def multiply_add(b: LoopBuilder, left: SSAValue, right: SSAValue, total: SSAValue) -> SSAValue:
@@ -291,9 +342,12 @@ def multiply_add(b: LoopBuilder, left: SSAValue, right: SSAValue, total: SSAValu
 
 def identity_of(b: LoopBuilder, op: lin.ReduceOp) -> SSAValue:
     type = op.result.type
-    half = 1 << (type.bitwidth - 1) if isinstance(type, IntegerType) else 0
-    others = {"mul": 1, "maximumf": -math.inf, "minimumf": math.inf, "and": -1, "minui": -1}
-    return b.constant({**others, "maxsi": -half, "minsi": half - 1}.get(op.kind.data, 0), type)
+    kind = op.kind.data
+    if not isinstance(type, IntegerType):
+        return b.constant(_FLOAT_IDENTITIES[kind], type)
+    half = 1 << (type.bitwidth - 1)
+    identities = {**_INTEGER_IDENTITIES, "maxsi": -half, "minsi": half - 1}
+    return b.constant(identities[kind], type)
 
 
 _EMITTERS: dict[type[Operation], Callable[..., SSAValue | None]] = {

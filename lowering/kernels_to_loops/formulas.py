@@ -22,10 +22,7 @@ def apply_formula(b: LoopBuilder, formula: Callable[[Scalar], Scalar], x: SSAVal
         result = formula(Scalar(f32, block.args[0])).value
     values: dict[SSAValue, SSAValue] = {block.args[0]: x}
     for op in block.ops:
-        operands, type = [values[operand] for operand in op.operands], op.results[0].type
-        values[op.results[0]] = b.apply(
-            op.__class__, *operands, element=type, properties=op.properties
-        )
+        values[op.results[0]] = b.apply_like(op, [values[operand] for operand in op.operands])
     return values[result]
 
 

@@ -10,6 +10,7 @@ attribute `signature` keeps the types that it had.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatchmethod
@@ -18,7 +19,6 @@ from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import ModuleOp, f64, i1, i8, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ...builder.blocks import predicate
 from ...dialects import flow, host, kern
 from ...dialects.attributes import inherit_attributes
 from ...dialects.kern import BufferType, KernelOp, buffer_type
@@ -36,9 +36,8 @@ from ...dialects.sym import ops as sym
 from ...dialects.sym.size import (
     Shape,
     Size,
+    as_int,
     ceil_div,
-    estimate,
-    product,
     substitute,
     symbol_name,
     symbols_of,
@@ -48,6 +47,8 @@ from ...passes.base import Machine, Pass
 from .loop_builder import INDEX, LoopBuilder, memory_of
 
 SLOT_ALIGNMENT = 64
+# No memory holds so many, and the bytes of fewer can be counted without overflow.
+MAX_ELEMENTS = 2.0**56
 
 
 @dataclass(frozen=True)
@@ -69,26 +70,31 @@ def _memory(value: SSAValue) -> Attribute:
     return memory_of(storage_type(buffer_type(value).dtype))
 
 
-class _Lowering:
-    def __init__(self, function: func.FuncOp, kernels: Mapping[str, KernelOp]) -> None:
-        self._function, self._kernels = function, kernels
-        for type in (*function.function_type.inputs, *function.function_type.outputs):
-            if not isinstance(type, BufferType) or not type.data.is_dense:
-                raise OpError(
-                    function, f"expected row-major buffers, not {type}; run bufferize first"
-                )
-        for size in (size for argument in function.args for size in buffer_type(argument).shape):
+def _check_signature(function: func.FuncOp) -> None:
+    for type in (*function.function_type.inputs, *function.function_type.outputs):
+        if not isinstance(type, BufferType) or not type.data.is_dense:
+            raise OpError(function, f"expected row-major buffers, not {type}; run bufferize first")
+    for argument in function.args:
+        for size in buffer_type(argument).shape:
             if not isinstance(size, int) and not symbol_name(size):
                 raise OpError(function, f"the size of an input is a number or a symbol, not {size}")
+
+
+class _Lowering:
+    def __init__(self, function: func.FuncOp, kernels: Mapping[str, KernelOp]) -> None:
+        _check_signature(function)
+        self._function = function
+        self._kernels = kernels
         symbols = argument_symbols(function.function_type.inputs)
-        self._block = Block(arg_types=[*map(_memory, function.args), *[INDEX] * len(symbols)])
-        self._b, self._inputs = LoopBuilder(self._block), set(symbols)
-        self._values: dict[SSAValue, SSAValue] = dict(
-            zip(function.args, self._block.args, strict=False)
-        )
+        self._input_symbols = set(symbols)
+        self._block = Block(arg_types=[*map(_memory, function.args), *(INDEX for _ in symbols)])
+        self._b = LoopBuilder(self._block)
+        self._values: dict[SSAValue, SSAValue] = {}
+        # For each slot, its arena and its offset there.
         self._slots: dict[SSAValue, tuple[SSAValue, Size]] = {}
-        for old, new in self._values.items():
+        for old, new in zip(function.args, self._block.args, strict=False):
             new.name_hint = old.name_hint
+            self._values[old] = new
         for name, value in zip(symbols, self._block.args[len(function.args) :], strict=True):
             self._b.define(name, value)
 
@@ -96,12 +102,10 @@ class _Lowering:
         terminator = self._lower_body(self._function.body.block)
         results: list[SSAValue] = []
         for position, value in enumerate(terminator.operands):
-            if (
-                not isinstance(value.owner, kern.AllocOp | flow.ControlOp)
-                or value in terminator.operands[:position]
-            ):
+            is_allocated = isinstance(value.owner, kern.AllocOp | flow.ControlOp)
+            if not is_allocated or value in terminator.operands[:position]:
                 raise OpError(terminator, "each result must have memory of its own")
-            results += [self._values[value], *map(self._b.size, buffer_type(value).shape)]
+            results += self._passed([value], buffer_type(value).shape)
         function = new_function(self._function.sym_name.data, self._block, results)
         function.attributes = {
             **self._function.attributes,
@@ -130,19 +134,18 @@ class _Lowering:
             self._b.define(name, value)
 
     def _bytes(self, buffer: SSAValue) -> SSAValue:
-        """Where sizes from data multiply to more than any memory, the largest number instead."""
-        b, type = self._b, buffer_type(buffer)
+        """Its size, or the largest number if sizes from data multiply to more than any memory."""
+        b = self._b
+        type = buffer_type(buffer)
         sizes = [size for size in type.shape if not isinstance(size, int)]
-        if symbols_of(*sizes) <= self._inputs:
+        if symbols_of(*sizes) <= self._input_symbols:
             return b.size(type.bytes)
-        total = b.constant(
-            float(estimate(product(s for s in type.shape if isinstance(s, int)))), f64
-        )
+        fixed = math.prod(size for size in type.shape if isinstance(size, int))
+        total = b.constant(float(fixed), f64)
         for size in sizes:
             whole = b.apply(arith.IndexCastOp, b.size(size), element=i64)
             total = b.apply(arith.MulfOp, total, b.apply(arith.UIToFPOp, whole, element=f64))
-        limit = b.constant(2.0**56, f64)
-        fits = b.apply(arith.CmpfOp, total, limit, element=i1, properties=predicate("olt", True))
+        fits = b.compare_floats("olt", total, b.constant(MAX_ELEMENTS, f64))
         return b.apply(arith.SelectOp, fits, b.size(type.bytes), b.size(2**63 - 1))
 
     def _replace(self, old: Operation, new: Operation) -> None:
@@ -158,31 +161,33 @@ class _Lowering:
 
     @_lower.register
     def _(self, op: sym.ConstantOp) -> None:
-        size = estimate(buffer_type(op.result).bytes)
+        size = as_int(buffer_type(op.result).bytes)
         self._replace(op, host.ConstantOp.of(op.value, size, _memory(op.result)))
 
     @_lower.register
     def _(self, op: sym.CheckOp) -> None:
         holds = self._b.compare("eq" if op.relation.data == "==" else "sle", *op.sides.data)
         operands = [holds, *map(self._b.size, op.values.data)]
-        self._replace(
-            op, host.CheckOp.create(operands=operands, properties={"message": op.message})
-        )
+        check = host.CheckOp.create(operands=operands, properties={"message": op.message})
+        self._replace(op, check)
 
     @_lower.register
     def _(self, op: kern.AllocOp) -> None:
-        operands, types = [self._bytes(op.result)], [_memory(op.result)]
-        self._replace(op, host.AllocateOp.create(operands=operands, result_types=types))
+        self._allocate(op, host.AllocateOp)
 
     @_lower.register
     def _(self, op: kern.ExtendOp) -> None:
-        operands, types = [self._values[op.buffer], self._bytes(op.result)], [_memory(op.result)]
-        self._replace(op, host.ExtendOp.create(operands=operands, result_types=types))
+        self._allocate(op, host.ExtendOp)
 
     @_lower.register
     def _(self, op: kern.DownloadOp) -> None:
-        operands, types = [self._values[op.source], self._bytes(op.result)], [_memory(op.result)]
-        self._replace(op, host.DownloadOp.create(operands=operands, result_types=types))
+        self._allocate(op, host.DownloadOp)
+
+    def _allocate(self, op: Operation, call: type[Operation]) -> None:
+        """Replace an op with a call that takes its buffers and the bytes of its result."""
+        [result] = op.results
+        operands = [*(self._values[buffer] for buffer in op.operands), self._bytes(result)]
+        self._replace(op, call.create(operands=operands, result_types=[_memory(result)]))
 
     @_lower.register
     def _(self, op: kern.UploadOp) -> None:
@@ -193,10 +198,8 @@ class _Lowering:
     def _(self, op: flow.BindOp) -> None:
         b = self._b
         for position, name in enumerate(op.symbols_after()):
-            value = b.apply(
-                arith.IndexCastOp, b.load(self._values[op.source], position), element=INDEX
-            )
-            self._define_clamped(name, value)
+            element = b.load(self._values[op.source], position)
+            self._define_clamped(name, b.apply(arith.IndexCastOp, element, element=INDEX))
 
     @_lower.register
     def _(self, op: flow.LetOp) -> None:
@@ -218,12 +221,12 @@ class _Lowering:
     def _(self, op: flow.IfOp) -> None:
         def branch(number: int) -> list[SSAValue]:
             self._lower_body(op.regions[number].block)
-            return self._passed(op.yields()[number].operands, op.yields()[number].sizes.data)
+            end = op.yields()[number]
+            return self._passed(end.operands, end.sizes.data)
 
         condition = self._b.compare("ne", op.condition.data[0], 0)
-        self._receive(
-            op, op.results, self._b.choose(condition, lambda: branch(0), lambda: branch(1))
-        )
+        results = self._b.choose(condition, lambda: branch(0), lambda: branch(1))
+        self._receive(op, op.results, results)
 
     @_lower.register
     def _(self, op: flow.LoopOp) -> None:
@@ -249,16 +252,14 @@ class _Lowering:
     def _(self, op: kern.ArenaOp) -> None:
         offsets: list[Size] = [0]
         for size in op.sizes.data:
-            offsets.append(
-                self._b.let(offsets[-1] + ceil_div(size, SLOT_ALIGNMENT) * SLOT_ALIGNMENT)
-            )
+            aligned = ceil_div(size, SLOT_ALIGNMENT) * SLOT_ALIGNMENT
+            offsets.append(self._b.let(offsets[-1] + aligned))
         arena = host.ArenaOp.create(
             operands=[self._b.size(offsets[-1])], result_types=[memory_of(i8)]
         )
         inherit_attributes(self._b.add(arena), op)
-        self._slots.update(
-            (slot, (arena.result, at)) for slot, at in zip(op.slots, offsets, strict=False)
-        )
+        for slot, offset in zip(op.slots, offsets, strict=False):
+            self._slots[slot] = arena.result, offset
 
     @_lower.register
     def _(self, op: kern.SlotOp) -> None:
@@ -272,9 +273,8 @@ class _Lowering:
     def _offset(self, result: SSAValue, base: SSAValue, offset: Size) -> None:
         if offset != 0 or base.type != _memory(result):
             operands = [base, self._b.size(offset)]
-            base = self._b.add(
-                host.OffsetOp.create(operands=operands, result_types=[_memory(result)])
-            ).results[0]
+            moved = host.OffsetOp.create(operands=operands, result_types=[_memory(result)])
+            base = self._b.add(moved).results[0]
         self._values[result] = base
 
     @_lower.register
@@ -283,6 +283,6 @@ class _Lowering:
         if kernel.grid is None:
             raise OpError(op, f"@{op.kernel.data} has no task count; run schedule-kernels first")
         tasks = self._b.size(substitute(kernel.grid.tasks, kernel.sizes_for(op.sizes.data)))
-        arguments = [*(self._values[v] for v in op.operands), *map(self._b.size, op.sizes.data)]
+        arguments = self._passed(op.operands, op.sizes.data)
         launch = host.EnqueueOp if kernel.on_device else host.LaunchOp
         self._replace(op, launch.of(op.kernel.data, tasks, arguments, [e.data for e in op.errors]))

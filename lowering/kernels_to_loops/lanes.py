@@ -47,22 +47,28 @@ def vector_fold(
     whole: bool = False,
 ) -> Values:
     """Loop in vectors of `count` lanes, and a masked one unless all are known to be `whole`."""
-    full, rest = extent // count, 0 if whole else extent % count
-    lanes, values = Lanes.first(b, count, count), list(initial)
+    full = extent // count
+    rest = 0 if whole else extent % count
+    lanes = Lanes.first(b, count, count)
+
+    def full_step(number: Size, carried: Values) -> Values:
+        return step(number * count + lanes.index, lanes, carried)
+
+    values = list(initial)
     if unroll and isinstance(full, int):
         for number in range(full):
-            values = step(number * count + lanes.index, lanes, values)
+            values = full_step(number, values)
     else:
-        values = b.fold(
-            full, values, lambda n, carried: step(n * count + lanes.index, lanes, carried)
-        )
+        values = b.fold(full, values, full_step)
 
     def tail() -> Values:
         last = Lanes.first(b, count, rest)
         return step(full * count + last.index, last, values)
 
+    if rest == 0:
+        return values
     if isinstance(rest, int):
-        return tail() if rest else values
+        return tail()
     return b.choose(b.compare("ne", rest, 0), tail, lambda: values)
 
 
@@ -79,13 +85,15 @@ def load(
     Where `valid` is false, nothing is read and the result is `padding`.
     """
     element = element_of(memory.type)
-    if lanes is None or not (b.is_vector(at) or (valid and lanes_of(valid.type))):
+    validity_varies = valid is not None and lanes_of(valid.type) is not None
+    if lanes is None or not (b.is_vector(at) or validity_varies):
         if valid is None or padding is None:
             return b.load(memory, at, constant=True)
         if not lanes_of(padding.type):
             return b.choose(valid, lambda: [b.load(memory, at)], lambda: [padding])[0]
     assert lanes is not None
-    type, mask = vector_of(element, lanes.count), _both(b, lanes, valid)
+    type = vector_of(element, lanes.count)
+    mask = _lanes_to_read(b, lanes, valid)
 
     def fill() -> SSAValue:
         return b.splat(padding, lanes.count) if padding else b.zero(element, lanes.count)
@@ -94,7 +102,7 @@ def load(
         if mask is None:
             return [b.load(memory, start, lanes.count, constant=True)]
         is_cheap = b.masks_are_cheap and element not in (i8, i16)  # few processors mask those
-        if valid and not (is_cheap or lanes.mask or lanes_of(valid.type)):
+        if valid and not (is_cheap or lanes.mask or validity_varies):
             return b.choose(valid, lambda: [b.load(memory, start, lanes.count)], lambda: [fill()])
         return [b.pure(vector.MaskedLoadOp, [memory, b.size(start), mask, fill()], type)]
 
@@ -128,13 +136,15 @@ def store_interleaved(
     b: LoopBuilder, values: Sequence[SSAValue], memory: SSAValue, at: Size, lanes: Lanes
 ) -> None:
     """Up to four values for each lane, side by side. `at` is the place of a lane's first."""
-    count, vectors = lanes.count, [b.splat(value, lanes.count) for value in values]
+    count = lanes.count
+    vectors = [b.splat(value, count) for value in values]
     halves = [
         b.shuffle(vectors[n], vectors[(n + 1) % len(vectors)], range(2 * count))
         for n in range(0, len(vectors), 2)
     ]
     order = [n * count + lane for lane in range(count) for n in range(len(values))]
-    joined, start = b.shuffle(halves[0], halves[-1], order), substitute(at, {str(lanes.index): 0})
+    joined = b.shuffle(halves[0], halves[-1], order)
+    start = substitute(at, {str(lanes.index): 0})
     if lanes.mask is None:
         b.store(joined, memory, start)
         return
@@ -150,22 +160,31 @@ def _access(
     contiguous: Callable[[Size], Values],
     scattered: Callable[[SSAValue, SSAValue], Values],
 ) -> Values:
-    """A stride that is only known at run time, as in a broadcast, is tested for being 1."""
+    """Emit one of two forms of an access, by its stride along the lanes.
+
+    A stride that is only known at run time, as in a broadcast, is tested for being 1.
+    """
 
     def lane_by_lane() -> Values:
         every = mask or b.splat(b.constant(1, i1), lanes.count)
         return scattered(b.splat(b.size(at), lanes.count), every)
 
     name = str(lanes.index)
-    step, start = stride(at, name), substitute(at, {name: 0})
+    step = stride(at, name)
+    start = substitute(at, {name: 0})
     if step is None or b.is_vector(start) or b.is_vector(step):
         return lane_by_lane()
+    if step == 1:
+        return contiguous(start)
     if isinstance(step, int) or b.ranges.is_nonnegative(step - 2):
-        return contiguous(start) if step == 1 else lane_by_lane()
+        return lane_by_lane()
     return b.choose(b.compare("eq", step, 1), lambda: contiguous(start), lane_by_lane)
 
 
-def _both(b: LoopBuilder, lanes: Lanes, valid: SSAValue | None) -> SSAValue | None:
-    if valid is None or lanes.mask is None:
-        return b.splat(valid, lanes.count) if valid else lanes.mask
+def _lanes_to_read(b: LoopBuilder, lanes: Lanes, valid: SSAValue | None) -> SSAValue | None:
+    """None for all of them."""
+    if valid is None:
+        return lanes.mask
+    if lanes.mask is None:
+        return b.splat(valid, lanes.count)
     return b.apply(arith.AndIOp, valid, lanes.mask)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import count
 from typing import Any
 
@@ -30,8 +30,18 @@ from ...dialects.kern import Grid
 from ...dialects.loop import element_of, lanes_of
 from ...dialects.sym.indexing import delinearize
 from ...dialects.sym.ranges import Ranges
-from ...dialects.sym.size import Atom, Size, atoms_of, constant_term, factor_out, maximum, symbol
-from ...processors import SCRATCH_BYTES
+from ...dialects.sym.size import (
+    Atom,
+    Size,
+    as_int,
+    atoms_of,
+    ceil_div,
+    constant_term,
+    factor_out,
+    maximum,
+    symbol,
+)
+from ...processors import CACHE_LINE, SCRATCH_BYTES
 
 INDEX = IndexType()
 Values = list[SSAValue]
@@ -96,8 +106,9 @@ class LoopBuilder(BlockBuilder):
         return {name: index for (name, _), index in zip(loops, indices, strict=True)}
 
     def is_vector(self, size: Size) -> bool:
-        names = () if isinstance(size, int) else size.symbols
-        return any(lanes_of(self._symbols[name].type) for name in names)
+        if isinstance(size, int):
+            return False
+        return any(lanes_of(self._symbols[name].type) for name in size.symbols)
 
     def size(self, size: Size) -> SSAValue:
         if isinstance(size, int):
@@ -129,35 +140,38 @@ class LoopBuilder(BlockBuilder):
         if atom.kind in ("div", "mod"):
             return self._divide(atom.kind == "div", *atom.args)
         values = [self.size(arg) for arg in atom.args]
-        least = atom.kind == "min"
-        extreme = reduce(
-            lambda a, b: self.apply(arith.MinSIOp if least else arith.MaxSIOp, a, b), values
-        )
-        if atom.kind == "broadcast":
-            smallest = reduce(lambda a, b: self.apply(arith.MinSIOp, a, b), values, self.size(1))
-            return self.apply(arith.MuliOp, extreme, smallest)
-        return extreme
+        least = partial(self.apply, arith.MinSIOp)
+        greatest = partial(self.apply, arith.MaxSIOp)
+        if atom.kind == "min":
+            return reduce(least, values)
+        largest = reduce(greatest, values)
+        if atom.kind == "max":
+            return largest
+        # A broadcast is 0 if one of its sizes is, and otherwise the largest.
+        return self.apply(arith.MuliOp, largest, reduce(least, values, self.size(1)))
 
     def _divide(self, quotient: bool, size: Size, divisor: Size) -> SSAValue:
-        value, by = self.size(size), self.size(maximum(divisor, 1))
+        """The quotient, rounded down, or else the remainder."""
+        value = self.size(size)
+        by = self.size(maximum(divisor, 1))
         if self.ranges.is_nonnegative(size):
             return self.apply(arith.DivUIOp if quotient else arith.RemUIOp, value, by)
         whole = self.apply(arith.FloorDivSIOp, value, by)
-        return (
-            whole
-            if quotient
-            else self.apply(arith.SubiOp, value, self.apply(arith.MuliOp, whole, by))
-        )
+        if quotient:
+            return whole
+        return self.apply(arith.SubiOp, value, self.apply(arith.MuliOp, whole, by))
 
     def compare(self, relation: str, left: Size, right: Size) -> SSAValue:
         """`relation` is a predicate of `arith.cmpi`."""
-        sides = self.size(left), self.size(right)
-        return self.apply(arith.CmpiOp, *sides, element=i1, properties=predicate(relation, False))
+        return self._compare_integers(relation, self.size(left), self.size(right))
+
+    def _compare_integers(self, relation: str, left: SSAValue, right: SSAValue) -> SSAValue:
+        properties = predicate(relation, False)
+        return self.apply(arith.CmpiOp, left, right, element=i1, properties=properties)
 
     def compare_floats(self, relation: str, left: SSAValue, right: SSAValue) -> SSAValue:
-        return self.apply(
-            arith.CmpfOp, left, right, element=i1, properties=predicate(relation, True)
-        )
+        properties = predicate(relation, True)
+        return self.apply(arith.CmpfOp, left, right, element=i1, properties=properties)
 
     # Arithmetic
 
@@ -178,6 +192,10 @@ class LoopBuilder(BlockBuilder):
             properties = {k: v for k, v in (properties or {}).items() if k == "predicate"}
         return self.pure(op_type, operands, type, properties)
 
+    def apply_like(self, op: Operation, operands: Sequence[SSAValue]) -> SSAValue:
+        """Do what a scalar op does, to other operands."""
+        return self.apply(type(op), *operands, element=op.results[0].type, properties=op.properties)
+
     def splat(self, value: SSAValue, lanes: int | None) -> SSAValue:
         if lanes is None or lanes_of(value.type):
             return value
@@ -188,7 +206,7 @@ class LoopBuilder(BlockBuilder):
 
     def vector(self, scalars: Sequence[SSAValue]) -> SSAValue:
         value = self.splat(scalars[0], len(scalars))
-        for lane, scalar in list(enumerate(scalars))[1:]:
+        for lane, scalar in enumerate(scalars[1:], 1):
             position = {"static_position": _numbers(lane)}
             value = self.pure(vector.InsertOp, [scalar, value], value.type, position)
         return value
@@ -219,9 +237,10 @@ class LoopBuilder(BlockBuilder):
         return self.add(op, 0).results[0]
 
     def scratch(self, element: Any, count: int) -> SSAValue:
-        """For what is too large for a stack, or outlives a task."""
-        offset, size = self._scratch_bytes, count * element.size
-        self._scratch_bytes += size + -size % 64
+        """Memory of the thread's own, for what is too large for a stack or outlives a task."""
+        offset = self._scratch_bytes
+        cache_lines = as_int(ceil_div(count * element.size, CACHE_LINE))
+        self._scratch_bytes += cache_lines * CACHE_LINE
         assert self._scratch_bytes <= SCRATCH_BYTES
         return self.pure(loop.ScratchOp, [self.size(offset)], memory_of(element))
 
@@ -230,7 +249,8 @@ class LoopBuilder(BlockBuilder):
     ) -> SSAValue:
         """Loads from memory that is `constant` during the kernel are shared and hoisted."""
         op_type = vector.LoadOp if lanes else memref.LoadOp
-        operands, type = [memory, self.size(at)], vector_of(element_of(memory.type), lanes)
+        operands = [memory, self.size(at)]
+        type = vector_of(element_of(memory.type), lanes)
         if constant:
             return self.pure(op_type, operands, type)
         return self.add(op_type.create(operands=operands, result_types=[type])).results[0]
@@ -245,8 +265,10 @@ class LoopBuilder(BlockBuilder):
         self, extent: Size, initial: Sequence[SSAValue], step: Callable[[Size, Values], Values]
     ) -> Values:
         """Loop over `0 .. extent - 1`, passing on the values that `step(index, values)` returns."""
-        if extent in (0, 1):
-            return step(0, list(initial)) if extent else list(initial)
+        if extent == 0:
+            return list(initial)
+        if extent == 1:
+            return step(0, list(initial))
         bounds = self.size(0), self.size(extent), self.size(1)
         types = [value.type for value in initial]
         block = Block(arg_types=[INDEX, *types])
@@ -262,13 +284,13 @@ class LoopBuilder(BlockBuilder):
         self, extent: Size, initial: Sequence[SSAValue], step: Callable[[Size, Values], Values]
     ) -> Values:
         """Like `fold`, but `step` first returns whether to go on. Nothing is hoisted out of it."""
-        start, end = [self.constant(1, i1), self.size(0), *initial], self.size(extent)
+        start = [self.constant(1, i1), self.size(0), *initial]
+        end = self.size(extent)
         types = [value.type for value in start]
-        test, block = Block(arg_types=types), Block(arg_types=types[1:])
+        test = Block(arg_types=types)
+        block = Block(arg_types=types[1:])
         with self.inside(test, conditional=True):
-            more = self.apply(
-                arith.CmpiOp, test.args[1], end, element=i1, properties=predicate("slt", False)
-            )
+            more = self._compare_integers("slt", test.args[1], end)
             proceed = self.apply(arith.AndIOp, test.args[0], more)
             test.add_op(scf.ConditionOp.create(operands=[proceed, *test.args[1:]]))
         with self.inside(block, conditional=True):

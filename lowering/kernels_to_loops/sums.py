@@ -1,9 +1,11 @@
 """Adds up long sums of floats in blocks, so that their error does not grow with their length.
 
-for each block:
-    partial = what the last addition to the total rounded away
-    for each of a few hundred steps: partial += term
-    total += partial
+The loops are these:
+
+    for each block:
+        partial = what the last addition to the total rounded away
+        for each of a few hundred steps: partial += term
+        total += partial
 """
 
 from __future__ import annotations

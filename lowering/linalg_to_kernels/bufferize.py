@@ -29,7 +29,8 @@ from ...dialects.sym.ops import ConstantOp
 from ...dialects.sym.size import substitute
 from ...dialects.sym.types import Layout, TensorType, tensor_type
 from ...passes.base import FunctionPass
-from ...passes.linalg.layouts import copy_of
+from ...passes.linalg.layouts import copy_of, insert_for
+from ...passes.remarks import remark
 from ...processors import Processor
 from .placement import Place, Placement, extended_by, owned_operands
 
@@ -49,17 +50,24 @@ class Bufferize(FunctionPass):
 
 
 def _copy_borrowed_operands(op: Operation) -> None:
-    """Memory has one owner. What is passed on or changed must belong to the op's block."""
-    for position, value in enumerate(() if isinstance(op, BindOp) else owned_operands(op)):
-        owner = value.owner
-        if isinstance(owner, Block):
-            owned = owner is op.parent and isinstance(owner.parent_op(), LoopOp)
-        else:
-            owned = owner.parent is op.parent and not isinstance(owner, ConstantOp)
-        last = op.next_op is None and value not in op.operands[:position]
-        if not owned or not (last or (value.has_one_use() and isinstance(owner, GenericOp))):
-            copy = insert_before(op, copy_of(value, tensor_type(value)))
-            copy.location, op.operands[position] = op.location, copy.results[0]
+    """Copy what an op passes on or changes, unless it may have it. Memory has one owner."""
+    if isinstance(op, BindOp):  # which only reads
+        return
+    for position, value in enumerate(owned_operands(op)):
+        if not _may_take(op, position, value):
+            op.operands[position] = insert_for(op, copy_of(value, tensor_type(value)))
+
+
+def _may_take(op: Operation, position: int, value: SSAValue) -> bool:
+    """Whether the operand belongs to the op's block, and nothing else needs it afterwards."""
+    owner = value.owner
+    if isinstance(owner, Block):
+        is_local = owner is op.parent and isinstance(owner.parent_op(), LoopOp)
+    else:
+        is_local = owner.parent is op.parent and not isinstance(owner, ConstantOp)
+    is_last_use = op.next_op is None and value not in op.operands[:position]
+    is_only_use = value.has_one_use() and isinstance(owner, GenericOp)
+    return is_local and (is_last_use or is_only_use)
 
 
 def _storage(value: SSAValue) -> BufferType:
@@ -77,7 +85,8 @@ def _definition(buffer: SSAValue) -> Operation:
 
 class _Bufferizer:
     def __init__(self, block: Block) -> None:
-        self._block, self._placement = block, Placement(block)
+        self._block = block
+        self._placement = Placement(block)
         self._memory: dict[SSAValue, SSAValue] = {}
 
     def run(self) -> None:
@@ -111,47 +120,57 @@ class _Bufferizer:
             if isinstance(op, RoutineOp):
                 _change_in_place(op)
         passed = [value for block in host_blocks(self._block) for value in block.args]
-        for value in passed + [v for op in ops if isinstance(op, ControlOp) for v in op.results]:
+        passed += [value for op in ops if isinstance(op, ControlOp) for value in op.results]
+        for value in passed:
             retype(value, _storage(value))
         remove_dead_ops(self._block)
 
     def _copy_parts(self, concat: ConcatOp) -> list[tuple[GenericOp, SSAValue]]:
+        """For each part that is not in place, a generic that copies it, and the buffer for that."""
         copies: list[tuple[GenericOp, SSAValue]] = []
         memory = self._memory.get(concat.result)
+        is_extension = memory is not None and isinstance(memory.owner, ExtendOp)
+        layout = Layout(halo=tensor_type(concat.result).halo)
         for position, part in enumerate(concat.parts):
             place = self._placement.place_of_part(concat, position)
-            extended = position == 0 and memory and isinstance(memory.owner, ExtendOp)
-            if self._placement.place_of(part) != place and not extended:
-                type = tensor_type(part).with_layout(Layout(halo=tensor_type(concat.result).halo))
-                buffer, copy = self._view(place, type, concat), copy_of(part, type)
-                insert_before(concat, copy).location = concat.location
-                copies.append((copy, buffer))
+            if self._placement.place_of(part) == place or (is_extension and position == 0):
+                continue
+            if declined := self._placement.declined_parts.get((concat, position)):
+                remark(concat, f"input {position} copied, and not written in place", declined)
+            type = tensor_type(part).with_layout(layout)
+            buffer = self._view(place, type, concat)
+            copy = copy_of(part, type)
+            insert_for(concat, copy)
+            copies.append((copy, buffer))
         return copies
 
     def _view(self, place: Place, type: TensorType, user: Operation) -> SSAValue:
+        """A buffer for a tensor at this place. The first user of some memory allocates it."""
         if place.owner not in self._memory:
-            concat, types = place.owner.owner, [_storage(place.owner)]
-            old = extended_by(concat) if isinstance(concat, ConcatOp) else None
-            alloc = (
-                ExtendOp.create(operands=[old], result_types=types)
-                if old
-                else AllocOp.create(result_types=types)
-            )
-            alloc.location = locate(nodes_of(user)[-1:])
-            self._memory[place.owner] = insert_before(user, alloc).results[0]
+            self._memory[place.owner] = _allocate(place.owner, user)
         memory = self._memory[place.owner]
         offset = substitute(place.address, {f"d{axis}": 0 for axis in range(len(type.shape))})
         view = BufferType(BufferInfo(type.shape, type.dtype, place.address - offset, type.halo))
-        if (offset, view) == (0, memory.type):
+        if offset == 0 and view == memory.type:
             return memory
         return insert_before(user, ViewOp.of(memory, offset, view)).results[0]
 
 
+def _allocate(tensor: SSAValue, user: Operation) -> SSAValue:
+    extended = extended_by(tensor.owner) if isinstance(tensor.owner, ConcatOp) else None
+    if extended is None:
+        allocation = AllocOp.create(result_types=[_storage(tensor)])
+    else:
+        allocation = ExtendOp.create(operands=[extended], result_types=[_storage(tensor)])
+    allocation.location = locate(nodes_of(user)[-1:])
+    return insert_before(user, allocation).results[0]
+
+
 def _write_to(generic: GenericOp, buffer: SSAValue) -> None:
     """Move the body into a generic that writes each element. The old one is left dead."""
-    value, terminator = generic.yielded, generic.body.last_op
+    terminator = generic.body.last_op
     assert terminator is not None
-    write = WriteOp.of(value, buffer, generic.indices)
+    write = WriteOp.of(generic.yielded, buffer, generic.indices)
     inherit_attributes(write, terminator)
     erase(terminator)
     generic.body.add_op(write)
@@ -161,9 +180,9 @@ def _write_to(generic: GenericOp, buffer: SSAValue) -> None:
 
 
 def _change_in_place(routine: RoutineOp) -> None:
-    for buffer, argument, result in zip(
-        routine.operands, routine.body.args, routine.results, strict=True
-    ):
+    """Replace a routine with one that works on the buffers of its operands."""
+    triples = zip(routine.operands, routine.body.args, routine.results, strict=True)
+    for buffer, argument, result in triples:
         result.replace_all_uses_with(buffer)
         argument.replace_all_uses_with(buffer)
     for argument in routine.body.args:

@@ -47,11 +47,10 @@ class OutlineKernels(Pass):
 
 
 def _outline(generic: LoopNestOp, name: str) -> KernelOp:
-    changed, used = (
-        {op.source for op in generic.walk() if isinstance(op, WriteOp)},
-        tensors_used(generic),
-    )
-    read, written = [b for b in used if b not in changed], [b for b in used if b in changed]
+    changed = {op.source for op in generic.walk() if isinstance(op, WriteOp)}
+    used = tensors_used(generic)
+    read = [buffer for buffer in used if buffer not in changed]
+    written = [buffer for buffer in used if buffer in changed]
     types = [buffer_type(buffer) for buffer in read + written]
     sizes = sorted(free_symbols(generic).union(*(symbols_of(*type.sizes()) for type in types)))
     parameters = numbered("n", len(sizes))

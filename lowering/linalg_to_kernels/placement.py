@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...analysis.declined import Declined
 from ...analysis.generics import is_view
 from ...dialects.flow import BinderOp, BindOp, LoopOp, YieldOp, host_blocks, host_ops
 from ...dialects.kern import axis_indices
@@ -42,13 +42,9 @@ class Placement:
         self._places: dict[SSAValue, Place] = {}
         # Memory that is changed or taken over while other readers of a view in it might remain.
         self._exclusive: set[SSAValue] = set()
-        # An op's memory is allocated at its first part, so no binder may lie between the two.
-        self._stretches: dict[Operation, tuple[Block, int]] = {}
-        for inner in host_blocks(block):
-            binders = accumulate(isinstance(op, BinderOp) for op in inner.ops)
-            self._stretches.update(
-                (op, (inner, n)) for op, n in zip(inner.ops, binders, strict=True)
-            )
+        self._segments = _segments_between_binders(block)
+        # By concat and position, why a part that is computed here is not written in place.
+        self.declined_parts: dict[tuple[ConcatOp, int], Declined] = {}
         ops = list(host_ops(block))
         for op in ops:
             for value in owned_operands(op):
@@ -57,14 +53,40 @@ class Placement:
                 self._exclusive.update(op.operands)
         for op in reversed(ops):
             if isinstance(op, ConcatOp):
-                # Extending may move the old elements, so it must wait until they have been read.
-                waits = (old := extended_by(op)) and not old.has_one_use()
-                for position, part in enumerate(op.parts):
-                    if _fits_into(op, position) and not waits:
-                        self._propose(part, self.place_of_part(op, position), op)
-            elif isinstance(op, GenericOp) and (source := _reshaped_by(op)):
-                if place := self._place_before_reshape(op, source):
-                    self._propose(source, place, op)
+                self._place_parts(op)
+            elif isinstance(op, GenericOp):
+                self._place_source_of_reshape(op)
+
+    def _place_parts(self, concat: ConcatOp) -> None:
+        for position, part in enumerate(concat.parts):
+            if not isinstance(part.owner, GenericOp | ConcatOp):
+                continue
+            owner = self.place_of(concat.result).owner
+            declined = _why_not_in_concat(concat, position)
+            declined = declined or self._why_not_placed(part, owner, concat)
+            if declined:
+                self.declined_parts[concat, position] = declined
+            else:
+                self._places[part] = self.place_of_part(concat, position)
+
+    def _place_source_of_reshape(self, generic: GenericOp) -> None:
+        source = _reshaped_by(generic)
+        if source is None or not isinstance(source.owner, GenericOp | ConcatOp):
+            return
+        place = self._place_before_reshape(generic, source)
+        if place and not self._why_not_placed(source, place.owner, generic):
+            self._places[source] = place
+
+    def _why_not_placed(self, value: SSAValue, owner: SSAValue, user: Operation) -> Declined | None:
+        """Why a computed value cannot lie in the memory of the tensor `owner`."""
+        assert isinstance(value.owner, Operation)
+        if value in self._places:
+            return Declined("it is also an output, or lies in another place already")
+        if self._segments[value.owner] != self._segments[user]:
+            return Declined("control flow or a size that depends on data lies in between")
+        if owner in self._exclusive and not value.has_one_use():
+            return Declined("it has other readers, and a loop or sequential code changes the whole")
+        return None
 
     def place_of(self, value: SSAValue) -> Place:
         if value not in self._places:
@@ -81,7 +103,9 @@ class Placement:
     def is_in_place(self, generic: GenericOp) -> bool:
         """Whether a generic is a reshape that has nothing left to copy."""
         source = _reshaped_by(generic)
-        return bool(source) and self.place_of(source) == self._place_before_reshape(generic, source)
+        if source is None:
+            return False
+        return self.place_of(source) == self._place_before_reshape(generic, source)
 
     def _place_before_reshape(self, generic: GenericOp, source: SSAValue) -> Place | None:
         type = tensor_type(source)
@@ -90,14 +114,20 @@ class Placement:
         place = outer.seen_through(indices, type)
         return place if count_divisions(place.address) <= count_divisions(outer.address) else None
 
-    def _propose(self, value: SSAValue, place: Place, user: Operation) -> None:
-        owner = value.owner
-        if (
-            isinstance(owner, GenericOp | ConcatOp)
-            and self._stretches[owner] == self._stretches[user]
-        ):
-            if place.owner not in self._exclusive or value.has_one_use():
-                self._places.setdefault(value, place)
+
+def _segments_between_binders(function: Block) -> dict[Operation, tuple[Block, int]]:
+    """For each op, its block and the binders up to it.
+
+    An op's memory is allocated at its first part, so no binder may lie between the two.
+    """
+    segments: dict[Operation, tuple[Block, int]] = {}
+    for block in host_blocks(function):
+        binders = 0
+        for op in block.ops:
+            if isinstance(op, BinderOp):
+                binders += 1
+            segments[op] = block, binders
+    return segments
 
 
 def owned_operands(op: Operation) -> Sequence[SSAValue]:
@@ -119,21 +149,32 @@ def _is_last_use(op: Operation, value: SSAValue) -> bool:
     assert block is not None
     users = [block.find_ancestor_op_in_block(use.operation) for use in value.uses]
     others = [user for user in users if user is not op]
-    return len(others) == len(users) - 1 and all(
-        user is not None and user.is_before_in_block(op) for user in others
-    )
+    if len(others) != len(users) - 1:
+        return False
+    return all(user is not None and user.is_before_in_block(op) for user in others)
+
+
+def _why_not_in_concat(concat: ConcatOp, position: int) -> Declined | None:
+    extended = extended_by(concat)
+    if extended is not None and not extended.has_one_use():
+        return Declined("appending may move the old elements, so it waits until they are read")
+    if not _fits_into(concat, position):
+        return Declined("its blocks of channels or its margins are not those of the whole")
+    return None
 
 
 def _fits_into(concat: ConcatOp, position: int) -> bool:
     """Whether a part would have the layout that its readers and its producer were promised."""
-    whole, part = tensor_type(concat.result), tensor_type(concat.parts[position]).layout
+    whole = tensor_type(concat.result)
+    part = tensor_type(concat.parts[position]).layout
     if part.halo != whole.halo or not part.block or not whole.layout.block:
         return part == whole.layout
     axis, run = whole.layout.block
-    aligned = (
-        axis != concat.axis or run == whole.shape[axis] or concat.offsets()[position] % run == 0
-    )
-    return part.block[0] == axis and aligned
+    if part.block[0] != axis:
+        return False
+    if axis != concat.axis or run == whole.shape[axis]:
+        return True
+    return concat.offsets()[position] % run == 0
 
 
 def _reshaped_by(generic: GenericOp) -> SSAValue | None:
@@ -141,14 +182,11 @@ def _reshaped_by(generic: GenericOp) -> SSAValue | None:
     read = generic.yielded.owner
     if not isinstance(read, ReadOp) or read.padding is not None or not is_view(generic):
         return None
-    source, result = tensor_type(read.source), generic.type
-    if (source.layout, result.layout) != (Layout(), Layout()):
+    source = tensor_type(read.source)
+    result = generic.type
+    if source.layout != Layout() or result.layout != Layout():
         return None
-    in_order = Ranges(generic.loops).simplify(read.address) == linearize(
-        generic.indices, result.shape
-    )
-    return (
-        read.source
-        if in_order and (source.count, source.dtype) == (result.count, result.dtype)
-        else None
-    )
+    if source.count != result.count or source.dtype != result.dtype:
+        return None
+    address = Ranges(generic.loops).simplify(read.address)
+    return read.source if address == linearize(generic.indices, result.shape) else None

@@ -11,35 +11,63 @@ from ...dialects.locations import OpError
 from ...dialects.loop import PREDICATES, element_of, lanes_of
 from .writer import Writer, emits, literal, llvm_type, result_type, suffix
 
+# LLVM's instruction for each binary op of `arith`.
 INSTRUCTIONS = {
-    **{name: name[:3] for name in ("addi", "subi", "muli", "andi", "xori", "shli")},
-    **{f"{name}f": f"f{name}" for name in ("add", "sub", "mul", "div")},
-    **{f"{name}{sign}i": f"{sign}{name}" for name in ("div", "rem") for sign in "su"},
+    "addi": "add",
+    "subi": "sub",
+    "muli": "mul",
+    "andi": "and",
+    "xori": "xor",
+    "shli": "shl",
+    "addf": "fadd",
+    "subf": "fsub",
+    "mulf": "fmul",
+    "divf": "fdiv",
+    "divsi": "sdiv",
+    "divui": "udiv",
+    "remsi": "srem",
+    "remui": "urem",
     "ori": "or",
     "shrsi": "ashr",
     "shrui": "lshr",
 }
+# The same for each cast.
 CASTS = {
-    **{name: name for name in ("sitofp", "uitofp", "fptosi", "fptoui", "bitcast")},
+    "sitofp": "sitofp",
+    "uitofp": "uitofp",
+    "fptosi": "fptosi",
+    "fptoui": "fptoui",
+    "bitcast": "bitcast",
     "extsi": "sext",
     "extui": "zext",
     "trunci": "trunc",
     "extf": "fpext",
     "truncf": "fptrunc",
 }
+# What follows `llvm.` in the intrinsic for an op.
 INTRINSICS = {
-    **{f"arith.{name}{sign}i": f"{sign}{name}" for name in ("min", "max") for sign in "su"},
-    **{
-        f"math.{name}": name
-        for name in ("sqrt", "floor", "ceil", "trunc", "roundeven", "copysign", "exp2")
-    },
+    "arith.minsi": "smin",
+    "arith.minui": "umin",
+    "arith.maxsi": "smax",
+    "arith.maxui": "umax",
+    "math.sqrt": "sqrt",
+    "math.floor": "floor",
+    "math.ceil": "ceil",
+    "math.trunc": "trunc",
+    "math.roundeven": "roundeven",
+    "math.copysign": "copysign",
+    "math.exp2": "exp2",
     "arith.maximumf": "maximum",
     "arith.minimumf": "minimum",
     "math.absf": "fabs",
     "math.fma": "fmuladd",
 }
+# What follows `llvm.vector.reduce.`, where that is not the kind's own name.
 REDUCTIONS = {
-    **{f"{name}{sign}i": f"{sign}{name}" for name in ("min", "max") for sign in "su"},
+    "minsi": "smin",
+    "minui": "umin",
+    "maxsi": "smax",
+    "maxui": "umax",
     "maximumf": "fmaximum",
     "minimumf": "fminimum",
 }
@@ -67,13 +95,18 @@ def binary(w: Writer, op: Operation) -> str:
 
 @emits("arith.floordivsi")
 def floor_divide(w: Writer, op: Operation) -> str:
-    type, (left, right) = result_type(op), (w[operand] for operand in op.operands)
+    """LLVM rounds towards zero, so 1 is taken off an inexact quotient that is negative."""
+    type = result_type(op)
+    left, right = (w[operand] for operand in op.operands)
     bits = type.replace(llvm_type(element_of(op.results[0].type)), "i1")
     rest = w.let(f"srem {type} {left}, {right}")
-    inexact = w.let(f"icmp ne {type} {rest}, zeroinitializer")
-    opposite = w.let(f"icmp slt {type} {w.let(f'xor {type} {rest}, {right}')}, zeroinitializer")
-    lower = w.let(f"zext {bits} {w.let(f'and {bits} {inexact}, {opposite}')} to {type}")
-    return w.let(f"sub {type} {w.let(f'sdiv {type} {left}, {right}')}, {lower}")
+    is_inexact = w.let(f"icmp ne {type} {rest}, zeroinitializer")
+    signs = w.let(f"xor {type} {rest}, {right}")
+    is_negative = w.let(f"icmp slt {type} {signs}, zeroinitializer")
+    is_too_high = w.let(f"and {bits} {is_inexact}, {is_negative}")
+    excess = w.let(f"zext {bits} {is_too_high} to {type}")
+    quotient = w.let(f"sdiv {type} {left}, {right}")
+    return w.let(f"sub {type} {quotient}, {excess}")
 
 
 @emits("lin.remf")
@@ -88,10 +121,12 @@ def negate(w: Writer, op: Operation) -> str:
 
 @emits(*_in_both_dialects("cmpf", "cmpi"))
 def compare(w: Writer, op: Operation) -> str:
-    name, number = _short_name(op), op.properties["predicate"]
+    name = _short_name(op)
+    number = op.properties["predicate"]
     assert isinstance(number, IntegerAttr)
     relation = PREDICATES[name][number.value.data]
-    return w.let(f"{name[-1]}cmp {relation} {w.typed(op.operands[0])}, {w[op.operands[1]]}")
+    instruction = "fcmp" if name == "cmpf" else "icmp"
+    return w.let(f"{instruction} {relation} {w.typed(op.operands[0])}, {w[op.operands[1]]}")
 
 
 @emits(*_in_both_dialects("select"))
@@ -102,7 +137,9 @@ def select(w: Writer, op: Operation) -> str:
 @emits(*_in_both_dialects(*CASTS))
 def cast(w: Writer, op: Operation) -> str:
     """A float that is out of range gives some integer, where LLVM would make it poison."""
-    name, type, source = CASTS[_short_name(op)], result_type(op), op.operands[0].owner
+    name = CASTS[_short_name(op)]
+    type = result_type(op)
+    source = op.operands[0].owner
     if name == "fptosi" and isinstance(source, RoundEvenOp) and _rounds_as_it_converts(w, op):
         intrinsic = f"llvm.lrint.{suffix(op.results[0].type)}.{suffix(source.operand.type)}"
         return w.call(type, intrinsic, w.argument(source.operand))
@@ -111,25 +148,26 @@ def cast(w: Writer, op: Operation) -> str:
 
 
 def _rounds_as_it_converts(w: Writer, op: Operation) -> bool:
-    """LLVM finds the one instruction by itself on other processors."""
+    """Whether to ask for one instruction that does both. Elsewhere LLVM finds that by itself."""
     types = tuple(element_of(value.type) for value in (*op.operands, *op.results))
     return w.processor.has("sse3") and types == (f32, i32)
 
 
 @emits(*_in_both_dialects("index_cast"))
 def index_cast(w: Writer, op: Operation) -> str:
-    source, type = op.operands[0], result_type(op)
+    source = op.operands[0]
+    type = result_type(op)
     if llvm_type(source.type) == type:
         return w[source]
-    widens = isinstance(element_of(source.type), IntegerType)
-    return w.let(f"{'sext' if widens else 'trunc'} {w.typed(source)} to {type}")
+    instruction = "sext" if isinstance(element_of(source.type), IntegerType) else "trunc"
+    return w.let(f"{instruction} {w.typed(source)} to {type}")
 
 
 @emits(*INTRINSICS)
 def intrinsic(w: Writer, op: Operation) -> str:
-    """ONNX leaves the order of -0 and 0 open, which makes maximum and minimum cheaper."""
     name = f"llvm.{INTRINSICS[op.name]}.{suffix(op.results[0].type)}"
-    flags = "nsz " if op.name.endswith("imumf") else ""
+    # Maximum and minimum may ignore the sign of a zero. ONNX leaves the order of -0 and 0 open.
+    flags = "nsz " if isinstance(op, arith.MaximumfOp | arith.MinimumfOp) else ""
     return w.call(result_type(op), name, *map(w.argument, op.operands), flags=flags)
 
 
@@ -181,7 +219,9 @@ def step(w: Writer, op: Operation) -> str:
 
 
 def _lane_numbers(op: Operation, type: str) -> str:
-    return f"<{', '.join(f'{type} {lane}' for lane in range(lanes_of(op.results[0].type) or 0))}>"
+    lanes = lanes_of(op.results[0].type) or 0
+    numbers = ", ".join(f"{type} {lane}" for lane in range(lanes))
+    return f"<{numbers}>"
 
 
 @emits("vector.create_mask")
@@ -189,7 +229,8 @@ def create_mask(w: Writer, op: Operation) -> str:
     lanes = lanes_of(op.results[0].type) or 0
     count = w.call("i64", "llvm.smax.i64", w.argument(op.operands[0]), ("i64", "0"))
     count = w.call("i64", "llvm.smin.i64", ("i64", count), ("i64", str(lanes)))
-    counts = splat(w, f"i32 {w.let(f'trunc i64 {count} to i32')}", f"<{lanes} x i32>")
+    count = w.let(f"trunc i64 {count} to i32")
+    counts = splat(w, f"i32 {count}", f"<{lanes} x i32>")
     return w.let(f"icmp sgt <{lanes} x i32> {counts}, {_lane_numbers(op, 'i32')}")
 
 
@@ -197,12 +238,15 @@ def create_mask(w: Writer, op: Operation) -> str:
 def reduction(w: Writer, op: vector.ReductionOp) -> str:
     if op.acc is not None:
         raise OpError(op, "a vector.reduction with an accumulator cannot be translated")
-    kind, type, flags = op.kind.data.value, result_type(op), ""
-    name, arguments = REDUCTIONS.get(kind, kind), [w.argument(op.vector)]
-    if not isinstance(op.dest.type, IntegerType):
-        flags = "reassoc nsz "
-        if kind in ("add", "mul"):
-            name, arguments = f"f{kind}", [(type, literal(float(kind == "mul"))), *arguments]
-    return w.call(
-        type, f"llvm.vector.reduce.{name}.{suffix(op.vector.type)}", *arguments, flags=flags
-    )
+    kind = op.kind.data.value
+    type = result_type(op)
+    name = REDUCTIONS.get(kind, kind)
+    arguments = [w.argument(op.vector)]
+    is_float = not isinstance(op.dest.type, IntegerType)
+    if is_float and kind in ("add", "mul"):  # which take a value to start from
+        name = f"f{kind}"
+        identity = 1.0 if kind == "mul" else 0.0
+        arguments.insert(0, (type, literal(identity)))
+    flags = "reassoc nsz " if is_float else ""
+    callee = f"llvm.vector.reduce.{name}.{suffix(op.vector.type)}"
+    return w.call(type, callee, *arguments, flags=flags)

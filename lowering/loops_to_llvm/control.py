@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from .writer import Writer, emits, llvm_type
 
+# The label of a block that ends in a branch, and the values that it passes on.
 Edge = tuple[str, list[str]]
 
 
@@ -21,11 +22,11 @@ def _run(w: Writer, block: Block) -> Edge:
 
 
 def _phis(w: Writer, values: Sequence[SSAValue], edges: Sequence[Edge]) -> list[str]:
-    return [
-        f"  {w[value]} = phi {llvm_type(value.type)} "
-        + ", ".join(f"[{passed[position]}, %{label}]" for label, passed in edges)
-        for position, value in enumerate(values)
-    ]
+    lines: list[str] = []
+    for position, value in enumerate(values):
+        sources = ", ".join(f"[{passed[position]}, %{label}]" for label, passed in edges)
+        lines.append(f"  {w[value]} = phi {llvm_type(value.type)} {sources}")
+    return lines
 
 
 def _join(w: Writer, label: str, op: Operation, edges: Sequence[Edge]) -> None:
@@ -37,11 +38,14 @@ def _join(w: Writer, label: str, op: Operation, edges: Sequence[Edge]) -> None:
 @emits("scf.for")
 def for_loop(w: Writer, op: scf.ForOp) -> None:
     """The test is at the bottom, with a guard in front: no optimiser runs to rotate the loop."""
-    body, done, block = w.fresh("loop"), w.fresh("done"), op.body.block
+    body = w.fresh("loop")
+    done = w.fresh("done")
+    block = op.body.block
     outside = _freeze_invariants(w, block)
-    before, initial = w.block, [w[value] for value in op.iter_args]
-    runs = w[op.lb].isdigit() and w[op.ub].isdigit() and int(w[op.lb]) < int(w[op.ub])
-    if runs:
+    before = w.block
+    initial = [w[value] for value in op.iter_args]
+    always_runs = w[op.lb].isdigit() and w[op.ub].isdigit() and int(w[op.lb]) < int(w[op.ub])
+    if always_runs:
         w.do(f"br label %{body}")
     else:
         enters = w.let(f"icmp slt {w.typed(op.lb)}, {w[op.ub]}")
@@ -55,7 +59,10 @@ def for_loop(w: Writer, op: scf.ForOp) -> None:
     w.do(f"br i1 {continues}, label %{body}, label %{done}")
     edges = [(before, [w[op.lb], *initial]), (end, [index, *carried])]
     w.lines[position:position] = _phis(w, block.args, edges)
-    _join(w, done, op, [(end, carried)] if runs else [(before, initial), (end, carried)])
+    exits = [(end, carried)]
+    if not always_runs:
+        exits.insert(0, (before, initial))
+    _join(w, done, op, exits)
     w.names.update(outside)
 
 
@@ -74,8 +81,11 @@ def _freeze_invariants(w: Writer, block: Block) -> dict[SSAValue, str]:
 
 @emits("scf.while")
 def while_loop(w: Writer, op: scf.WhileOp) -> None:
-    test, body, done = w.fresh("test"), w.fresh("body"), w.fresh("done")
-    before, after = op.before_region.block, op.after_region.block
+    test = w.fresh("test")
+    body = w.fresh("body")
+    done = w.fresh("done")
+    before = op.before_region.block
+    after = op.after_region.block
     entry = w.block, [w[value] for value in op.arguments]
     w.do(f"br label %{test}")
     w.start(test)
@@ -84,7 +94,8 @@ def while_loop(w: Writer, op: scf.WhileOp) -> None:
     _, (proceed, *passed) = _run(w, before)
     w.do(f"br i1 {proceed}, label %{body}, label %{done}")
     w.start(body)
-    w.names.update(zip((*after.args, *op.results), passed * 2, strict=True))
+    w.names.update(zip(after.args, passed, strict=True))
+    w.names.update(zip(op.results, passed, strict=True))
     again = _run(w, after)
     w.do(f"br label %{test}")
     w.lines[position:position] = _phis(w, before.args, [entry, again])
@@ -93,7 +104,8 @@ def while_loop(w: Writer, op: scf.WhileOp) -> None:
 
 @emits("scf.if")
 def conditional(w: Writer, op: scf.IfOp) -> None:
-    labels, done = (w.fresh("then"), w.fresh("else")), w.fresh("done")
+    labels = w.fresh("then"), w.fresh("else")
+    done = w.fresh("done")
     w.do(f"br {w.typed(op.cond)}, label %{labels[0]}, label %{labels[1]}")
     edges: list[Edge] = []
     for label, region in zip(labels, op.regions, strict=True):

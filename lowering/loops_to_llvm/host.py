@@ -46,7 +46,8 @@ class HostWriter(Writer):
 
     def field(self, name: str) -> str:
         offset = getattr(Call, name).offset
-        return self.let(f"load ptr, ptr {self.let(f'getelementptr i8, ptr %call, i64 {offset}')}")
+        address = self.let(f"getelementptr i8, ptr %call, i64 {offset}")
+        return self.let(f"load ptr, ptr {address}")
 
     def service(self, name: str, *arguments: str) -> str:
         """Call one of the table's functions."""
@@ -60,11 +61,13 @@ class HostWriter(Writer):
         return f"ptr {array}"
 
     def fail_unless(self, condition: str, message: str, values: Sequence[SSAValue] = ()) -> None:
-        failed, passed = self.fresh("failed"), self.fresh("passed")
+        failed = self.fresh("failed")
+        passed = self.fresh("passed")
         self.do(f"br i1 {condition}, label %{passed}, label %{failed}")
         self.start(failed)
-        text, count = f"ptr {self.string(self._template(message))}", f"i64 {len(values)}"
-        self.do(f"ret i64 {self.service('fail', text, self.pack(values), count)}")
+        text = self.string(self._template(message))
+        status = self.service("fail", f"ptr {text}", self.pack(values), f"i64 {len(values)}")
+        self.do(f"ret i64 {status}")
         self.start(passed)
 
 
@@ -77,7 +80,8 @@ def constant(w: HostWriter, op: host.ConstantOp) -> str:
 @emits("host.arena", "host.allocate", "host.extend")
 def allocate(w: HostWriter, op: Operation) -> str:
     memory = w.service(op.name.removeprefix("host."), w.typed(*op.operands))
-    user = "".join(f"node '{escape_message(name)}'" for name in nodes_of(op)[-1:]) or "the model"
+    names = nodes_of(op)
+    user = f"node '{escape_message(names[-1])}'" if names else "the model"
     message = f"{user} needs {{}} bytes of memory, which are not available"
     w.fail_unless(w.let(f"icmp ne ptr {memory}, null"), message, op.operands[-1:])
     return memory
@@ -92,7 +96,8 @@ def poll(w: HostWriter, op: Operation) -> None:
 
 @emits("host.draw")
 def draw(w: HostWriter, op: Operation) -> str:
-    return w.service("draw", f"i64 {w.let(f'zext {w.typed(*op.operands)} to i64')}")
+    is_repeatable = w.let(f"zext {w.typed(*op.operands)} to i64")
+    return w.service("draw", f"i64 {is_repeatable}")
 
 
 @emits("host.release")

@@ -36,15 +36,15 @@ def alloca(w: Writer, op: AllocaOp) -> str:
 
 @emits("memref.load", "vector.load")
 def load(w: Writer, op: Operation) -> str:
-    memory, index = op.operands[0], op.operands[-1]
-    pointer = pointer_to(w, op, memory, index)
+    memory = op.operands[0]
+    pointer = pointer_to(w, op, memory, op.operands[-1])
     return w.let(f"load {result_type(op)}, ptr {pointer}, align {_alignment(memory)}")
 
 
 @emits("memref.store", "vector.store")
 def store(w: Writer, op: Operation) -> None:
-    value, memory, index = op.operands[0], op.operands[1], op.operands[-1]
-    pointer = pointer_to(w, op, memory, index)
+    value, memory = op.operands[:2]
+    pointer = pointer_to(w, op, memory, op.operands[-1])
     w.do(f"store {w.typed(value)}, ptr {pointer}, align {_alignment(memory)}")
 
 
@@ -58,28 +58,35 @@ _MASKED = {
 
 @emits(*_MASKED)
 def masked(w: Writer, op: Operation) -> str | None:
-    memory, index, mask, value = *op.operands[:2], *op.operands[-2:]
+    memory, index = op.operands[:2]
+    mask, value = op.operands[-2:]
     lanes = lanes_of(index.type)
-    type, spelling = (f"<{lanes} x ptr>", f"v{lanes}p0") if lanes else ("ptr", "p0")
-    pointer = f"{type} align {_alignment(memory)}", pointer_to(w, op, memory, index)
-    name = f"llvm.masked.{_MASKED[op.name]}.{suffix(value.type)}.{spelling}"
-    if op.results:
-        enabled = (
-            _disguised(w, mask) if w.processor.has("avx512f") and not lanes else w.argument(mask)
-        )
-        return w.call(result_type(op), name, pointer, enabled, w.argument(value))
-    w.call("void", name, w.argument(value), pointer, w.argument(mask))
-    return None
+    pointer_type = f"<{lanes} x ptr>" if lanes else "ptr"
+    pointer_suffix = f"v{lanes}p0" if lanes else "p0"
+    pointer = f"{pointer_type} align {_alignment(memory)}", pointer_to(w, op, memory, index)
+    name = f"llvm.masked.{_MASKED[op.name]}.{suffix(value.type)}.{pointer_suffix}"
+    if not op.results:
+        w.call("void", name, w.argument(value), pointer, w.argument(mask))
+        return None
+    enabled = w.argument(mask)
+    if w.processor.has("avx512f") and not lanes:
+        enabled = _disguised(w, mask)
+    return w.call(result_type(op), name, pointer, enabled, w.argument(value))
 
 
 def _disguised(w: Writer, mask: SSAValue) -> tuple[str, str]:
-    """LLVM 22 folds a masked load into an instruction that has the same mask, and may then unfold
-    it without one. It does not know that the top bit of an address is 0."""
-    type, address = llvm_type(mask.type), w.let("ptrtoint ptr %scratch to i64")
-    zero, bits = w.let(f"ashr i64 {address}, 63"), lanes_of(mask.type) or 1
-    zero = (
-        zero if bits == 64 else w.let(f"{'trunc' if bits < 64 else 'sext'} i64 {zero} to i{bits}")
-    )
+    """The same mask, in a form that LLVM cannot see through: an address's top bit is always 0.
+
+    LLVM 22 folds a masked load into an instruction that has the same mask, and may then unfold it
+    without one.
+    """
+    type = llvm_type(mask.type)
+    bits = lanes_of(mask.type) or 1
+    address = w.let("ptrtoint ptr %scratch to i64")
+    zero = w.let(f"ashr i64 {address}, 63")
+    if bits != 64:
+        resize = "trunc" if bits < 64 else "sext"
+        zero = w.let(f"{resize} i64 {zero} to i{bits}")
     never = w.let(f"bitcast i{bits} {zero} to {type}")
     return type, w.let(f"xor {w.typed(mask)}, {never}")
 
@@ -87,5 +94,7 @@ def _disguised(w: Writer, mask: SSAValue) -> tuple[str, str]:
 @emits("loop.prefetch")
 def prefetch(w: Writer, op: Operation) -> None:
     pointer = "ptr", pointer_to(w, op, *op.operands)
-    for_reading, into_l2, of_data = ("i32", "0"), ("i32", "2"), ("i32", "1")
+    for_reading = "i32", "0"
+    into_l2 = "i32", "2"
+    of_data = "i32", "1"
     w.call("void", "llvm.prefetch.p0", pointer, for_reading, into_l2, of_data)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import count
 from typing import Any
@@ -42,8 +42,10 @@ def llvm_type(type: Attribute) -> str:
         return f"<{type.get_shape()[0]} x {llvm_type(type.element_type)}>"
     if isinstance(type, builtin.MemRefType):
         return "ptr"
-    if isinstance(type, builtin.IndexType | builtin.IntegerType):
-        return "i64" if isinstance(type, builtin.IndexType) else f"i{type.bitwidth}"
+    if isinstance(type, builtin.IndexType):
+        return "i64"
+    if isinstance(type, builtin.IntegerType):
+        return f"i{type.bitwidth}"
     if str(type) not in _FLOATS:
         raise ModelError(f"{type} has no LLVM type; run kernels-to-loops first")
     return _FLOATS[str(type)]
@@ -84,7 +86,7 @@ class Writer:
         self.block = "entry"
         self._numbers = count()
 
-    def ops(self, ops: Any) -> None:
+    def ops(self, ops: Iterable[Operation]) -> None:
         for op in ops:
             if op.name not in self._emitters:
                 raise OpError(op, f"cannot translate '{op.name}' for {self.processor.cpu}")
@@ -142,7 +144,8 @@ class Writer:
             self.names[argument] = self.let(f"load {llvm_type(argument.type)}, ptr {word}")
 
     def definition(self, header: str, attributes: str = "") -> str:
-        attributes += f'"tune-cpu"="{self.processor.tune}" ' if self.processor.tune else ""
+        if self.processor.tune:
+            attributes += f'"tune-cpu"="{self.processor.tune}" '
         return "\n".join(
             [f"define {header} {attributes}nounwind {{", "entry:", *self.allocas, *self.lines, "}"]
         )

@@ -29,7 +29,7 @@ from ...dtypes import DType
 from ...processors import Processor
 from ..base import FunctionPass
 from ..remarks import remark
-from .layouts import has_fixed_layout, insert_copy, uses_layout
+from .layouts import has_fixed_layout, insert_copy, uses_layout, why_layout_is_fixed
 
 _NOT_BLOCKED = "not stored in blocks of channels"
 
@@ -72,10 +72,9 @@ class BlockChannels(FunctionPass):
     def _spread(self, op: Operation, axis: int, processor: Processor) -> None:
         """Block a result, and the parts of a concat with it, so they can be written in place."""
         result = op.results[0]
-        if has_fixed_layout(result):
+        if fixed := why_layout_is_fixed(result):
             if any(contraction_in(reader) for reader in readers_of(result)):
-                reason = "it is also an output, or goes into control flow or sequential code"
-                remark(op, _NOT_BLOCKED, Declined(reason))
+                remark(op, _NOT_BLOCKED, fixed)
             return
         result = self._block(op, axis, processor)
         if not isinstance(op, ConcatOp) or not tensor_type(result).layout.block:

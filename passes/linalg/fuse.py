@@ -54,12 +54,13 @@ class Fuse(FunctionPass):
     def rewrite(self, block: Block, processor: Processor) -> None:
         remove_dead_ops(block)
         rules = FusionRules(block, self.least_tasks, self.max_serial_elements)
-        readers = reader_nodes(block) if wants_remarks() else {}
+        readers = reader_nodes(block) if wants_remarks() else None
         declined = _inline_all(block, rules)
         remove_dead_ops(block)
+        if readers is None:
+            return
         for producer in generics(block):
-            is_weight = producer.results[0] in rules.constants
-            if producer in declined and readers.get(producer) and not is_weight:
+            if producer in declined and producer.results[0] not in rules.constants:
                 remark_unfused(producer, readers[producer], declined[producer])
 
 

@@ -14,14 +14,17 @@ MAX_NAMED_READERS = 3
 
 
 def reader_nodes(block: Block) -> dict[GenericOp, list[str]]:
-    """For each generic, the first nodes that read it. A view stands for its own readers."""
+    """For each generic, the first other nodes that compute with it. Call this before fusing."""
     in_order = generics(block)
     positions = {generic: position for position, generic in enumerate(in_order)}
     nodes: dict[GenericOp, list[str]] = {}
     for generic in reversed(in_order):
         names: list[str] = []
         for reader in sorted(readers_of(generic.results[0]), key=positions.__getitem__):
-            if is_view(reader) and nodes[reader]:
+            if _are_one_node(generic, reader):
+                if not reductions(reader):  # such as the bias of a Conv, which fusion may move on
+                    names += nodes[reader]
+            elif is_view(reader) and nodes[reader]:
                 names += nodes[reader]
             else:
                 names += nodes_of(reader)
@@ -30,14 +33,17 @@ def reader_nodes(block: Block) -> dict[GenericOp, list[str]]:
 
 
 def remark_unfused(producer: GenericOp, readers: list[str], declined: Declined) -> None:
-    """Call this when all is fused. `readers` are the nodes that read the producer before."""
-    if _is_a_layer_before_a_product(producer):
+    """Call this when all is fused. `readers` are those of `reader_nodes`."""
+    if not readers or _is_a_layer_before_a_product(producer):
         return
-    others = [name for name in readers if name not in nodes_of(producer)]
-    if others:
-        remark(producer, f"not fused with {describe_nodes(others)}", declined, others)
-    else:
-        remark(producer, "not fused into one kernel", declined)
+    if any(_are_one_node(producer, reader) for reader in readers_of(producer.results[0])):
+        return  # its node is defined as several kernels
+    remark(producer, f"not fused with {describe_nodes(readers)}", declined, readers)
+
+
+def _are_one_node(first: GenericOp, second: GenericOp) -> bool:
+    """A fused generic counts as its last node."""
+    return nodes_of(first)[-1:] == nodes_of(second)[-1:]
 
 
 def _is_a_layer_before_a_product(producer: GenericOp) -> bool:

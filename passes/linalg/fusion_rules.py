@@ -51,6 +51,7 @@ MAX_CHAINED_SITES = 64
 
 _CHEAP_OPS = arith.AddfOp | arith.SubfOp | arith.MulfOp
 
+_AFTER_A_PRODUCT = Declined("the kernel of a product cannot hold a further reduction")
 _LONG_INDICES = Declined("after so many reshapes and transposes, its indices would be too long")
 
 
@@ -120,7 +121,7 @@ class FusionRules:
         if not reductions(producer):
             return _why_not_repeated(producer, sites)
         if len(sites) != 1:
-            return Declined(f"its reduction would be repeated in {len(sites)} places")
+            return Declined(f"it is read in {len(sites)} places, and each would compute it anew")
         [site] = sites
         return _why_reductions_suffer(producer, site) or self._why_too_serial(producer, site)
 
@@ -137,12 +138,12 @@ class FusionRules:
         contraction = contraction_in(consumer)
         if contraction is None:
             if producer in self._contraction_before and reductions(consumer):
-                return Declined("it joins the product before it, rather than a reduction")
+                return _AFTER_A_PRODUCT
             return None
         if any(contraction.is_ancestor(read) for read in site.reads):
             return Declined("a product reads its factors many times, so they are stored first")
         if reductions(producer):
-            return Declined("its reader has joined a product, whose kernel holds no other sum")
+            return Declined("its reader is in the kernel of a product, which holds no other sum")
         return None
 
     def _follow_other_contractions(self, producer: GenericOp, consumer: GenericOp) -> bool:
@@ -258,7 +259,7 @@ def _why_reductions_suffer(producer: GenericOp, site: Site) -> Declined | None:
         return Declined("its reader reshapes, slices or reduces what it has summed")
     if contraction_in(producer):
         if reductions(consumer):
-            return Declined("its reader has a reduction, and a product's kernel holds no other")
+            return _AFTER_A_PRODUCT
         if producer.type.count != consumer.type.count:
             return Declined("its reader broadcasts it, and would repeat the product")
         return None

@@ -1,11 +1,14 @@
 """Helpers for the passes that change how tensors are stored."""
 
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...analysis.declined import Declined
 from ...builder.body import body, build_generic
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, ReadOp
 from ...dialects.rewriting import insert_before
+from ...dialects.sym.ops import ConstantOp
 from ...dialects.sym.types import TensorType
 
 
@@ -14,10 +17,25 @@ def uses_layout(op: Operation) -> bool:
     return isinstance(op, ReadOp | ConcatOp)
 
 
-def has_fixed_layout(value: SSAValue) -> bool:
+def why_layout_is_fixed(value: SSAValue) -> Declined | None:
     """Inputs, outputs and weights are row-major. Passes may choose how other tensors are stored."""
-    computed = isinstance(value.owner, GenericOp | ConcatOp)
-    return not computed or not all(uses_layout(use.operation) for use in value.uses)
+    owner = value.owner
+    if isinstance(owner, Block) and isinstance(owner.parent_op(), FuncOp):
+        return Declined("it is an input")
+    if isinstance(owner, ConstantOp):
+        return Declined("it is a weight")
+    if not isinstance(owner, GenericOp | ConcatOp):
+        return Declined("it comes from control flow or sequential code")
+    for use in value.uses:
+        if isinstance(use.operation, ReturnOp):
+            return Declined("it is an output")
+        if not uses_layout(use.operation):
+            return Declined("it goes into control flow or sequential code")
+    return None
+
+
+def has_fixed_layout(value: SSAValue) -> bool:
+    return why_layout_is_fixed(value) is not None
 
 
 def insert_for(user: Operation, op: Operation) -> SSAValue:

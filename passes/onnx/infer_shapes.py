@@ -58,21 +58,17 @@ class InferShapes(FunctionPass):
 def _annotate(
     block: Block, visits: dict[Operation, list[Visit]], inputs: set[str], bound: set[str]
 ) -> None:
+    """Fold or type each node. `bound` are the symbols that are bound around the block."""
     bound = set(bound)
     for node in [op for op in block.ops if isinstance(op, NodeOp)]:
         for region in node.regions:
             _annotate(region.block, visits, inputs, bound)
+        # A node that ran on several paths has no one type.
         visit = visits[node][0] if len(visits[node]) == 1 else None
         if visit:
             _refuse_wrong_types(visit, inputs)
         if visit and (replacement := _folded(visit, inputs)):
-            for op in replacement:
-                inherit_attributes(insert_before(node, op), node)
-            for result, constant in zip(
-                node.results, replacement[-len(node.results) :], strict=True
-            ):
-                result.replace_all_uses_with(constant.results[0])
-            erase(node)
+            _replace(node, replacement)
             continue
         for position, result in enumerate(node.results):
             retype(result, visit.outputs[position].type if visit else UNKNOWN)
@@ -101,6 +97,15 @@ def _contradicts(written: Attribute, inferred: Attribute, inputs: set[str]) -> b
     sample = {name: 1009 + 64 * number for number, name in enumerate(sorted(inputs))}
     gaps = (substitute(a - b, sample) for a, b in zip(written.shape, inferred.shape, strict=True))
     return written.layout != inferred.layout or any(isinstance(gap, int) and gap for gap in gaps)
+
+
+def _replace(node: NodeOp, replacement: Sequence[Operation]) -> None:
+    for op in replacement:
+        inherit_attributes(insert_before(node, op), node)
+    constants = [op.result for op in replacement if isinstance(op, ConstantOp)]
+    for result, constant in zip(node.results, constants, strict=True):
+        result.replace_all_uses_with(constant)
+    erase(node)
 
 
 def _folded(visit: Visit, inputs: set[str]) -> Sequence[Operation]:

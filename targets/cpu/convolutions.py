@@ -175,6 +175,8 @@ def _window(columns: Columns, read: ReadOp) -> tuple[tuple[str, int], tuple[Axis
         ends_here = index == symbol(position) + symbol(tap) - (count - 1)
         is_causal = ends_here and parallel[position] == size
         axes.append(Axis((position, parallel[position]), tap, count, step, is_causal))
+    if not channels:
+        return Declined("its input has only one channel")
     if len(channels) != 1 or len(axes) + 1 != len(reduced):
         return no_window
     return channels[0], tuple(axes)

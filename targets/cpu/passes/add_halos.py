@@ -28,7 +28,7 @@ from ....dialects.rewriting import remove_dead_ops, retype
 from ....dialects.sym.ranges import Ranges
 from ....dialects.sym.types import Halo, TensorType, tensor_type
 from ....passes.base import FunctionPass
-from ....passes.linalg.layouts import has_fixed_layout, insert_copy
+from ....passes.linalg.layouts import insert_copy, why_layout_is_fixed
 from ....passes.remarks import remark
 from ....processors import Cpu
 
@@ -92,7 +92,7 @@ def _read_from_halo(source: SSAValue, reads: list[_PaddedRead]) -> None:
     halo = _widest(*(padded.halo for padded in reads))
     if declined := _why_no_halo(source, halo):
         reader = reads[0].generic
-        remark(reader, "input copied to pad it", declined)
+        remark(reader, "operand copied to pad it", declined)
         type = tensor_type(source)
         source = insert_copy(source, TensorType.of(type.shape, type.dtype.compute), reader)
     source = _add_halo(source, halo)
@@ -113,8 +113,8 @@ def margins_of(read: ReadOp, ranges: Ranges) -> Halo | None:
 
 
 def _why_no_halo(value: SSAValue, halo: Halo) -> Declined | None:
-    if has_fixed_layout(value):
-        return Declined("inputs, outputs, weights and what control flow takes have no margins")
+    if fixed := why_layout_is_fixed(value):
+        return Declined(f"{fixed.reason}, so it has no room for margins")
     block = tensor_type(value).layout.block
     if block and any(halo[block[0]]):
         return Declined("the padded axis is stored in blocks")

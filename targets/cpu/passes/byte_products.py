@@ -262,22 +262,23 @@ class _ByteProduct:
         def product(at: Shape, step: Shape) -> Scalar:
             return self._code(self._x, at, step) * self._code(self._w, at, step)
 
-        def weight(at: Shape, step: Shape) -> Scalar:
-            return self._code(self._w, at, step) - self._zero(self._w, at)
-
-        def sample(at: Shape, step: Shape) -> Scalar:
-            return self._code(self._x, at, step)
-
         total = self._sums(self._generic.symbols_inside(), product)
-        total = self._corrected(total, self._x, self._w, weight)
-        total = self._corrected(total, self._w, self._x, sample)
+        total = self._corrected(total, self._x, self._w)
+        total = self._corrected(total, self._w, self._x)
         self._generic.results[0].replace_all_uses_with(total)
         erase(self._generic)
 
-    def _corrected(self, total: SSAValue, factor: _Factor, other: _Factor, term: _Term) -> SSAValue:
+    def _corrected(self, total: SSAValue, factor: _Factor, other: _Factor) -> SSAValue:
         """Take off the zero point of one factor times the sum of the other's terms."""
         if factor.difference.is_symmetric(self._types[factor]):
             return total
+
+        def term(at: Shape, step: Shape) -> Scalar:
+            code = self._code(other, at, step)
+            # The product of the two zero points is taken off once, with the weights.
+            offset = self._zero(other, at) if other is self._w else 0
+            return code - offset
+
         varying = symbols_of(*other.read.indices)
         sums = self._sums(varying, term)
         correction = self._tensor(

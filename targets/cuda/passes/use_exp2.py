@@ -2,7 +2,7 @@
 
 Needs unscheduled kernels, before `approximate-math` gives the function its polynomial.
 
-    %y = lin.logistic %x : f32      ->      ... math.exp2 ... %y = arith.divf ...
+    %y = lin.logistic %x      ->      ... math.exp2 ... %y = arith.divf ...
 """
 
 from __future__ import annotations
