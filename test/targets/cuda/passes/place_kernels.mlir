@@ -1,28 +1,51 @@
-// RUN: stepwell-opt %s --target cuda:sm_80 -p onnx-to-linalg,linalg-to-kernels | stepwell-opt | FileCheck %s
-// RUN: stepwell-opt %s -p onnx-to-linalg,linalg-to-kernels | FileCheck %s --check-prefix CPU
-
-// CHECK:      kern.kernel @[[NEG:map[0-9]+]] {{.*}} on gpu {
-// CHECK:        arith.negf
-// CHECK:      kern.kernel @[[ABS:map[0-9]+]] {{.*}} on gpu misaligned [1] {
-// CHECK:        math.absf
-// CHECK:      kern.kernel @[[LOG:map[0-9]+]] [] (%in0: !kern.buffer<[6], f64, host>, %out: !kern.buffer<[6], f64, host>) {
-// CHECK:        math.log
-// CHECK:      func.func @main
-// CHECK:        kern.launch @[[NEG]]
-// CHECK:        kern.launch @[[ABS]]
-// CHECK:        %[[IN:.*]] = kern.download %{{.*}} : !kern.buffer<[6], f64, host>
-// CHECK-NEXT:   %[[OUT:.*]] = kern.download %[[Y:.*]] :
-// CHECK-NEXT:   kern.launch @[[LOG]] [] reads(%[[IN]]) writes(%[[OUT]])
-// CHECK-NEXT:   kern.release %[[IN]]
-// CHECK-NEXT:   kern.upload %[[OUT]], %[[Y]]
-// CHECK-NEXT:   kern.release %[[OUT]]
-// CHECK-NEXT:   func.return %[[Y]]
+// RUN: stepwell-opt %s --target cuda:sm_80 -p place-kernels | stepwell-opt | FileCheck %s
+// RUN: stepwell-opt %s -p place-kernels | FileCheck %s --check-prefix CPU
 
 // CPU-NOT: {{on gpu|kern.download}}
-func.func @main(%x: !sym.tensor<[3], f64>) -> !onnx.unknown {
-  %a = onnx.Neg(%x)
-  %b = onnx.Abs(%x)
-  %both = onnx.Concat(%a, %b) {axis = 0}
-  %y = onnx.Log(%both)
-  func.return %y : !onnx.unknown
+
+// CHECK: kern.kernel @negate {{.*}} on gpu {
+kern.kernel @negate [] (%in: !kern.buffer<[3], f64>, %out: !kern.buffer<[3], f64>) {
+  lin.generic [i0 < 3] {
+    %x = lin.read %in[i0] : f64
+    %y = arith.negf %x : f64
+    lin.write %y, %out[i0]
+  }
+}
+
+// Its result starts 24 bytes into a buffer.
+// CHECK: kern.kernel @absolute {{.*}} on gpu misaligned [1] {
+kern.kernel @absolute [] (%in: !kern.buffer<[3], f64>, %out: !kern.buffer<[3], f64>) {
+  lin.generic [i0 < 3] {
+    %x = lin.read %in[i0] : f64
+    %y = math.absf %x : f64
+    lin.write %y, %out[i0]
+  }
+}
+
+// Not what needs the C library.
+// CHECK: kern.kernel @logarithm [] (%in: !kern.buffer<[6], f64, host>, %out: !kern.buffer<[6], f64, host>) {
+kern.kernel @logarithm [] (%in: !kern.buffer<[6], f64>, %out: !kern.buffer<[6], f64>) {
+  lin.generic [i0 < 6] {
+    %x = lin.read %in[i0] : f64
+    %y = math.log %x : f64
+    lin.write %y, %out[i0]
+  }
+}
+
+// CHECK:      kern.launch @negate [] reads(%x) writes(%a)
+// CHECK:      kern.launch @absolute [] reads(%x) writes(%b)
+// CHECK:      %[[IN:.*]] = kern.download %both : !kern.buffer<[6], f64, host>
+// CHECK-NEXT: %[[OUT:.*]] = kern.download %y :
+// CHECK-NEXT: kern.launch @logarithm [] reads(%[[IN]]) writes(%[[OUT]])
+// CHECK-NEXT: kern.upload %[[OUT]], %y
+// CHECK-NEXT: func.return %y
+func.func @main(%x: !kern.buffer<[3], f64>) -> !kern.buffer<[6], f64> {
+  %both = kern.alloc : !kern.buffer<[6], f64>
+  %a = kern.view %both from 0 : !kern.buffer<[3], f64>
+  kern.launch @negate [] reads(%x) writes(%a)
+  %b = kern.view %both from 3 : !kern.buffer<[3], f64>
+  kern.launch @absolute [] reads(%x) writes(%b)
+  %y = kern.alloc : !kern.buffer<[6], f64>
+  kern.launch @logarithm [] reads(%both) writes(%y)
+  func.return %y : !kern.buffer<[6], f64>
 }
