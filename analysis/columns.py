@@ -84,6 +84,7 @@ def possible_columns(
 
     possible: list[Columns] = []
     weights: set[SSAValue] = set()
+    declined = Declined("no factor is a weight, or is read often enough to repay packing it")
     for streamed, packed in pair, pair[::-1]:
         read = read_of(packed)
         reads = [read] if read else reads_behind(packed, generic)
@@ -92,8 +93,12 @@ def possible_columns(
         only_streamed = dependencies.of(streamed) - dependencies.of(packed)
         is_reused = not only_streamed.isdisjoint(generic.symbols_inside())
         repays_a_copy = packed in weights or (is_reused and read is not None)
-        if not repays_a_copy or not can_be_packed(generic, reads):
+        if not repays_a_copy:
             continue
+        if not can_be_packed(generic, reads):
+            declined = Declined("a factor is read at indices from data, or its padding is not 0")
+            continue
+        declined = Declined("its columns share no factor, as in a depthwise convolution")
         for axis, name in enumerate(generic.symbols_inside()):
             if name not in dependencies.of(packed):
                 continue
@@ -104,7 +109,7 @@ def possible_columns(
             if widths:
                 possible.append(Columns(generic, reduce, streamed, packed, axis, tuple(widths)))
     if not possible:
-        return Declined("no factor stays the same along a vector of the other")
+        return declined
 
     def merit(columns: Columns) -> tuple[int, ...]:
         """Long enough for a vector, with weights to pack, and innermost."""

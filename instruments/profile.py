@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..passes.remarks import Remark, remarks_on_kernel
 from ..runtime.artifact import Launch
 from ..runtime.control import RunOptions
 from ..runtime.model import Model, require_compiled
@@ -17,6 +18,8 @@ from .launches import work_of
 
 MIN_RUNS = 3
 MAX_RUNS = 200
+# A kernel that takes this much of the time is shown with its remarks.
+SLOW_SHARE = 0.02
 
 
 @dataclass
@@ -31,6 +34,7 @@ class Row:
     bytes: int = 0
     seconds: float = 0
     plain_tiles: int = 0  # of a Winograd convolution, which its guard did not let it filter
+    remarks: Sequence[str] = ()
 
     @property
     def label(self) -> str:
@@ -62,6 +66,12 @@ class Profile:
 
     def share(self, seconds: float) -> float:
         return seconds / max(self.seconds, 1e-12)
+
+    def add_remarks(self, remarks: Sequence[Remark]) -> None:
+        """Give each slow row those that concern its nodes."""
+        for row in self.rows:
+            if self.share(row.seconds) >= SLOW_SHARE:
+                row.remarks = remarks_on_kernel(row.nodes, remarks)
 
 
 class _Sample(NamedTuple):

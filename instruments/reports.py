@@ -32,6 +32,7 @@ th, td { padding: 3px 8px; text-align: right; vertical-align: top; border-bottom
 th:nth-last-child(-n+2), td:nth-last-child(-n+2) { text-align: left }
 td:nth-last-child(2) { white-space: nowrap } td:last-child { overflow-wrap: anywhere }
 tr:target { background: #fc04 } small { opacity: .7 }
+.remark { margin-top: 3px; padding-left: .6em; border-left: 3px solid #d98324 }
 i { display: inline-block; width: .8em; height: .8em; border-radius: 2px; margin: 0 .35em 0 0 }
 .key span { margin-right: 1.2em; white-space: nowrap }
 """
@@ -49,7 +50,11 @@ def chrome_trace(profile: Profile) -> str:
             "dur": event.seconds * 1e6,
             "pid": 0,
             "tid": 0,
-            "args": {"nodes": list(event.row.nodes), "sizes": event.row.sizes},
+            "args": {
+                "nodes": list(event.row.nodes),
+                "sizes": event.row.sizes,
+                "remarks": list(event.row.remarks),
+            },
         }
         for event in profile.events
     ]
@@ -79,7 +84,7 @@ Measured peaks: {peaks.gflops:.0f} GFLOP/s, and {peaks.gigabytes:.0f} GB/s from 
 <p><small>A circle's area is its kernel's time. Data that stays in a cache can beat the slope.
 Point at a kernel for its name, and click for its row.</small></p>
 <h2>Kernels</h2>
-<table><tr><th>ms<th>share<th>GFLOP/s<th>GB/s<th>calls<th>kind<th>nodes and sizes</tr>
+<table><tr><th>ms<th>share<th>GFLOP/s<th>GB/s<th>calls<th>kind<th>nodes, sizes and remarks</tr>
 {"".join(_table_row(profile, row, number) for number, row in enumerate(rows))}</table></html>
 """
 
@@ -156,5 +161,7 @@ def _table_row(profile: Profile, row: Row, number: int) -> str:
     numbers = [f"{row.seconds * 1e3:.3f}", f"{profile.share(row.seconds):.1%}"]
     numbers += [f"{row.rate(row.flops):.1f}", f"{row.rate(row.bytes):.1f}", str(row.calls)]
     names = f"{escape(', '.join(row.nodes) or row.label)}<br><small>{escape(row.sizes)}</small>"
+    for remark in row.remarks:
+        names += f'<div class="remark">{escape(remark)}</div>'
     cells = [*numbers, _swatch(row.kind) + escape(row.kind), names]
     return f'<tr id="k{number}">{"".join(f"<td>{cell}" for cell in cells)}</tr>\n'

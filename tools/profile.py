@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,10 +12,9 @@ from .table import format_table, printable
 if TYPE_CHECKING:
     from ..instruments.machine import Peaks
     from ..instruments.profile import Profile, Row
-    from ..passes.remarks import Remark
 
-# A kernel that takes this much of the time is shown with its remarks.
-SLOW_SHARE = 0.02
+# Of a remark in the table, whose readers may have long names.
+MAX_REMARK_LENGTH = 400
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,13 +51,14 @@ def run(arguments: argparse.Namespace) -> None:
         model = session.open_model(arguments)
         feeds = session.gather_inputs(arguments, model.inputs)
         result = profile(model, feeds, arguments.seconds)
+    result.add_remarks(remarks)
     on_gpu = bool(require_compiled(model.variant_for(feeds)).artifact.program.chip)
     peaks = measure_peaks("cuda" if on_gpu else "cpu", threads, arguments.device)
     if on_gpu:
         machine = device(arguments.device).name
     else:
         machine = f"{threads} of the cores of {processor_name()}"
-    _print_kernels(result, peaks, remarks, arguments.top)
+    _print_kernels(result, peaks, arguments.top)
     print(f"total: {result.seconds * 1e3:.4g} ms in {len(result.events)} launches, on {machine}")
     print(f"measured peaks: {peaks.gflops:.0f} GFLOP/s, and {peaks.gigabytes:.0f} GB/s from memory")
     if arguments.chrome_trace:
@@ -69,7 +68,7 @@ def run(arguments: argparse.Namespace) -> None:
         options.write_text(reports.html_page(result, peaks, title, machine), arguments.html)
 
 
-def _print_kernels(result: Profile, peaks: Peaks, remarks: Sequence[Remark], top: int) -> None:
+def _print_kernels(result: Profile, peaks: Peaks, top: int) -> None:
     """The slowest kernels first, each slow one with its remarks."""
     rows = sorted(result.rows, key=lambda row: -row.seconds)
     header = ["ms", "share", "GFLOP/s", "of peak", "GB/s", "of peak", "kind", "nodes"]
@@ -78,10 +77,8 @@ def _print_kernels(result: Profile, peaks: Peaks, remarks: Sequence[Remark], top
     print(heading)
     for row, line in zip(rows, table, strict=False):
         print(line)
-        if result.share(row.seconds) >= SLOW_SHARE:
-            for remark in remarks:
-                if remark.nodes and remark.nodes[-1] in row.nodes:
-                    print(printable(f"    {remark.outcome}: {remark.reason}", 160))
+        for remark in row.remarks:
+            print(f"    {printable(remark, MAX_REMARK_LENGTH)}")
     if rest := rows[top:]:
         print(f"and {len(rest)} more, with {result.share(sum(row.seconds for row in rest)):.1%}")
     for row in rows:

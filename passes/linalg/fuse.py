@@ -60,8 +60,8 @@ class Fuse(FunctionPass):
         if readers is None:
             return
         for producer in generics(block):
-            if producer in declined and producer.results[0] not in rules.constants:
-                remark_unfused(producer, readers[producer], declined[producer])
+            if producer in declined:
+                remark_unfused(producer, readers[producer], declined[producer], rules.constants)
 
 
 def _inline_all(block: Block, rules: FusionRules) -> dict[GenericOp, Declined]:

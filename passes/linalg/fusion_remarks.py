@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
 from ...analysis.declined import Declined
-from ...analysis.generics import contraction_in, generics, is_view, readers_of, reductions
+from ...analysis.generics import (
+    contraction_in,
+    generics,
+    is_view,
+    readers_of,
+    reductions,
+    tensors_used,
+)
 from ...dialects.lin.ops import GenericOp
 from ...dialects.locations import describe_nodes, nodes_of
+from ...dialects.sym.types import tensor_type
 from ..remarks import remark
 
 MAX_NAMED_READERS = 3
@@ -20,7 +28,8 @@ def reader_nodes(block: Block) -> dict[GenericOp, list[str]]:
     nodes: dict[GenericOp, list[str]] = {}
     for generic in reversed(in_order):
         names: list[str] = []
-        for reader in sorted(readers_of(generic.results[0]), key=positions.__getitem__):
+        readers = readers_of(generic.results[0]) & positions.keys()
+        for reader in sorted(readers, key=positions.__getitem__):
             if _are_one_node(generic, reader):
                 if not reductions(reader):  # such as the bias of a Conv, which fusion may move on
                     names += nodes[reader]
@@ -32,13 +41,26 @@ def reader_nodes(block: Block) -> dict[GenericOp, list[str]]:
     return nodes
 
 
-def remark_unfused(producer: GenericOp, readers: list[str], declined: Declined) -> None:
+def remark_unfused(
+    producer: GenericOp, readers: list[str], declined: Declined, constants: set[SSAValue]
+) -> None:
     """Call this when all is fused. `readers` are those of `reader_nodes`."""
     if not readers or _is_a_layer_before_a_product(producer):
+        return
+    if producer.results[0] in constants or _is_a_parameter(producer, constants):
         return
     if any(_are_one_node(producer, reader) for reader in readers_of(producer.results[0])):
         return  # its node is defined as several kernels
     remark(producer, f"not fused with {describe_nodes(readers)}", declined, readers)
+
+
+def _is_a_parameter(producer: GenericOp, constants: set[SSAValue]) -> bool:
+    """Whether it comes from weights and single numbers, for larger readers, as a scale does."""
+    sources = tensors_used(producer)
+    if not all(source in constants or tensor_type(source).count == 1 for source in sources):
+        return False
+    readers = readers_of(producer.results[0])
+    return all(reader.type.count != producer.type.count for reader in readers)
 
 
 def _are_one_node(first: GenericOp, second: GenericOp) -> bool:

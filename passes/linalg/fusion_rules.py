@@ -51,7 +51,6 @@ MAX_CHAINED_SITES = 64
 
 _CHEAP_OPS = arith.AddfOp | arith.SubfOp | arith.MulfOp
 
-_AFTER_A_PRODUCT = Declined("the kernel of a product cannot hold a further reduction")
 _LONG_INDICES = Declined("after so many reshapes and transposes, its indices would be too long")
 
 
@@ -137,8 +136,9 @@ class FusionRules:
             return Declined("its reader joins a later product, and bytes are cheap to store")
         contraction = contraction_in(consumer)
         if contraction is None:
-            if producer in self._contraction_before and reductions(consumer):
-                return _AFTER_A_PRODUCT
+            joins_a_product = producer in self._contraction_before
+            if reductions(consumer) and (joins_a_product or contraction_in(producer)):
+                return Declined("the kernel of a product cannot hold a further reduction")
             return None
         if any(contraction.is_ancestor(read) for read in site.reads):
             return Declined("a product reads its factors many times, so they are stored first")
@@ -258,8 +258,6 @@ def _why_reductions_suffer(producer: GenericOp, site: Site) -> Declined | None:
     if len(set(loops)) < len(loops) or not set(loops) <= set(consumer.loops):
         return Declined("its reader reshapes, slices or reduces what it has summed")
     if contraction_in(producer):
-        if reductions(consumer):
-            return _AFTER_A_PRODUCT
         if producer.type.count != consumer.type.count:
             return Declined("its reader broadcasts it, and would repeat the product")
         return None

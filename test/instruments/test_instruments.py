@@ -1,5 +1,6 @@
 """`bench`, `profile`, `--trace`, `--output` and `--dump-dir`. No test looks at a time."""
 
+import html
 import json
 from pathlib import Path
 
@@ -9,7 +10,9 @@ import pytest
 import stepwell
 from graphs import Graph, noise
 from onnx import numpy_helper
-from stepwell.instruments.profile import profile
+from stepwell.instruments.machine import Peaks
+from stepwell.instruments.profile import Profile, Row, profile
+from stepwell.passes.remarks import Remark
 from stepwell.tools.main import execute
 
 HOSTILE = "</title><script>alert(1)</script>\x1b[2J"
@@ -40,6 +43,26 @@ def test_the_three_forms_of_a_profile_keep_names_as_text(capsys):
     assert page.count("<circle") == page.count("<rect") == 2
     events = json.loads(Path("t.json").read_text())["traceEvents"]
     assert [event["name"] for event in events] == [HOSTILE, "soft"]
+
+
+def test_the_three_forms_of_a_profile_show_remarks_beside_slow_kernels(capsys, monkeypatch):
+    monkeypatch.setattr("stepwell.instruments.profile.SLOW_SHARE", 0)
+    monkeypatch.setattr("stepwell.instruments.machine.measure_peaks", lambda *_: Peaks(100, 10))
+    assert execute(["profile", "m.onnx", "--seconds=.01", "--html=p", "--chrome-trace=t"]) == 0
+    remark = "not fused with node 'soft': the kernel of a product cannot hold a further reduction"
+    table = capsys.readouterr().out
+    assert f"\n    {remark}\n" in table and "\x1b" not in table
+    page = Path("p").read_text()
+    assert f'<div class="remark">{html.escape(remark)}</div>' in page and "<script" not in page
+    product, softmax = json.loads(Path("t").read_text())["traceEvents"]
+    assert product["args"]["remarks"] == [remark]
+    assert softmax["args"]["remarks"] == [f"node {HOSTILE!r}: {remark}"]
+
+
+def test_a_fast_kernel_is_shown_without_its_remarks():
+    rows = [Row("map", ["slow"], "", seconds=1), Row("map", ["fast"], "", seconds=0.001)]
+    Profile(1, rows).add_remarks([Remark((row.label,), "not fused", "why") for row in rows])
+    assert [list(row.remarks) for row in rows] == [["not fused: why"], []]
 
 
 def test_bench_compares_results_as_well(capsys):

@@ -78,6 +78,12 @@ def test_layers_and_weights_are_no_candidates():
     assert remarks_of(g, g.MatMul(hidden, g.Exp(g.weight(32, 32)))) == []
 
 
+def test_a_scale_for_each_column_is_no_candidate():
+    g = Graph()
+    scales = g.Mul(g.input(1), g.weight(128))
+    assert remarks_of(g, g.Mul(g.input(8, 128), scales)) == []
+
+
 def test_the_kernels_of_one_node_are_no_candidates():
     g = Graph()
     y = g.MaxPool(g.input(1, 8, 20, 20), kernel_shape=[5, 5], pads=[2] * 4)
