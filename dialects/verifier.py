@@ -1,20 +1,25 @@
 """Verifies a module. Here are the rules of scopes and lifetimes, and `rules/` has the others."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
 from . import flow, host, kern
 from .levels import level_of
-from .lin.ops import AccessOp, ScheduledOp
+from .lin.ops import AccessOp, AssertOp, ScheduledOp
 from .locations import invalid
 from .module import SIGNATURE_KEY, argument_symbols, functions, kernels, launches
 from .rules.addresses import verify_addresses
-from .rules.bounds import verify_access, verify_view
+from .rules.bounds import verify_access, verify_layouts, verify_view
+from .rules.forms import verify_form
+from .rules.names import verify_names
 from .rules.nests import verify_nest
 from .rules.operands import verify_operands
 from .rules.places import verify_places
@@ -40,6 +45,7 @@ def verify_module(module: ModuleOp) -> None:
 
 def _verify_rules(op: Operation) -> None:
     verify_operands(op)
+    verify_layouts(op)
     if isinstance(op, ScheduledOp):
         verify_nest(op)
     elif isinstance(op, AccessOp):
@@ -66,6 +72,10 @@ def _verify_op(op: Operation, values: set[SSAValue], symbols: set[str]) -> None:
     if any(operand not in values for operand in op.operands):
         raise invalid(op, "an operand is not defined above this use")
     verify_properties(op)
+    if isinstance(op, IRDLOperation) and isinstance(op, BindsSymbols | FuncOp):
+        with _blaming(op):  # first, since what follows takes the parts of these ops for granted
+            op.get_irdl_definition().verify(op)
+    verify_form(op)
     inside: list[str] = []
     after: list[str] = []
     if isinstance(op, BindsSymbols):
@@ -76,6 +86,7 @@ def _verify_op(op: Operation, values: set[SSAValue], symbols: set[str]) -> None:
     bound = inside + [name for name in after if name not in inside]
     if twice := [name for name in bound if name in symbols or bound.count(name) > 1]:
         raise invalid(op, f"symbol '{twice[0]}' is already bound")
+    verify_names(op, bound)
     mentioned = mentioned_symbols(op)
     for block in (block for region in op.regions for block in region.blocks):
         for type in block.arg_types:
@@ -90,22 +101,31 @@ def _verify_op(op: Operation, values: set[SSAValue], symbols: set[str]) -> None:
         for inner in block.ops:
             _verify_op(inner, visible, names)
         visible.difference_update(block.args, *(inner.results for inner in block.ops))
-    try:
+    with _blaming(op):
         op.verify(verify_nested_ops=False)
-    except (VerifyException, DiagnosticException, ValueError) as error:
-        raise invalid(op, str(error).strip()) from None
     values.update(op.results)
     symbols.update(after)
 
 
+@contextmanager
+def _blaming(op: Operation) -> Iterator[None]:
+    try:
+        yield
+    except (VerifyException, DiagnosticException, ValueError) as error:
+        raise invalid(op, str(error).strip()) from None
+
+
 def _verify_launches(module: ModuleOp) -> None:
     by_name = {kernel.sym_name.data: kernel for kernel in kernels(module)}
+    assertions = {name: _count_assertions(kernel) for name, kernel in by_name.items()}
     for op in (op for function in functions(module) for op in function.walk()):
         if not isinstance(op, kern.LaunchLikeOp):
             continue
         kernel = by_name.get(op.kernel.data)
         if kernel is None:
             raise invalid(op, f"there is no kernel named @{op.kernel.data}")
+        if len(op.errors) < assertions[op.kernel.data]:
+            raise invalid(op, f"it needs one of 'errors' for each lin.assert of @{op.kernel.data}")
         expected, given = kernel.body.arg_types, op.operand_types
         if isinstance(op, host.AnyLaunchOp):
             if isinstance(op, host.EnqueueOp) != bool(kernel.on_device):
@@ -127,6 +147,11 @@ def _verify_launches(module: ModuleOp) -> None:
             )
         if list(map(_as_bits, expected)) != list(map(_as_bits, given)):
             raise invalid(op, f"@{op.kernel.data} takes ({', '.join(map(str, expected))})")
+
+
+def _count_assertions(kernel: kern.KernelOp) -> int:
+    messages = (op.message for op in kernel.walk() if isinstance(op, AssertOp))
+    return max((m.value.data + 1 for m in messages if isinstance(m, IntegerAttr)), default=0)
 
 
 def _as_bits(type: Attribute) -> object:

@@ -63,6 +63,15 @@ def tidy(module, random):
 
 KEEPING_THE_MEANING = [swap_operands, set_attributes, repeat_ops, tidy]
 
+
+def rename_loops(text, random):
+    """Among them are names that passes give to other loops."""
+    letters = dict(zip("ikj", random.sample(["i", "k", "j", "row", "x_"], 3), strict=True))
+    shift = random.choice([0, 1, 7])
+    loop = r"(?<![\w%])(?!i8|i16|i32|i64)(?<!: )(?<!to )(?<!\], )([ikj])(\d+)\b"
+    return re.sub(loop, lambda name: f"{letters[name[1]]}{int(name[2]) + 10 * shift}", text)
+
+
 # A word may become another of its group.
 WORD_GROUPS = [
     ["f16", "bf16", "f32", "f64", "i8", "u8", "i16", "i32", "i64", "bool", "index"],

@@ -19,7 +19,8 @@ from networks import attention
 from stepwell.api.artifacts import build_from
 from stepwell.api.modules import open_module
 from stepwell.api.settings import Settings
-from stepwell.dialects.levels import Level
+from stepwell.dialects.levels import LEVELS_BY_NAME, Level
+from stepwell.dialects.lin.ops import ScheduledOp
 from stepwell.dialects.text import Source, print_ir
 from stepwell.driver.compiler import lower_to
 from stepwell.driver.options import Options, no_progress
@@ -91,16 +92,15 @@ OPTIONS = Options(disable=["plan-memory"])
 
 
 @cache
-def text_of(network, family, level):
+def text_of(network, family, stage):
     module = open_module(network()[0], TARGETS[family])
-    lower_to(level, module, options=OPTIONS)
-    return print_ir(module)
-
-
-@cache
-def text_with_whole_schedules(network, family):
-    module = parse(text_of(network, family, Level.KERNELS))
-    run_pipeline(module, "approximate-math,expand-narrow-types,select-schedules")
+    if stage == "unfused":
+        run_pipeline(module, "infer-shapes,convert-onnx-to-linalg")
+    elif stage == "selected":
+        lower_to(Level.KERNELS, module, options=OPTIONS)
+        run_pipeline(module, "approximate-math,expand-narrow-types,select-schedules")
+    else:
+        lower_to(LEVELS_BY_NAME[stage], module, options=OPTIONS)
     return print_ir(module)
 
 
@@ -153,25 +153,39 @@ def cases(*quick):
     return pytest.mark.parametrize(("network", "family"), marked)
 
 
-each_level = pytest.mark.parametrize("level", Level, ids=str)
+each_stage = pytest.mark.parametrize("stage", ["onnx", "unfused", "linalg", "kernels", "loops"])
 each_seed = pytest.mark.parametrize("seed", range(ROUNDS))
 
 
-@each_level
+@each_stage
 @cases((product, "cpu"), (quantized, "cpu"))
-def test_operand_order_means_nothing(network, family, level):
-    module = parse(text_of(network, family, level))
+def test_operand_order_means_nothing(network, family, stage):
+    module = parse(text_of(network, family, stage))
     assert mutations.swap_operands(module, Random(0), share=1)
     assert_same_values(artifact_of(print_ir(module), family), network)
 
 
+@cases((attending, "cpu"), (quantized, "cpu"))
+def test_operand_order_costs_no_optimisation(network, family):
+    def kernels_and_schedules(module):
+        lower_to(Level.KERNELS, module)
+        run_pipeline(module, "approximate-math,expand-narrow-types,select-schedules")
+        return [op.schedule for op in module.walk() if isinstance(op, ScheduledOp)]
+
+    plain = parse(text_of(network, family, "unfused"))
+    swapped = parse(text_of(network, family, "unfused"))
+    mutations.swap_operands(swapped, Random(0), share=1)
+    assert kernels_and_schedules(swapped) == kernels_and_schedules(plain)
+
+
 @each_seed
-@each_level
+@each_stage
 @cases((two_inputs, "cpu"), (irregular, "cpu"))
-def test_changes_that_keep_the_meaning_keep_the_values(network, family, level, seed):
-    random = Random(f"{network.__name__} {family} {level} {seed}")
-    text = text_of(network, family, level)
-    module = parse(text)
+def test_changes_that_keep_the_meaning_keep_the_values(network, family, stage, seed):
+    random = Random(f"{network.__name__} {family} {stage} {seed}")
+    text = text_of(network, family, stage)
+    has_loops = stage not in ("onnx", "loops")
+    module = parse(mutations.rename_loops(text, random) if has_loops else text)
     for mutate in random.choices(mutations.KEEPING_THE_MEANING, k=4):
         mutate(module, random)
     if seed % 2 == 0:
@@ -181,13 +195,11 @@ def test_changes_that_keep_the_meaning_keep_the_values(network, family, level, s
 
 
 @each_seed
-@pytest.mark.parametrize("is_whole", [False, True])
+@pytest.mark.parametrize("stage", ["linalg", "selected"])
 @cases((product, "cpu"))
-def test_any_schedule_is_refused_or_keeps_the_values(network, family, is_whole, seed):
-    random = Random(f"{network.__name__} {family} {is_whole} {seed}")
-    text = text_of(network, family, Level.LINALG)
-    if is_whole:
-        text = text_with_whole_schedules(network, family)
+def test_any_schedule_is_refused_or_keeps_the_values(network, family, stage, seed):
+    random = Random(f"{network.__name__} {family} {stage} {seed}")
+    text = text_of(network, family, stage)
     module = parse(text)
     mutations.change_a_field(module, random)
     show_changes(text, print_ir(module))
@@ -196,18 +208,18 @@ def test_any_schedule_is_refused_or_keeps_the_values(network, family, is_whole, 
 
 
 @each_seed
-@each_level
+@each_stage
 @cases((product, "cpu"), (product, "cuda"))
-def test_any_other_change_is_refused_with_its_place_or_runs(network, family, level, seed):
-    text = text_of(network, family, level)
+def test_any_other_change_is_refused_with_its_place_or_runs(network, family, stage, seed):
+    text = text_of(network, family, stage)
     if seed % 4 == 3:
         text = print_ir(parse(text), generic=True)
     for number, mutate in enumerate(mutations.CHANGING_THE_TEXT):
-        random = Random(f"{network.__name__} {family} {level} {seed} {number}")
+        random = Random(f"{network.__name__} {family} {stage} {seed} {number}")
         changed = mutate(text, random)
         show_changes(text, changed)
         artifact = try_to_compile(changed, family)
         # The verifier asks for no proof, and can give none against an address that is computed, or
         # a loop that never ends. A stray access on a GPU would spoil its context for later tests.
-        if artifact and family == "cpu" and level is not Level.LOOPS:
+        if artifact and family == "cpu" and stage != "loops":
             run_on_any_inputs(artifact, network, may_stray=network in (two_inputs, irregular))

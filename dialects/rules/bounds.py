@@ -13,7 +13,7 @@ from functools import lru_cache
 
 from xdsl.ir import Operation
 
-from ..kern import ViewOp, buffer_type
+from ..kern import BufferType, KernelOp, ViewOp, buffer_type
 from ..lin.ops import AccessOp, Loops, ReadOp, enclosing_loops, ranges_at
 from ..lin.routines import ExitOp, ForOp
 from ..lin.winograd import GuardOp
@@ -115,6 +115,16 @@ def _is_conditional(access: AccessOp) -> bool:
 
 def _takes_only_taps(user: Operation, read: ReadOp) -> bool:
     return isinstance(user, GuardOp) and user.weight is read.result
+
+
+def verify_layouts(op: Operation) -> None:
+    """Only a view may reach beyond the shape of a buffer, since only its memory is known."""
+    if isinstance(op, ViewOp | KernelOp):
+        return
+    blocks = (block for region in op.regions for block in region.blocks)
+    for type in (*op.result_types, *(type for block in blocks for type in block.arg_types)):
+        if isinstance(type, BufferType) and (type.halo or not type.data.is_dense):
+            raise invalid(op, f"{type} must be row-major; kern.view gives memory another layout")
 
 
 def verify_view(op: ViewOp) -> None:

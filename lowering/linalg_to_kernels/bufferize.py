@@ -12,18 +12,21 @@ place, and a result that is an input, a weight or returned twice, is copied.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.attributes import inherit_attributes
-from ...dialects.flow import BindOp, ControlOp, LoopOp, host_blocks, host_ops
+from ...dialects.flow import BindOp, ControlOp, LoopOp, YieldOp, host_blocks, host_ops
 from ...dialects.kern import AllocOp, BufferInfo, BufferType, ExtendOp, ViewOp
 from ...dialects.levels import Level
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, WriteOp
 from ...dialects.lin.routines import RoutineOp
-from ...dialects.locations import locate, nodes_of
+from ...dialects.locations import invalid, locate, nodes_of
+from ...dialects.module import INIT
 from ...dialects.rewriting import erase, insert_after, insert_before, remove_dead_ops, retype
 from ...dialects.sym.ops import ConstantOp
 from ...dialects.sym.size import substitute
@@ -44,9 +47,27 @@ class Bufferize(FunctionPass):
     leaves = Level.KERNELS
 
     def rewrite(self, block: Block, processor: Processor) -> None:
+        _require_row_major_passing(block)
         for op in list(host_ops(block)):
             _copy_borrowed_operands(op)
         _Bufferizer(block).run()
+
+
+def _require_row_major_passing(block: Block) -> None:
+    """What enters or leaves a region is bare memory. Only `@init` hands on a layout."""
+    function = block.parent_op()
+    assert isinstance(function, FuncOp)
+    is_init = function.sym_name.data == INIT
+    passed: list[tuple[Operation, Sequence[SSAValue]]] = [(function, block.args)]
+    for op in host_ops(block):
+        if isinstance(op, ControlOp | RoutineOp):
+            passed.append((op, [*op.operands, *op.results]))
+        elif isinstance(op, BindOp | YieldOp) or (isinstance(op, ReturnOp) and not is_init):
+            passed.append((op, op.operands))
+    for op, values in passed:
+        for type in map(tensor_type, values):
+            if type.layout != Layout():
+                raise invalid(op, f"{type} must be row-major here; a lin.generic can copy it")
 
 
 def _copy_borrowed_operands(op: Operation) -> None:

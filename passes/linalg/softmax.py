@@ -159,8 +159,9 @@ def _guard(value: SSAValue, relation: str, number: float | None = None) -> _Guar
         return None
     if arith.CMPF_COMPARISON_OPERATIONS[test.predicate.value.data] != relation:
         return None
-    fits = test.lhs is test.rhs if number is None else constant_number(test.rhs) == number
-    return _Guard(test.lhs, choice.rhs) if fits else None
+    tested, other = sorted(test.operands, key=lambda side: constant_number(side) is not None)
+    fits = tested is other if number is None else constant_number(other) == number
+    return _Guard(tested, choice.rhs) if fits else None
 
 
 def _divide(sum: Scalar, total: Scalar) -> Scalar:

@@ -135,9 +135,10 @@ def _counter(body: Block) -> SSAValue | None:
     assert body.last_op is not None
     for passed in body.last_op.operands:
         step = passed.owner
-        if isinstance(step, arith.AddiOp) and passed.type == INDEX and step.lhs in body.args:
-            if _constant(step.rhs) == 1:
-                return step.lhs
+        if isinstance(step, arith.AddiOp) and passed.type == INDEX:
+            counter, increment = _constant_last(step)
+            if counter in body.args and _constant(increment) == 1:
+                return counter
     return None
 
 
@@ -158,13 +159,19 @@ def _upper_bound(size: SSAValue) -> float:
         return max(map(_upper_bound, op.operands))
     if isinstance(op, arith.RemUIOp):
         return _upper_bound(op.rhs)
-    if isinstance(op, arith.AddiOp) and (offset := _constant(op.rhs)) is not None:
-        return _upper_bound(op.lhs) + offset
+    if isinstance(op, arith.AddiOp):
+        term, offset = _constant_last(op)
+        if (number := _constant(offset)) is not None:
+            return _upper_bound(term) + number
     if isinstance(op, arith.DivUIOp | arith.FloorDivSIOp):
         divisor = _constant(op.rhs)
         if divisor is not None and divisor > 0:
             return _upper_bound(op.lhs) / divisor
     return math.inf
+
+
+def _constant_last(op: arith.AddiOp) -> list[SSAValue]:
+    return sorted(op.operands, key=lambda term: _constant(term) is not None)
 
 
 def _constant(value: SSAValue) -> int | None:

@@ -165,3 +165,10 @@ func.func @halo_before_the_start(%x: !kern.buffer<[8], f32>) {
   %v = kern.view %x from 0 : !kern.buffer<[4], f32, halo [1:1]>
   func.return
 }
+
+// -----
+
+// expected-error @below {{must be row-major; kern.view gives}}
+func.func @argument_with_a_halo(%x: !kern.buffer<[4], f32, halo [1:1]>) {
+  func.return
+}

@@ -23,3 +23,17 @@ kern.kernel @large_block [] (%task: index) on gpu tasks 1 threads 2048 shared 0 
 func.func @symbol_is_missing(%x: memref<?xf32>) attributes {signature = (!kern.buffer<[n], f32>) -> ()} {
   func.return
 }
+
+// -----
+
+kern.kernel @k [] () {
+  lin.routine [] () {
+    %no = arith.constant false
+    lin.assert %no else 0
+  }
+}
+func.func @error_without_a_text() {
+  // expected-error @below {{one of 'errors' for each lin.assert of @k}}
+  kern.launch @k [] reads() writes()
+  func.return
+}
