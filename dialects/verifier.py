@@ -15,7 +15,7 @@ from . import flow, host, kern
 from .levels import level_of
 from .lin.ops import AccessOp, AssertOp, ScheduledOp
 from .locations import invalid
-from .module import SIGNATURE_KEY, argument_symbols, functions, kernels, launches
+from .module import argument_symbols, functions, kernels, launches
 from .rules.addresses import verify_addresses
 from .rules.bounds import verify_access, verify_layouts, verify_view
 from .rules.forms import verify_form
@@ -24,7 +24,7 @@ from .rules.nests import verify_nest
 from .rules.operands import verify_operands
 from .rules.places import verify_places
 from .rules.properties import verify_properties
-from .rules.signatures import verify_lowered_function, verify_scheduled_kernel
+from .rules.signatures import verify_function, verify_scheduled_kernel
 from .sym.ops import BindsSymbols, mentioned_symbols
 from .sym.size import maximum, substitute, symbols_of
 from .sym.types import HoldsSizes, TensorType, storage_type
@@ -52,8 +52,8 @@ def _verify_rules(op: Operation) -> None:
         verify_access(op)
     elif isinstance(op, kern.ViewOp):
         verify_view(op)
-    elif isinstance(op, FuncOp) and SIGNATURE_KEY in op.attributes:
-        verify_lowered_function(op)
+    elif isinstance(op, FuncOp):
+        verify_function(op)
 
 
 def _verify_tasks(module: ModuleOp) -> None:

@@ -51,8 +51,9 @@ def repeat_ops(module, random):
 
 
 def _may_be_repeated(op):
-    if op.name in ("lin.winograd", "lin.attend"):  # of which a schedule takes one
-        return False
+    is_scheduled = isinstance(op.parent_op(), ScheduledOp) and op.parent_op().schedule
+    if op.name in ("lin.winograd", "lin.attend") or (op.regions and is_scheduled):
+        return False  # a schedule takes just one of them
     binds_a_symbol = isinstance(op, BindsSymbols) and op.symbols_after()
     return op.results and not binds_a_symbol and is_repeatable(op)
 

@@ -1,4 +1,4 @@
-"""How kernels and host functions are called, once they are at the loops level."""
+"""How kernels and host functions are called."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from xdsl.dialects.builtin import FunctionType, IndexType, MemRefType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
+from ...errors import ModelError
 from ..kern import BufferType, KernelOp
 from ..locations import invalid
 from ..loop import ReturnOp, element_of
-from ..module import SIGNATURE_KEY, argument_symbols
+from ..module import INTERFACE_KEY, SIGNATURE_KEY, argument_symbols, port_names
 from ..sym.types import storage_type
 
 # No GPU has larger blocks.
@@ -29,7 +30,21 @@ def verify_scheduled_kernel(kernel: KernelOp) -> None:
         raise invalid(kernel, f"a block has at most {_MOST_THREADS} threads")
 
 
-def verify_lowered_function(function: FuncOp) -> None:
+def verify_function(function: FuncOp) -> None:
+    if SIGNATURE_KEY in function.attributes:
+        _verify_lowered(function)
+    signature = function.attributes.get(SIGNATURE_KEY, function.function_type)
+    declared = function.attributes.get(INTERFACE_KEY, signature)
+    if not isinstance(declared, FunctionType):
+        raise invalid(function, f"'{INTERFACE_KEY}' must be a function type")
+    for key, types in ("inputs", declared.inputs), ("outputs", declared.outputs):
+        try:
+            port_names(function, key, len(types))
+        except ModelError as error:
+            raise invalid(function, str(error)) from None
+
+
+def _verify_lowered(function: FuncOp) -> None:
     """The runtime passes and takes the words that the signature calls for."""
     signature = function.attributes[SIGNATURE_KEY]
     if not isinstance(signature, FunctionType):

@@ -37,3 +37,10 @@ func.func @error_without_a_text() {
   kern.launch @k [] reads() writes()
   func.return
 }
+
+// -----
+
+// expected-error @below {{has 0 inputs, but 1 names}}
+func.func @name_without_an_input() attributes {inputs = ["x"]} {
+  func.return
+}
