@@ -35,4 +35,5 @@ def level_of(module: ModuleOp) -> Level:
 
 def set_level(module: ModuleOp, level: Level) -> None:
     module.attributes[LEVEL_KEY] = StringAttr(str(level))
-    module.attributes.pop(RESUME_KEY, None)
+    if level is not Level.LINALG:
+        module.attributes.pop(RESUME_KEY, None)

@@ -14,7 +14,7 @@ COMMAND = "python test/conformance/operator_page.py"
 # Ops that have no entry in the registry, with the file that handles them.
 UNREGISTERED = {
     "Constant": "frontend/importer.py",
-    "If": "ops/graph.py",
+    "If": "evaluator/graph.py",
     "Upsample": "frontend/upgrades.py",
 }
 

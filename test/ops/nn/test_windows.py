@@ -38,7 +38,7 @@ def test_conv_transpose_of_an_image_keeps_the_register_tile():
     form = {"strides": [2, 3], "pads": [1, 0, 1, 2], "output_padding": [1, 1]}
     y = g.ConvTranspose(x, g.weight(8, 8, 3, 5), g.weight(8), **form)
     text = str(lowered(g.model(y), "onnx-to-linalg"))
-    assert text.count(" panel ") == text.count("lin.reduce") == 4
+    assert text.count("#cpu.register_tile") == text.count("lin.reduce") == 4
     g.check(y, feeds={x: spoiled(noise(1, 8, 4, 5), (0, 3, 2, 1), np.nan)})
 
 
