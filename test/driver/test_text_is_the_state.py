@@ -9,7 +9,9 @@ import stepwell
 from graphs import ALL_PIPELINES, noise, parse
 from networks import detector, encoder
 from stepwell.api.modules import open_module
+from stepwell.dialects.levels import Level
 from stepwell.dialects.text import print_ir
+from stepwell.driver.compiler import lower_to
 from stepwell.driver.pass_manager import run_passes
 from stepwell.driver.pipelines import parse_passes
 
@@ -66,3 +68,13 @@ def test_text_notices_that_its_weights_have_changed(tmp_path):
     onnx.save(model, tmp_path / "m.onnx")
     with pytest.raises(stepwell.Error, match=r"m\.onnx has changed"):
         stepwell.compile(tmp_path / "m.mlir")
+
+
+def test_a_compile_resumes_in_the_middle_of_the_linalg_passes():
+    whole = open_module(DIGITS)
+    lower_to(Level.KERNELS, whole)
+    started = open_module(DIGITS)
+    run_passes(started, parse_passes("infer-shapes,convert-onnx-to-linalg", started))
+    resumed = parse(print_ir(started))
+    lower_to(Level.KERNELS, resumed)
+    assert print_ir(resumed) == print_ir(whole)
