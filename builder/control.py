@@ -119,7 +119,7 @@ class Control(Movement):
             ]
             names = list(map(str, symbols.values()))
             op = self._add(flow.IfOp.of(condition, names, types, regions))
-        self.scope.visits += first.scope.visits + second.scope.visits
+        self.scope.evaluations += first.scope.evaluations + second.scope.evaluations
         return unflatten(forms, self._stand_ins(sides[0], symbols, op.results if op else ()))
 
     def loop(
@@ -138,7 +138,7 @@ class Control(Movement):
         carried_parts = len(body.parts)
         stacks = [self._carry_rows(body, count, OpenRank.of(row)) for row in result.stacked]
         results = self._add_loop(body, count).results if self.emits else ()
-        self.scope.visits += body.scope.visits
+        self.scope.evaluations += body.scope.evaluations
         finals = self._stand_ins(body.parts, body.symbols, results)
         flats = [part for part in finals[carried_parts:] if isinstance(part, Tensor)]
         carried = unflatten(body.initial, finals)

@@ -19,7 +19,7 @@ class Scope:
 
     def __init__(self) -> None:
         self.ops: list[Operation] = []
-        self.visits: list[Any] = []  # what the evaluator notes of each node that it has run
+        self.evaluations: list[Any] = []  # what the evaluator notes of each node that it has run
         self.names: dict[Size, Size] = {}  # the symbol that stands for each named size
         self._merged_into: Scope | None = None
 
@@ -31,7 +31,7 @@ class Scope:
 
     def merge_into(self, other: Scope) -> None:
         other.ops += self.ops
-        other.visits += self.visits
+        other.evaluations += self.evaluations
         other.names |= self.names
         self._merged_into = other
 

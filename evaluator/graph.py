@@ -32,7 +32,7 @@ from ..errors import InternalError, ModelError, describe_failure
 from ..frontend.functions import expand_schema_function
 from .arguments import check_arguments
 from .faults import NeedsValuesError, NodeError, subject
-from .paths import UNKNOWN, Fork, Path, Paths, Values, Visit, fault_of, require_side
+from .paths import UNKNOWN, Evaluation, Fork, Path, Paths, Values, fault_of, require_side
 from .support import has_definition, is_defined
 
 # All other ops get what an optional holds.
@@ -132,7 +132,7 @@ class Graph:
         for result, output in zip(node.results, outputs, strict=True):
             values[result] = output
             _build(b, output, result.name_hint)
-        b.scope.visits.append(Visit(node, outputs, b.scope.ops[first_op:]))
+        b.scope.evaluations.append(Evaluation(node, outputs, b.scope.ops[first_op:]))
 
     def _define(
         self, b: Builder, node: NodeOp, inputs: list[Any], values: Values, copies: int

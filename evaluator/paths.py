@@ -42,7 +42,7 @@ Values = ChainMap[SSAValue, Any]
 
 
 @dataclass
-class Visit:
+class Evaluation:
     """One run of a node's definition, with the checks that it made."""
 
     node: NodeOp
@@ -150,9 +150,12 @@ class Paths:
         kept.scope.merge_into(path.scope)
         path.values.update(kept.values.maps[0])
         path.fork = kept.fork
-        # The dropped side's visits stay, so that its nodes are not folded to what they give on the
-        # kept side. That would hide the fault.
-        path.scope.visits += [*fork.sides[1 - survivor].scope.visits, Visit(node, (), ())]
+        # The dropped side's evaluations stay, so that its nodes are not folded to what they give
+        # on the kept side. That would hide the fault.
+        path.scope.evaluations += [
+            *fork.sides[1 - survivor].scope.evaluations,
+            Evaluation(node, (), ()),
+        ]
 
     def _update_live(self, fork: Fork, node: NodeOp) -> None:
         fork.live.update(dict.fromkeys(node.results))

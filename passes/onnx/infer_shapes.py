@@ -30,7 +30,7 @@ from ...dialects.sym.ops import CheckOp, ConstantOp, mentioned_symbols
 from ...dialects.sym.size import substitute
 from ...dialects.sym.types import TensorType
 from ...evaluator.faults import subject
-from ...evaluator.paths import Visit
+from ...evaluator.paths import Evaluation
 from ...evaluator.ports import Arguments
 from ...ops import Graph
 from ...processors import Processor
@@ -47,43 +47,43 @@ class InferShapes(FunctionPass):
     def rewrite(self, block: Block, processor: Processor) -> None:
         b = Builder(emits=False)
         Graph(block)(b, *Arguments(b, block).values)
-        visits: dict[Operation, list[Visit]] = defaultdict(list)
-        for visit in b.scope.visits:
-            visits[visit.node].append(visit)
+        evaluations: dict[Operation, list[Evaluation]] = defaultdict(list)
+        for evaluation in b.scope.evaluations:
+            evaluations[evaluation.node].append(evaluation)
         inputs = set(argument_symbols(block.arg_types))
-        _annotate(block, visits, inputs, inputs)
+        _annotate(block, evaluations, inputs, inputs)
         remove_dead_ops(block)
 
 
 def _annotate(
-    block: Block, visits: dict[Operation, list[Visit]], inputs: set[str], bound: set[str]
+    block: Block, evaluations: dict[Operation, list[Evaluation]], inputs: set[str], bound: set[str]
 ) -> None:
     """Fold or type each node. `bound` are the symbols that are bound around the block."""
     bound = set(bound)
     for node in [op for op in block.ops if isinstance(op, NodeOp)]:
         for region in node.regions:
-            _annotate(region.block, visits, inputs, bound)
+            _annotate(region.block, evaluations, inputs, bound)
         # A node that ran on several paths has no one type.
-        visit = visits[node][0] if len(visits[node]) == 1 else None
-        if visit:
-            _refuse_wrong_types(visit, inputs)
-        if visit and (replacement := _folded(visit, inputs)):
+        evaluation = evaluations[node][0] if len(evaluations[node]) == 1 else None
+        if evaluation:
+            _refuse_wrong_types(evaluation, inputs)
+        if evaluation and (replacement := _folded(evaluation, inputs)):
             _replace(node, replacement)
             continue
         for position, result in enumerate(node.results):
-            retype(result, visit.outputs[position].type if visit else UNKNOWN)
+            retype(result, evaluation.outputs[position].type if evaluation else UNKNOWN)
         node.properties.pop("binds", None)
         if new := sorted(mentioned_symbols(node) - bound):
             node.properties["binds"] = strings(new)
             bound.update(new)
 
 
-def _refuse_wrong_types(visit: Visit, inputs: set[str]) -> None:
-    for position, written in enumerate(visit.node.result_types):
-        inferred = visit.outputs[position].type
+def _refuse_wrong_types(evaluation: Evaluation, inputs: set[str]) -> None:
+    for position, written in enumerate(evaluation.node.result_types):
+        inferred = evaluation.outputs[position].type
         if _contradicts(written, inferred, inputs):
             reason = f"result {position} is {inferred}, not {written}; correct it or leave it out"
-            raise OpError(visit.node, f"{subject(visit.node)}: {reason}")
+            raise OpError(evaluation.node, f"{subject(evaluation.node)}: {reason}")
 
 
 def _contradicts(written: Attribute, inferred: Attribute, inputs: set[str]) -> bool:
@@ -108,12 +108,12 @@ def _replace(node: NodeOp, replacement: Sequence[Operation]) -> None:
     erase(node)
 
 
-def _folded(visit: Visit, inputs: set[str]) -> Sequence[Operation]:
+def _folded(evaluation: Evaluation, inputs: set[str]) -> Sequence[Operation]:
     """The node's checks and then its results, if they are all in terms of the inputs' sizes."""
-    if visit.node.regions or not all(isinstance(op, CheckOp) for op in visit.ops):
+    if evaluation.node.regions or not all(isinstance(op, CheckOp) for op in evaluation.ops):
         return ()
-    ops = list(visit.ops)
-    for output in visit.outputs:
+    ops = list(evaluation.ops)
+    for output in evaluation.outputs:
         if not isinstance(output, Tensor) or output.known is None:
             return ()
         ops.append(ConstantOp.of(ElementsAttr(Elements(output.known, output.dtype)), output.type))

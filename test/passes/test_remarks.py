@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import stepwell
 from graphs import Graph, codes
 from networks import attention, encoder
 from stepwell.api.modules import open_module
@@ -132,12 +133,16 @@ def test_a_softmax_along_the_queries():
     assert any("attention: it runs along another axis" in remark for remark in remarks_of(g, y))
 
 
-def test_attention_with_a_gathered_bias_stays_apart_and_runs():
+def test_attention_with_a_gathered_bias_stays_apart_and_keeps_its_check():
     g = Graph()
     buckets = g.input(8, 8, dtype=np.int64)
     _, y = weights_and_result(g, lambda scores: g.Add(scores, g.Gather(g.weight(9), buckets)))
     assert any("attention: its scores or values need a check" in r for r in remarks_of(g, y))
-    g.check(y)
+    model = g.check(y)
+    feeds = g.feeds()
+    feeds[buckets][3, 5] = 9
+    with pytest.raises(stepwell.Error, match="an index is out of range"):
+        model.run(feeds)
 
 
 # Integers

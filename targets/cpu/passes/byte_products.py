@@ -172,8 +172,10 @@ class _Factor:
 
 def _factors(reduce: ReduceOp, differences: dict[SSAValue, _Difference]) -> list[_Factor] | None:
     """Both factors, if both are widened differences."""
+    values = factors(reduce)
+    assert values is not None
     pair: list[_Factor] = []
-    for value in factors(reduce) or ():
+    for value in values:
         read = read_of(value)
         if not isinstance(value.owner, arith.ExtSIOp) or not read or read.source not in differences:
             return None
