@@ -87,7 +87,7 @@ def build(
         lower_to(Level.KERNELS, module, progress, options, after_each)
         with blaming("generate-code"):
             described = describe_kernels(module)
-            names = names_by_content(module, described)
+            names = names_by_content(module)
             described = {names[name]: item for name, item in described.items()}
             passes = _last_stage(module, options)
             recipe = [str(one.spec()) for one in passes]

@@ -7,6 +7,7 @@ lowered.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
@@ -25,7 +26,6 @@ from ..dialects.module import INIT, functions, kernels, launches, rename_kernels
 from ..dialects.rewriting import erase, insert_before
 from ..dialects.text import print_ir
 from ..processors import Processor, host_cpu
-from ..runtime.artifact import UNKNOWN_KIND, Description
 from ..targets.base import Target
 from ..targets.schedule_kernels import scheduled_block
 from .cache import cache_key, read_entry, write_entry
@@ -140,16 +140,19 @@ def _lower_alone(kernel: KernelOp, module: ModuleOp, passes: Sequence[ModulePass
     return lowered
 
 
-def names_by_content(module: ModuleOp, described: Mapping[str, Description]) -> dict[str, str]:
-    """A kernel's name is its symbol in the object code, so it must mean the same in every model."""
+def names_by_content(module: ModuleOp) -> dict[str, str]:
+    """A kernel's name is its symbol in the object code, so it must mean the same in every model.
+
+    It starts with the first word of its name in the text, for those who read a debugger's output.
+    """
     names: dict[str, str] = {}
     for kernel in kernels(module):
         name = kernel.sym_name.data
         kernel.properties["sym_name"] = StringAttr("kernel")
         digest = cache_key(print_ir(kernel))[:24]
         kernel.properties["sym_name"] = StringAttr(name)
-        kind = described[name].kind if name in described else UNKNOWN_KIND
-        names[name] = f"{kind}_{digest}"
+        [word] = re.findall("^[a-z]*", name)
+        names[name] = f"{word or 'kernel'}_{digest}"
     return names
 
 

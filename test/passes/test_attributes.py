@@ -110,7 +110,7 @@ def two_negations(values):
 @pytest.mark.parametrize("values, count", [("aa", 1), ("ab", 2)])
 def test_kernels_that_differ_in_an_attribute_are_not_merged_or_cached_as_one(values, count):
     module = two_negations(values)
-    assert len(set(names_by_content(module, {}).values())) == count
+    assert len(set(names_by_content(module).values())) == count
     run_pipeline(module, "merge-kernels")
     assert len(kernels(module)) == count
     assert len({launch.kernel for launch in launches(main_function(module))}) == count
@@ -119,6 +119,6 @@ def test_kernels_that_differ_in_an_attribute_are_not_merged_or_cached_as_one(val
 def test_an_attribute_on_the_kernel_itself_counts_too():
     module = two_negations("aa")
     next(op for op in module.ops if isinstance(op, KernelOp)).attributes["acme.hot"] = UnitAttr()
-    assert len(set(names_by_content(module, {}).values())) == 2
+    assert len(set(names_by_content(module).values())) == 2
     run_pipeline(module, "merge-kernels")
     assert len(kernels(module)) == 2
