@@ -9,7 +9,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, i8, i16, i32
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects.flow import ControlOp, host_ops
+from ..dialects.ctrl import ControlOp, host_ops
 from ..dialects.lin.concat import ConcatOp
 from ..dialects.lin.ops import AssertOp, GenericOp, IndexOp, LoopNestOp, ReadOp, ReduceOp, YieldOp
 from ..dialects.lin.routines import RoutineOp

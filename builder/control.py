@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, cast
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ..dialects import flow
+from ..dialects import ctrl
 from ..dialects.sym.ranges import Ranges
 from ..dialects.sym.size import Shape, Size, maximum, product, symbols_of
 from ..dialects.sym.types import TensorType
@@ -118,7 +118,7 @@ class Control(Movement):
                 _close(second.scope, Block(), sides[1], varying),
             ]
             names = list(map(str, symbols.values()))
-            op = self._add(flow.IfOp.of(condition, names, types, regions))
+            op = self._add(ctrl.IfOp.of(condition, names, types, regions))
         self.scope.evaluations += first.scope.evaluations + second.scope.evaluations
         return unflatten(forms, self._stand_ins(sides[0], symbols, op.results if op else ()))
 
@@ -212,7 +212,7 @@ class Control(Movement):
         starts = [(str(name), _size_at(body.parts, place)) for place, name in body.symbols.items()]
         values = [part.value for part in body.parts if isinstance(part, Tensor)]
         region = _close(body.scope, body.block, body.yielded, list(body.symbols), body.step.proceed)
-        return self._add(flow.LoopOp.of(str(body.index), count, starts, values, region))
+        return self._add(ctrl.LoopOp.of(str(body.index), count, starts, values, region))
 
     def _recall(self, key: Hashable, initial: Sequence[Any]) -> tuple[Sequence[Any], list[_Place]]:
         """Start where this loop ended up before, or each level of nesting would double the work."""
@@ -330,5 +330,5 @@ def _close(
 ) -> Region:
     values = [part.value for part in parts if isinstance(part, Tensor)]
     block.add_ops(scope.ops)
-    block.add_op(flow.YieldOp.of(values, [_size_at(parts, place) for place in varying], proceed))
+    block.add_op(ctrl.YieldOp.of(values, [_size_at(parts, place) for place in varying], proceed))
     return Region(block)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..dialects import flow
+from ..dialects import ctrl
 from ..dialects.sym.size import MAX_SIZE_LENGTH, Size, length_of, symbol_name
 from .scopes import Scopes
 
@@ -19,7 +19,7 @@ class Naming(Scopes):
                 return scope.names[size]
         name = self.scope.names[size] = self.new_symbol()
         if self.emits:
-            self._add(flow.LetOp.of(str(name), size))
+            self._add(ctrl.LetOp.of(str(name), size))
         return name
 
     def shortened(self, size: Size) -> Size:

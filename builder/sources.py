@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.ir import SSAValue
 
-from ..dialects import flow
+from ..dialects import ctrl
 from ..dialects.sym import size as sizes
 from ..dialects.sym.constants import MAX_INLINE_ELEMENTS, ConstantValue, Elements, ElementsAttr
 from ..dialects.sym.ops import ConstantOp, escape_message
@@ -147,7 +147,7 @@ class Sources(Requirements):
 
         if unknown and self.emits:
             values = self.map([len(unknown)], i64, element)
-            self._add(flow.BindOp.of(list(map(str, symbols)), values.value))
+            self._add(ctrl.BindOp.of(list(map(str, symbols)), values.value))
         return [symbols.pop(0) if size is None else size for size in folded]
 
     def size_from(self, formula: Callable[[], Operand]) -> Size:
@@ -156,7 +156,7 @@ class Sources(Requirements):
     def draw(self, repeatable: bool) -> Size:
         """A number that differs each time that this point of the model is reached."""
         number = self.new_symbol()
-        self._add(flow.DrawOp.of(str(number), repeatable))
+        self._add(ctrl.DrawOp.of(str(number), repeatable))
         return number
 
     # Inside the function of a `map`
@@ -185,5 +185,5 @@ def _folded(formula: Callable[[], Operand]) -> Size | None:
     if known is None or isinstance(known, float):
         return None
     if isinstance(known, int):
-        return max(0, min(known, flow.BindOp.LIMIT))
+        return max(0, min(known, ctrl.BindOp.LIMIT))
     return Ranges().simplify(maximum(known, 0))

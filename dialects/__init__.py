@@ -29,7 +29,7 @@ OWN_DIALECTS = _lazily(
     f"{__name__}.sym.ops:Sym",
     f"{__name__}.onnx.ops:Onnx",
     f"{__name__}.lin:Lin",
-    f"{__name__}.flow:Ctrl",
+    f"{__name__}.ctrl:Ctrl",
     f"{__name__}.kern:Kern",
     f"{__name__}.loop:Loop",
     f"{__name__}.simt:Simt",

@@ -21,7 +21,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from .flow import host_ops
+from .ctrl import host_ops
 from .kern import BufferType, KernelOp
 from .levels import LEVEL_KEY, Level, level_of
 from .lin.ops import GenericOp, LoopNestOp, YieldOp

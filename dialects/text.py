@@ -15,7 +15,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError, VerifyException
 
 from ..errors import ModelError
-from .flow import host_ops
+from .ctrl import host_ops
 from .lin.ops import ScheduledOp
 from .lin.schedules import ScheduleAttr
 from .locations import OpError, locate, nodes_of

@@ -11,7 +11,7 @@ from xdsl.irdl import IRDLOperation
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException, VerifyException
 
-from . import flow, host, kern
+from . import ctrl, host, kern
 from .levels import level_of
 from .lin.ops import AccessOp, AssertOp, ScheduledOp
 from .locations import invalid
@@ -171,7 +171,7 @@ def _verify_memory(function: FuncOp) -> None:
                 raise invalid(op, f"a buffer is used after {reason}")
         if isinstance(op, kern.ReleaseOp):
             ended[op.buffer] = "its release"
-        elif isinstance(op, flow.LoopOp | kern.ExtendOp):
+        elif isinstance(op, ctrl.LoopOp | kern.ExtendOp):
             buffers = (value for value in op.operands if not isinstance(value.type, TensorType))
             ended.update(dict.fromkeys(buffers, f"{op.name} has taken it over"))
         elif isinstance(op, kern.SlotOp):

@@ -22,7 +22,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from ..analysis.generics import constant_tensors, generics
 from ..analysis.kinds import kind_of
-from ..dialects.flow import host_ops
+from ..dialects.ctrl import host_ops
 from ..dialects.kern import LaunchLikeOp
 from ..dialects.levels import Level, level_of
 from ..dialects.lin.ops import ScheduledOp

@@ -16,7 +16,7 @@ from ..api.fallback.support import FALLBACK_ADVICE, unsupported_nodes
 from ..api.modules import open_module
 from ..api.settings import Settings
 from ..builder.builder import Builder
-from ..dialects.flow import host_ops
+from ..dialects.ctrl import host_ops
 from ..dialects.lin.concat import ConcatOp
 from ..dialects.lin.ops import LoopNestOp
 from ..dialects.locations import nodes_of

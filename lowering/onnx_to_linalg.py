@@ -25,7 +25,7 @@ from xdsl.ir import Attribute, Block
 from ..builder.builder import Builder
 from ..builder.parts import Compound
 from ..dialects.attributes import inherit_attributes
-from ..dialects.flow import host_ops
+from ..dialects.ctrl import host_ops
 from ..dialects.levels import Level
 from ..dialects.locations import OpError, nodes_of
 from ..dialects.module import INTERFACE_KEY

@@ -6,7 +6,7 @@ from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 
-from ..flow import LoopOp
+from ..ctrl import LoopOp
 from ..kern import KernelOp
 from ..lin.ops import LoopNestOp
 from ..lin.routines import RoutineOp, buffer_for

@@ -19,7 +19,7 @@ from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import ModuleOp, f64, i1, i8, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ...dialects import flow, host, kern
+from ...dialects import ctrl, host, kern
 from ...dialects.attributes import inherit_attributes
 from ...dialects.kern import BufferType, KernelOp, buffer_type
 from ...dialects.levels import Level
@@ -102,7 +102,7 @@ class _Lowering:
         terminator = self._lower_body(self._function.body.block)
         results: list[SSAValue] = []
         for position, value in enumerate(terminator.operands):
-            is_allocated = isinstance(value.owner, kern.AllocOp | flow.ControlOp)
+            is_allocated = isinstance(value.owner, kern.AllocOp | ctrl.ControlOp)
             if not is_allocated or value in terminator.operands[:position]:
                 raise OpError(terminator, "each result must have memory of its own")
             results += self._passed([value], buffer_type(value).shape)
@@ -127,7 +127,7 @@ class _Lowering:
         return [*(self._values[buffer] for buffer in buffers), *map(self._b.size, sizes)]
 
     def _receive(
-        self, op: flow.ControlOp, buffers: Sequence[SSAValue], values: Sequence[SSAValue]
+        self, op: ctrl.ControlOp, buffers: Sequence[SSAValue], values: Sequence[SSAValue]
     ) -> None:
         self._values.update(zip(buffers, values, strict=False))
         for name, value in zip(op.symbols_after(), values[len(buffers) :], strict=True):
@@ -195,30 +195,30 @@ class _Lowering:
         self._replace(op, host.UploadOp.create(operands=operands))
 
     @_lower.register
-    def _(self, op: flow.BindOp) -> None:
+    def _(self, op: ctrl.BindOp) -> None:
         b = self._b
         for position, name in enumerate(op.symbols_after()):
             element = b.load(self._values[op.source], position)
             self._define_clamped(name, b.apply(arith.IndexCastOp, element, element=INDEX))
 
     @_lower.register
-    def _(self, op: flow.LetOp) -> None:
+    def _(self, op: ctrl.LetOp) -> None:
         self._define_clamped(op.symbols_after()[0], self._b.size(op.size))
 
     def _define_clamped(self, name: str, value: SSAValue) -> None:
         b = self._b
-        value = b.apply(arith.MinSIOp, value, b.size(flow.BindOp.LIMIT))
+        value = b.apply(arith.MinSIOp, value, b.size(ctrl.BindOp.LIMIT))
         b.define(name, b.apply(arith.MaxSIOp, value, b.size(0)))
 
     @_lower.register
-    def _(self, op: flow.DrawOp) -> None:
+    def _(self, op: ctrl.DrawOp) -> None:
         repeatable = self._b.constant(int(op.repeatable is not None), i1)
         draw = self._b.add(host.DrawOp.create(operands=[repeatable], result_types=[INDEX]))
         inherit_attributes(draw, op)
         self._b.define(op.symbols_after()[0], draw.results[0])
 
     @_lower.register
-    def _(self, op: flow.IfOp) -> None:
+    def _(self, op: ctrl.IfOp) -> None:
         def branch(number: int) -> list[SSAValue]:
             self._lower_body(op.regions[number].block)
             end = op.yields()[number]
@@ -229,7 +229,7 @@ class _Lowering:
         self._receive(op, op.results, results)
 
     @_lower.register
-    def _(self, op: flow.LoopOp) -> None:
+    def _(self, op: ctrl.LoopOp) -> None:
         def step(index: Size, carried: list[SSAValue]) -> list[SSAValue]:
             self._b.add(host.PollOp.create()).location = op.location
             self._b.define(op.index.data, self._b.size(index))

@@ -19,7 +19,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.attributes import inherit_attributes
-from ...dialects.flow import BindOp, ControlOp, LoopOp, YieldOp, host_blocks, host_ops
+from ...dialects.ctrl import BindOp, ControlOp, LoopOp, YieldOp, host_blocks, host_ops
 from ...dialects.kern import AllocOp, BufferInfo, BufferType, ExtendOp, ViewOp
 from ...dialects.levels import Level
 from ...dialects.lin.concat import ConcatOp

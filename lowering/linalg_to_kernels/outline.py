@@ -18,7 +18,7 @@ from xdsl.ir import Block, SSAValue
 
 from ...analysis.generics import free_symbols, tensors_used
 from ...analysis.kinds import kind_of
-from ...dialects.flow import host_ops
+from ...dialects.ctrl import host_ops
 from ...dialects.kern import KernelOp, LaunchOp, buffer_type
 from ...dialects.levels import Level
 from ...dialects.lin.ops import AssertOp, GenericOp, LoopNestOp, WriteOp

@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.declined import Declined
 from ...analysis.generics import is_view
-from ...dialects.flow import BinderOp, BindOp, LoopOp, YieldOp, host_blocks, host_ops
+from ...dialects.ctrl import BinderOp, BindOp, LoopOp, YieldOp, host_blocks, host_ops
 from ...dialects.kern import axis_indices
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, ReadOp

@@ -12,7 +12,7 @@ from ...builder.control import Step, for_each_rank
 from ...builder.ranks import OpenRank
 from ...builder.registry import built_in
 from ...builder.tensor import Tensor
-from ...dialects.flow import BindOp
+from ...dialects.ctrl import BindOp
 from ...dialects.sym.size import Size
 from ...dtypes import boolean, i64
 from ...errors import ModelError

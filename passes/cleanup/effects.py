@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 from xdsl.traits import IsTerminator, NoMemoryEffect, RecursiveMemoryEffect
 
 from ...dialects import kern, loop, simt
-from ...dialects.flow import DrawOp
+from ...dialects.ctrl import DrawOp
 from ...dialects.lin.routines import LoadOp, VariableOp
 from ...dialects.lin.winograd import GuardOp
 from ...dialects.traits import IsCheck, Removable, is_removable

@@ -20,7 +20,7 @@ from typing import Self
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.attributes import inherit_attributes
-from ...dialects.flow import ControlOp, LoopOp, host_ops
+from ...dialects.ctrl import ControlOp, LoopOp, host_ops
 from ...dialects.kern import (
     AllocOp,
     ArenaOp,

@@ -18,7 +18,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...analysis.columns import MIN_WIDTH, possible_columns
 from ...analysis.declined import Declined
 from ...analysis.generics import constant_tensors, contraction_in, readers_of
-from ...dialects.flow import host_ops
+from ...dialects.ctrl import host_ops
 from ...dialects.levels import Level
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp

@@ -36,7 +36,7 @@ from ...analysis.generics import (
     reductions,
 )
 from ...analysis.products import count_of
-from ...dialects.flow import host_ops
+from ...dialects.ctrl import host_ops
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, IndexOp, Loops, ReadOp, ReduceOp, enclosing_loops
 from ...dialects.sym.size import Shape, estimate, length_of, symbol_name, symbols_of

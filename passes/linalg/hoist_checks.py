@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation
 
 from ...dialects.attributes import inherit_attributes
-from ...dialects.flow import host_blocks
+from ...dialects.ctrl import host_blocks
 from ...dialects.rewriting import erase, insert_after, insert_before
 from ...dialects.sym.ops import BindsSymbols, CheckOp
 from ...dialects.sym.size import Size

@@ -18,7 +18,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from ...analysis.declined import Declined
 from ...analysis.generics import constant_tensors, free_symbols, tensors_used
-from ...dialects.flow import ControlOp, host_ops
+from ...dialects.ctrl import ControlOp, host_ops
 from ...dialects.levels import Level
 from ...dialects.module import INIT, find_function, main_function, new_function
 from ...dialects.rewriting import clone, insert_before, remove_dead_ops

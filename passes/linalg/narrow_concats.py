@@ -17,7 +17,7 @@ from xdsl.ir import Block, SSAValue
 from ...analysis.declined import Declined
 from ...analysis.generics import enclosing_generic
 from ...dialects.attributes import inherit_attributes
-from ...dialects.flow import host_ops
+from ...dialects.ctrl import host_ops
 from ...dialects.levels import Level
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, LoopsAttr, ReadOp

@@ -4,7 +4,7 @@ import pytest
 from graphs import ALL_PIPELINES, Graph, lowered, parse
 from networks import detector
 from stepwell.api.modules import open_module
-from stepwell.dialects.flow import host_ops
+from stepwell.dialects.ctrl import host_ops
 from stepwell.dialects.kern import KernelOp
 from stepwell.dialects.lin.ops import GenericOp
 from stepwell.dialects.module import functions, kernels, launches, main_function

@@ -20,7 +20,7 @@ from xdsl.ir import Block, SSAValue
 
 from ....analysis.declined import Declined
 from ....analysis.generics import constant_number, contraction_in, generics, ranges_in
-from ....dialects.flow import host_ops
+from ....dialects.ctrl import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.concat import ConcatOp
 from ....dialects.lin.ops import GenericOp, ReadOp

@@ -29,7 +29,7 @@ from ....analysis.generics import (
 )
 from ....builder.body import body, build_generic
 from ....builder.scalars import Scalar, scalar
-from ....dialects.flow import host_ops
+from ....dialects.ctrl import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import AssertOp, GenericOp, IndexOp, Loops, ReadOp, ReduceOp
 from ....dialects.rewriting import erase, remove_dead_ops

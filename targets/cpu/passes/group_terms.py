@@ -28,7 +28,7 @@ from ....analysis.generics import (
 )
 from ....builder.body import body, build_generic
 from ....builder.scalars import Scalar, scalar
-from ....dialects.flow import host_ops
+from ....dialects.ctrl import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import GenericOp, Loop, LoopsAttr, ReadOp, ReduceOp
 from ....dialects.rewriting import clone, remove_dead_ops

@@ -25,7 +25,7 @@ from xdsl.ir import Block
 from ....analysis.generics import constant_tensors, generics, ranges_in, read_of, reads_behind
 from ....builder.body import body, build_generic, indices_of
 from ....builder.scalars import Scalar, scalar
-from ....dialects.flow import host_ops
+from ....dialects.ctrl import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import GenericOp, ReadOp
 from ....dialects.rewriting import remove_dead_ops

@@ -22,7 +22,7 @@ from xdsl.ir import SSAValue
 from ....analysis.columns import Columns, is_shared, possible_columns
 from ....analysis.declined import Declined
 from ....analysis.generics import constant_tensors, contraction_in, generics
-from ....dialects.flow import host_ops
+from ....dialects.ctrl import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import GenericOp
 from ....dialects.lin.schedules import ScheduleAttr

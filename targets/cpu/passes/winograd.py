@@ -31,7 +31,7 @@ from ....analysis.declined import Declined
 from ....analysis.generics import constant_tensors, contraction_in, generics
 from ....builder.body import BodyBuilder, body, build_generic
 from ....builder.scalars import Scalar, building, scalar
-from ....dialects.flow import host_ops
+from ....dialects.ctrl import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import GenericOp
 from ....dialects.lin.winograd import FilterOp, GuardOp, WinogradOp

@@ -30,7 +30,7 @@ from ....analysis.generics import (
 from ....analysis.products import Product, split_nest
 from ....builder.body import body, build_generic, indices_of
 from ....builder.scalars import Scalar, building_before, scalar
-from ....dialects.flow import host_ops
+from ....dialects.ctrl import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import GenericOp, LoopsAttr, ReadOp, ReduceOp
 from ....dialects.rewriting import remove_dead_ops

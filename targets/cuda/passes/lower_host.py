@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from ....dialects.flow import BindOp
+from ....dialects.ctrl import BindOp
 from ....dialects.kern import LaunchOp, buffer_type
 from ....dialects.locations import OpError
 from ....dialects.module import MAIN, find_function, kernels

@@ -20,7 +20,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ....analysis.declined import Declined
 from ....dialects import kern
-from ....dialects.flow import BindOp, ControlOp, host_blocks
+from ....dialects.ctrl import BindOp, ControlOp, host_blocks
 from ....dialects.kern import KernelOp, buffer_type, root_buffer
 from ....dialects.levels import Level
 from ....dialects.lin.float_ops import RemainderOp

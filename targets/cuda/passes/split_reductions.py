@@ -26,7 +26,7 @@ from ....analysis.generics import (
 )
 from ....analysis.products import count_of
 from ....builder.body import indices_of, loops_over
-from ....dialects.flow import host_ops
+from ....dialects.ctrl import host_ops
 from ....dialects.levels import Level
 from ....dialects.lin.ops import GenericOp, LoopsAttr, ReadOp, ReduceOp, YieldOp
 from ....dialects.rewriting import clone, erase, insert_before, remove_dead_ops, substitution

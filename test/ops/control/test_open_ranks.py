@@ -8,7 +8,7 @@ import stepwell
 from chains import branch, loop, squeeze_if_one, subgraph
 from graphs import Graph, assert_close, lowered, noise, reference, through_text
 from onnx import TensorProto
-from stepwell.dialects.flow import IfOp
+from stepwell.dialects.ctrl import IfOp
 
 
 def each(**choices):
