@@ -21,6 +21,7 @@ from ...passes.linalg.fuse import Fuse
 from ...passes.linalg.fuse_attention import FuseAttention
 from ...passes.linalg.hoist_checks import HoistChecks
 from ...passes.linalg.hoist_constants import HoistConstants
+from ...passes.linalg.merge_differences import MergeDifferences
 from ...passes.linalg.narrow_concats import NarrowConcats
 from ...passes.linalg.round_halves import RoundHalves
 from ...processors import Cpu, cpu_named
@@ -75,6 +76,7 @@ class CpuTarget(Target[Cpu]):
                 return [
                     RoundHalves(),
                     HoistChecks(),
+                    MergeDifferences(),
                     ByteProducts(),
                     NarrowConcats(),
                     Fuse(cost_model.LEAST_TASKS, cost_model.MAX_SERIAL_ELEMENTS),

@@ -19,6 +19,7 @@ from ...passes.linalg.fuse import Fuse
 from ...passes.linalg.fuse_attention import FuseAttention
 from ...passes.linalg.hoist_checks import HoistChecks
 from ...passes.linalg.hoist_constants import HoistConstants
+from ...passes.linalg.merge_differences import MergeDifferences
 from ...passes.linalg.narrow_concats import NarrowConcats
 from ...passes.linalg.round_halves import RoundHalves
 from ...processors import LEVELS, Cpu, Gpu, gpu_named, host_cpu
@@ -82,6 +83,7 @@ class CudaTarget(Target[Gpu]):
                 return [
                     RoundHalves(narrow_factors=True),
                     HoistChecks(),
+                    MergeDifferences(),
                     NarrowConcats(),
                     Fuse(self.processor.multiprocessors, cost_model.MAX_SERIAL_ELEMENTS),
                     FuseAttention(cost_model.MAX_HEAD_SIZE, cost_model.MIN_QUERIES),

@@ -1,8 +1,7 @@
 """Leaves the factors of integer products in 8 bits, where the processor has a dot product of bytes.
 
 Needs generics that are not fused yet, in which a factor is a 16-bit difference of 8-bit codes and
-their zero point. Equal differences are merged, so that one tensor serves all layers that read it.
-Where there is such an instruction, that tensor holds bytes of the sign that it takes, and the zero
+their zero point. The factors then hold bytes of the sign that the instruction takes, and the zero
 points move out of the sum. Sums wrap around, so the result stays exact.
 
     y = sum (x - a) * (w - b)    ->    y = sum x * w  -  a * sum (w - b)  -  b * sum x
@@ -12,11 +11,11 @@ A term whose zero point is 0 is left out. Where `x - a` was padded with 0, `x` i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from xdsl.dialects import arith
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
 from ....analysis.declined import Declined
 from ....analysis.generics import (
@@ -28,16 +27,17 @@ from ....analysis.generics import (
     read_of,
 )
 from ....builder.body import body, build_generic
-from ....builder.scalars import Scalar, scalar
+from ....builder.scalars import Scalar
 from ....dialects.ctrl import host_ops
 from ....dialects.levels import Level
-from ....dialects.lin.ops import AssertOp, GenericOp, IndexOp, Loops, ReadOp, ReduceOp
+from ....dialects.lin.ops import AssertOp, GenericOp, IndexOp, ReadOp, ReduceOp
 from ....dialects.rewriting import erase, remove_dead_ops
-from ....dialects.sym.size import Shape, Size, substitute, symbols_of
+from ....dialects.sym.size import Shape, Size, symbols_of
 from ....dialects.sym.types import TensorType, tensor_type
 from ....dtypes import DType, i8, i16, i32, u8
 from ....passes.base import FunctionPass
 from ....passes.linalg.layouts import insert_for
+from ....passes.linalg.merge_differences import Difference, differences_in, indices_at
 from ....passes.remarks import remark
 from ....processors import Cpu
 
@@ -54,7 +54,7 @@ class ByteProducts(FunctionPass):
     runs_on = Cpu
 
     def rewrite(self, block: Block, cpu: Cpu) -> None:
-        differences = _merged_differences(block)
+        differences = differences_in(block)
         if not differences or cpu.byte_factor is None:
             return
         constants = constant_tensors(host_ops(block))
@@ -74,103 +74,16 @@ class ByteProducts(FunctionPass):
 
 
 @dataclass(frozen=True)
-class _Difference:
-    """A generic whose elements are `codes - zero`."""
-
-    generic: GenericOp
-    codes: SSAValue
-    zero: int | ReadOp
-
-    @classmethod
-    def of(cls, generic: GenericOp) -> _Difference | None:
-        if generic.type.dtype is not i16:
-            return None
-        minuend = generic.yielded.owner
-        zero = 0
-        if isinstance(minuend, arith.SubiOp):
-            zero = _zero_point(minuend.rhs)
-            minuend = minuend.lhs.owner
-        codes = _byte_read(minuend)
-        if codes is None or zero is None or codes.indices != generic.indices:
-            return None
-        if tensor_type(codes.source).shape != generic.type.shape:
-            return None
-        return cls(generic, codes.source, zero)
-
-    @property
-    def key(self) -> Hashable:
-        """Is equal for differences with the same elements in the same block."""
-        if isinstance(self.zero, int):
-            return self.generic.parent, self.codes, self.zero
-        return self.generic.parent, self.codes, self.zero.source, self.zero.indices
-
-    def shift(self, dtype: DType) -> int:
-        """What a code gains in becoming a `dtype`."""
-        return int(dtype.limits[0] - tensor_type(self.codes).dtype.limits[0])
-
-    def zero_indices(self, at: Shape) -> Shape:
-        if isinstance(self.zero, int):
-            return ()
-        return _indices_at(self.zero, self.generic.loops, at)
-
-    def zero_at(self, at: Shape, dtype: DType) -> Scalar:
-        """The zero point of an element, once the codes are `dtype`."""
-        if isinstance(self.zero, int):
-            return scalar(self.zero + self.shift(dtype), i32)
-        zero = body().read(self.zero.source, self.zero_indices(at), None)
-        return zero.cast(i32) + self.shift(dtype)
-
-    def is_symmetric(self, dtype: DType) -> bool:
-        return self.zero == -self.shift(dtype)
-
-
-def _zero_point(value: SSAValue) -> int | ReadOp | None:
-    number = constant_number(value)
-    return _byte_read(value.owner) if number is None else int(number)
-
-
-def _byte_read(widening: Operation | Block) -> ReadOp | None:
-    """The read of 8 bits that an op widens, by the sign of their type."""
-    if not isinstance(widening, arith.ExtSIOp | arith.ExtUIOp):
-        return None
-    read = read_of(widening.result)
-    if read is None or read.padding is not None:
-        return None
-    dtype = i8 if isinstance(widening, arith.ExtSIOp) else u8
-    return read if tensor_type(read.source).dtype is dtype else None
-
-
-def _indices_at(read: ReadOp, loops: Loops, at: Shape) -> Shape:
-    """Where a read reads when these loops have the indices `at`."""
-    values = dict(zip((name for name, _ in loops), at, strict=True))
-    return tuple(substitute(index, values) for index in read.indices)
-
-
-def _merged_differences(block: Block) -> dict[SSAValue, _Difference]:
-    """Keep the first of each set of equal differences. Returns those, by their tensors."""
-    firsts: dict[Hashable, _Difference] = {}
-    for generic in generics(block):
-        difference = _Difference.of(generic)
-        if difference is None:
-            continue
-        first = firsts.setdefault(difference.key, difference)
-        if first is not difference:
-            generic.results[0].replace_all_uses_with(first.generic.results[0])
-            erase(generic)
-    return {difference.generic.results[0]: difference for difference in firsts.values()}
-
-
-@dataclass(frozen=True)
 class _Factor:
     read: ReadOp
-    difference: _Difference
+    difference: Difference
 
     @property
     def zero_symbols(self) -> frozenset[str]:
         return symbols_of(*self.difference.zero_indices(self.read.indices))
 
 
-def _factors(reduce: ReduceOp, differences: dict[SSAValue, _Difference]) -> list[_Factor] | None:
+def _factors(reduce: ReduceOp, differences: dict[SSAValue, Difference]) -> list[_Factor] | None:
     """Both factors, if both are widened differences."""
     values = factors(reduce)
     assert values is not None
@@ -205,9 +118,9 @@ class _Bytes:
     """The tensors of bytes that stand for differences."""
 
     def __init__(self) -> None:
-        self._tensors: dict[tuple[_Difference, DType], SSAValue] = {}
+        self._tensors: dict[tuple[Difference, DType], SSAValue] = {}
 
-    def of(self, difference: _Difference, dtype: DType) -> SSAValue:
+    def of(self, difference: Difference, dtype: DType) -> SSAValue:
         def shifted(*at: Size) -> Scalar:
             return (body().read(difference.codes, at, None).cast(u8) + 128).cast(dtype)
 
@@ -225,7 +138,7 @@ class _Bytes:
         for difference, dtype in latest_types.items():
             self._replace(difference, dtype)
 
-    def _replace(self, difference: _Difference, dtype: DType) -> None:
+    def _replace(self, difference: Difference, dtype: DType) -> None:
         def element(*at: Size) -> Scalar:
             code = body().read(self.of(difference, dtype), at, None)
             return code.cast(i16) - difference.zero_at(at, dtype).cast(i16)
@@ -290,14 +203,14 @@ class _ByteProduct:
         return self._tensor(every, lambda at: _element(total, at) - _element(correction, at))
 
     def _zero(self, factor: _Factor, at: Shape) -> Scalar:
-        place = _indices_at(factor.read, self._generic.loops, at)
+        place = indices_at(factor.read, self._generic.loops, at)
         return factor.difference.zero_at(place, self._types[factor])
 
     def _code(self, factor: _Factor, at: Shape, step: Shape) -> Scalar:
         padding = None
         if factor.read.padding is not None:
             padding = self._zero(factor, at).cast(self._types[factor])
-        place = _indices_at(factor.read, self._generic.loops + self._reduce.loops, at + step)
+        place = indices_at(factor.read, self._generic.loops + self._reduce.loops, at + step)
         return body().read(self._bytes[factor], place, padding).cast(i32)
 
     def _sums(self, varying: Collection[str], term: _Term) -> SSAValue:

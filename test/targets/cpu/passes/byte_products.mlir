@@ -1,6 +1,6 @@
-// RUN: stepwell-opt %s -p byte-products --split-input-file --target cpu:znver4 | FileCheck %s
-// RUN: stepwell-opt %s -p byte-products --split-input-file --target cpu:cortex-a76 | FileCheck %s --check-prefix=ARM
-// RUN: stepwell-opt %s -p byte-products --split-input-file --target cpu:x86-64-v3 | FileCheck %s --check-prefix=AVX2
+// RUN: stepwell-opt %s -p merge-differences,byte-products --split-input-file --target cpu:znver4 | FileCheck %s
+// RUN: stepwell-opt %s -p merge-differences,byte-products --split-input-file --target cpu:cortex-a76 | FileCheck %s --check-prefix=ARM
+// RUN: stepwell-opt %s -p merge-differences,byte-products --split-input-file --target cpu:x86-64-v3 | FileCheck %s --check-prefix=AVX2
 
 // CHECK-LABEL: @without_zero_points(
 // CHECK-NEXT: lin.generic [i0 < n, i1 < 16] : !sym.tensor<[n, 16], i32>
