@@ -195,6 +195,7 @@ class Ranges:
         return any(name in self.extents for name in atom.symbols) or self._prove(atom.args[1] - 1)
 
 
+@lru_cache(maxsize=1 << 14)
 def _without_implied_strides(size: Size) -> Size:
     """Where the stride of a size is 1, so is that of whatever it is broadcast to."""
     terms: Terms = {}

@@ -33,7 +33,7 @@ _MAX_FACTOR = 2**31
 class Atom:
     """A factor that is no sum or product: a symbol, or a function of sizes."""
 
-    __slots__ = ("args", "kind", "length", "symbols", "text")
+    __slots__ = ("args", "kind", "length", "size", "symbols", "text")
 
     def __init__(self, kind: AtomKind, args: Shape, text: str) -> None:
         self.kind: AtomKind = kind
@@ -43,20 +43,18 @@ class Atom:
         self.length: int = 1 + length_of(*args)
         if kind in ("div", "mod"):
             self.length += _length_of_factor(constant_term(args[1]))
-
-    @property
-    def size(self) -> Size:
-        return from_terms({(self,): 1})
+        self.size: Size = from_terms({(self,): 1})
 
 
 class Expr:
     """A sum of products of atoms with integer coefficients. Never constant."""
 
-    __slots__ = ("_text", "length", "symbols", "terms")
+    __slots__ = ("_text", "atoms", "length", "symbols", "terms")
 
     def __init__(self, terms: Terms) -> None:
         self.terms = dict(sorted(terms.items(), key=lambda term: _print_order(term[0])))
-        self.symbols: frozenset[str] = frozenset().union(*(a.symbols for m in terms for a in m))
+        self.atoms = tuple(dict.fromkeys(atom for monomial in self.terms for atom in monomial))
+        self.symbols: frozenset[str] = frozenset().union(*(atom.symbols for atom in self.atoms))
         self.length: int = sum(atom.length for monomial in terms for atom in monomial)
         self.length += sum(_length_of_factor(terms[monomial]) for monomial in terms if monomial)
         self._text = ""
@@ -137,14 +135,14 @@ def from_terms(terms: Terms) -> Size:
     return _expressions.get(key) or _expressions.setdefault(key, Expr(terms))
 
 
-def atoms_of(size: Size) -> list[Atom]:
+def atoms_of(size: Size) -> tuple[Atom, ...]:
     """The distinct factors of the terms, without looking inside them."""
-    return list(dict.fromkeys(atom for monomial in terms_of(size) for atom in monomial))
+    return size.atoms if isinstance(size, Expr) else ()
 
 
 def as_atom(size: Size) -> Atom | None:
     atoms = atoms_of(size)
-    return atoms[0] if len(atoms) == 1 and terms_of(size) == {(atoms[0],): 1} else None
+    return atoms[0] if len(atoms) == 1 and atoms[0].size is size else None
 
 
 def symbol_name(size: Size) -> str | None:
@@ -200,14 +198,19 @@ def rebuild(kind: AtomKind, args: Sequence[Size]) -> Size:
         return _divide(args[0], args[1])
     if kind == "mod":
         return _modulo(args[0], args[1])
-    return broadcast(*args) if kind == "broadcast" else _extremum(kind, args)
+    return broadcast(*args) if kind == "broadcast" else _extremum(kind, tuple(args))
 
 
 def map_atoms(size: Size, replace: Callable[[Atom], Size]) -> Size:
-    replaced = {atom: replace(atom) for atom in atoms_of(size)}
+    return _with_atoms(size, tuple(map(replace, atoms_of(size))))
+
+
+@lru_cache(maxsize=1 << 16)
+def _with_atoms(size: Size, values: Shape) -> Size:
+    replaced = dict(zip(atoms_of(size), values, strict=True))
     total: Terms = {}
     for monomial, factor in terms_of(size).items():
-        for part, coefficient in terms_of(product(replaced[atom] for atom in monomial)).items():
+        for part, coefficient in terms_of(product(map(replaced.__getitem__, monomial))).items():
             total[part] = total.get(part, 0) + factor * coefficient
     return from_terms(total)
 
@@ -327,6 +330,7 @@ def _reduce_fraction(size: Size, divisor: Size) -> tuple[Size, Size, Size, int]:
     return quotient + whole, reduced + offset // common, divisor // common, common
 
 
+@lru_cache(maxsize=1 << 16)
 def _divide(size: Size, divisor: Size) -> Size:
     if isinstance(divisor, int) and divisor <= 0:
         return size  # Only empty tensors divide by zero. Generated code divides by 1 there, too.
@@ -341,6 +345,7 @@ def _divide(size: Size, divisor: Size) -> Size:
     return quotient + _atom("div", (size, divisor), f"{_operand(size)}/{_operand(divisor)}")
 
 
+@lru_cache(maxsize=1 << 16)
 def _modulo(size: Size, divisor: Size) -> Size:
     if isinstance(divisor, int) and divisor <= 0:
         return 0
@@ -374,7 +379,8 @@ def _is_nonnegative_atom(atom: Atom) -> bool:
     return True
 
 
-def _extremum(kind: AtomKind, sizes: Sequence[Size]) -> Size:
+@lru_cache(maxsize=1 << 14)
+def _extremum(kind: AtomKind, sizes: Shape) -> Size:
     sign = 1 if kind == "min" else -1
     kept: list[Size] = []
     for size in _flatten(kind, sizes):
