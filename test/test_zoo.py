@@ -22,6 +22,8 @@ TOLERANCES = {
     **dict.fromkeys(["conv-ana-syn-512", "conv-ana-syn-768", "ssd-mobilenetv2"], 1e-4),
     **{f"superpoint-lightglue{kind}": 1e-4 for kind in ("", "-fused", "-packed")},
     **dict.fromkeys(["minilm", "gpt2", "whisper-tiny-encoder", "silero-vad"], 1e-4),
+    **dict.fromkeys(["smollm2", "smollm2-fused"], 1e-4),
+    "smollm2-int4": 0.1,
     "yolov5s-fp16": 3e-2,
     "resnet50-qdq": 0.1,
     "minilm-int8": 0.2,

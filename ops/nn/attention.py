@@ -30,7 +30,7 @@ def attend(
     """
     if (q.rank, k.rank, v.rank) != (4, 4, 4):
         raise ModelError("the query, the key and the value must have rank 4")
-    batch, heads, queries, depth = q.shape
+    batch, heads, _, depth = q.shape
     _, shared, keys, _ = k.shape
     k = b.require_shape(k, [batch, shared, keys, depth], "the key")
     v = b.require_shape(v, [batch, shared, keys, v.shape[3]], "the value")
@@ -39,10 +39,14 @@ def attend(
         group * shared, heads, "{} query heads cannot share {} key heads", heads, shared
     )
 
+    def for_each_head(x: Tensor) -> Tensor:
+        """A view, which is never stored."""
+        if group == 1:
+            return x
+        return b.map([batch, heads, *x.shape[2:]], x.dtype, lambda n, h, *at: x[n, h // group, *at])
+
     def product(left: Tensor, right: Tensor, labels: str) -> Tensor:
-        grouped = b.reshape(left, [batch, shared, group, queries, left.shape[3]])
-        y = b.contract([(grouped, "bhgmk"), (right.cast(left.dtype), labels)], "bhgmn")
-        return b.reshape(y, [batch, heads, queries, y.shape[4]])
+        return b.contract([(left, "bhmk"), (for_each_head(right.cast(left.dtype)), labels)], "bhmn")
 
     def scaled(score: Scalar) -> Scalar:
         if scale is not None:
@@ -54,7 +58,7 @@ def attend(
     return product(weights.cast(v.dtype.compute), v, "bhkn").cast(q.dtype)
 
 
-def _softmax(b: Builder, x: Tensor) -> Tensor:
+def masked_softmax(b: Builder, x: Tensor) -> Tensor:
     """Softmax along the last axis. A row in which everything is masked gives zeros."""
 
     def element(*at: Size) -> Scalar:
@@ -73,7 +77,7 @@ def _precision(code: int | None, default: DType) -> DType:
     return dtype
 
 
-def _split_heads(b: Builder, x: Tensor, heads: Size | None) -> Tensor:
+def split_heads(b: Builder, x: Tensor, heads: Size | None) -> Tensor:
     """From [batch, positions, heads * features] to [batch, heads, positions, features]."""
     if x.rank != 3:
         raise ModelError(f"expected rank 3 to split into heads, but got {x}")
@@ -86,7 +90,7 @@ def _split_heads(b: Builder, x: Tensor, heads: Size | None) -> Tensor:
     return b.map(shape, x.dtype, lambda n, h, p, f: x[n, p, h * size + f])
 
 
-def _merge_heads(b: Builder, x: Tensor) -> Tensor:
+def merge_heads(b: Builder, x: Tensor) -> Tensor:
     batch, heads, positions, size = x.shape
     return b.reshape(b.transpose(x, [0, 2, 1, 3]), [batch, positions, heads * size])
 
@@ -159,9 +163,9 @@ def attention(
         raise ModelError("a window size must be at least 0, or -1 for no limit")
     has_merged_heads = q.rank == 3
     if has_merged_heads:
-        q = _split_heads(b, q, q_num_heads)
-        k = _split_heads(b, k, kv_num_heads)
-        v = _split_heads(b, v, kv_num_heads)
+        q = split_heads(b, q, q_num_heads)
+        k = split_heads(b, k, kv_num_heads)
+        v = split_heads(b, v, kv_num_heads)
     past = 0
     if past_key is not None or past_value is not None:
         if past_key is None or past_value is None or lengths is not None:
@@ -176,13 +180,13 @@ def attention(
         biased = capped if mask is None else _masked(b, capped, mask)
         after = 0 if is_causal else right_window_size
         biased = _windowed(b, biased, past, lengths, left_window_size, after)
-        weights = _softmax(b, biased.cast(_precision(softmax_precision, biased.dtype)))
+        weights = masked_softmax(b, biased.cast(_precision(softmax_precision, biased.dtype)))
         stages.extend([scores, capped, biased, weights])
         return weights
 
     y = attend(b, q, k, v, scale, weigh)
     if has_merged_heads:
-        y = _merge_heads(b, y)
+        y = merge_heads(b, y)
     return [y, k, v, stages[qk_matmul_output_mode].cast(q.dtype)]
 
 
@@ -224,11 +228,25 @@ def rotary_embedding(
     num_heads: Size | None = None,
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
-    heads = x if x.rank == 4 else _split_heads(b, x, num_heads)
-    batch, _, length, size = heads.shape
+    heads = x if x.rank == 4 else split_heads(b, x, num_heads)
     if rotary_embedding_dim < 0:
         raise ModelError(f"rotary_embedding_dim must be at least 0, not {rotary_embedding_dim}")
-    width = rotary_embedding_dim or size
+    width = rotary_embedding_dim or heads.shape[3]
+    y = rotate(b, heads, cos, sin, positions, width, bool(interleaved))
+    return y if x.rank == 4 else merge_heads(b, y)
+
+
+def rotate(
+    b: Builder,
+    heads: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    positions: Tensor | None,
+    width: Size,
+    interleaved: bool,
+) -> Tensor:
+    """Turn the first `width` features of [batch, heads, positions, features], pair by pair."""
+    batch, _, length, size = heads.shape
     b.require_at_most(width, size, "cannot rotate {} of a head's {} features")
     b.require_equal(width % 2, 0, "cannot rotate an odd number of features, {}", width)
     half = width // 2
@@ -243,12 +261,11 @@ def rotary_embedding(
         kept = heads[n, h, p, feature(side, pair)] * cos[n, p, pair]
         return kept + heads[n, h, p, feature(1 - side, pair)] * turn
 
-    y = b.map([*heads.shape[:3], 2, half], x.dtype, element)
+    y = b.map([*heads.shape[:3], 2, half], heads.dtype, element)
     if interleaved:
         y = b.transpose(y, [0, 1, 2, 4, 3])
     y = b.reshape(y, [*heads.shape[:3], width])
-    y = b.concat([y, b.slice(heads, 3, width, size - width)], 3)
-    return y if x.rank == 4 else _merge_heads(b, y)
+    return b.concat([y, b.slice(heads, 3, width, size - width)], 3)
 
 
 def _angles(b: Builder, table: Tensor, positions: Tensor | None, *shape: Size) -> Tensor:
