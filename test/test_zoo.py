@@ -23,7 +23,10 @@ TOLERANCES = {
     **{f"superpoint-lightglue{kind}": 1e-4 for kind in ("", "-fused", "-packed")},
     **dict.fromkeys(["minilm", "gpt2", "whisper-tiny-encoder", "silero-vad"], 1e-4),
     **dict.fromkeys(["smollm2", "smollm2-fused"], 1e-4),
-    "smollm2-int4": 0.1,
+    **{f"tiny-{family}": 1e-4 for family in ("gemma2", "phi", "phi3", "whisper")},
+    "tiny-qwen2": 3e-2,
+    # At accuracy_level=4, onnxruntime rounds the activations to 8 bits.
+    **dict.fromkeys(["smollm2-int4", "tiny-llama", "tiny-qwen3"], 0.1),
     "yolov5s-fp16": 3e-2,
     "resnet50-qdq": 0.1,
     "minilm-int8": 0.2,

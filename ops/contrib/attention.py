@@ -15,9 +15,8 @@ from ...dialects.sym.size import Size
 from ...dtypes import boolean, i64
 from ...errors import ModelError
 from ...evaluator.arguments import call_checked
+from .caches import earlier_rows, written_into
 from .fused import MICROSOFT
-
-_SHARED_BUFFER = "a past that shares its buffer with the present is not supported"
 
 
 @built_in(MICROSOFT, "MultiHeadAttention")
@@ -49,8 +48,6 @@ def _attend(
     unidirectional: int = 0,
     mask_filter_value: float = -10000.0,
 ) -> list[Tensor]:
-    if past_length is not None or cache_indirection is not None:
-        raise ModelError(_SHARED_BUFFER)
     if num_heads < 1:
         raise ModelError(f"num_heads must be at least 1, not {num_heads}")
     q, k, v = _heads(b, query, key, value, num_heads)
@@ -61,6 +58,15 @@ def _attend(
         if key is None or key.rank != 4:  # a cached key and value have theirs already
             k = _with_bias(b, k, bias, starts[1])
             v = _with_bias(b, v, bias, starts[2])
+
+    buffers: list[Tensor] = []
+    if past_length is not None and past_key is not None and past_value is not None:
+        length = b.size_from(past_length.item)
+        buffers = [written_into(b, past_key, length, k), written_into(b, past_value, length, v)]
+        past_key = earlier_rows(b, past_key, length, cache_indirection)
+        past_value = earlier_rows(b, past_value, length, cache_indirection)
+    elif cache_indirection is not None and past_key is not None:
+        raise ModelError("cache_indirection needs past_sequence_length")
 
     past = 0 if past_key is None else past_key.shape[past_key.axis(2)]
     keys = past + k.shape[2]
@@ -83,6 +89,7 @@ def _attend(
         is_causal=int(is_causal),
         qk_matmul_output_mode=2,
     )
+    others[: len(buffers)] = buffers
     batch, _, queries, size = y.shape
     return [b.reshape(b.transpose(y, [0, 2, 1, 3]), [batch, queries, num_heads * size]), *others]
 
@@ -129,7 +136,7 @@ def attend_to_projections(
     if do_rotary:
         raise ModelError("do_rotary is not supported")
     if past_present_share_buffer:
-        raise ModelError(_SHARED_BUFFER)
+        raise ModelError("a past that shares its buffer with the present is not supported")
     if (x.rank, weights.rank) != (3, 2) or (past is not None and past.rank != 5):
         raise ModelError("the input must have rank 3, the weights rank 2 and the past rank 5")
     if len(qkv_hidden_sizes) not in (0, 3) or min(qkv_hidden_sizes, default=0) < 0:

@@ -1,6 +1,7 @@
-"""The cache of GroupQueryAttention, in which each sequence of a batch has a length of its own.
+"""Caches of keys and values that are more than a Concat. They are [batch, heads, rows, features].
 
-Tensors of keys and values are [batch, heads, rows, features].
+GroupQueryAttention gives each sequence a length of its own. MultiHeadAttention may take a buffer of
+a fixed size, with one length for all.
 """
 
 from __future__ import annotations
@@ -90,3 +91,31 @@ def rows_from(b: Builder, cache: Tensor, firsts: Tensor, rows: Size) -> Tensor:
         return cache[n, head, firsts[n] + row, feature]
 
     return b.map([batch, heads, rows, features], cache.dtype, element)
+
+
+def written_into(b: Builder, buffer: Tensor, first: Size, new: Tensor) -> Tensor:
+    """The buffer with the new rows, from row `first` on."""
+    b.require_rank(buffer, 4, "a past")
+    rows = buffer.shape[2]
+    end = first + new.shape[2]
+    b.require_at_most(end, rows, "there are {} tokens, but the past's buffer has {} rows")
+    return b.concat([b.slice(buffer, 2, 0, first), new, b.slice(buffer, 2, end, rows - end)], 2)
+
+
+def earlier_rows(b: Builder, buffer: Tensor, rows: Size, beams: Tensor | None) -> Tensor:
+    """The start of a buffer. In a beam search, `beams[item, beam, row]` is the one that has it."""
+    if beams is None:
+        return b.slice(buffer, 2, 0, rows)
+    b.require_rank(beams, 3, "cache_indirection")
+    batch, heads, _, features = buffer.shape
+    items, width, covered = beams.shape
+    message = "cache_indirection has {} beams in all, but the batch has {}"
+    b.require_equal(items * width, batch, message)
+    b.require_at_most(rows, covered, "there are {} earlier tokens, but cache_indirection covers {}")
+
+    def element(n: Size, head: Size, row: Size, feature: Size) -> Scalar:
+        beam = beams[n // width, n % width, row].cast(i64)
+        b.check((beam >= 0) & (beam < width), "cache_indirection names a beam that does not exist")
+        return buffer[beam + n // width * width, head, row, feature]
+
+    return b.map([batch, heads, rows, features], buffer.dtype, element)

@@ -160,3 +160,39 @@ def test_refusals(op_type, inputs, attributes, message):
     y = g.node(op_type, *(x and g.input(*x) for x in inputs), **MS | attributes)
     with pytest.raises(stepwell.Error, match=message):
         stepwell.compile(g.model(y))
+
+
+@pytest.mark.parametrize("has_beams", [False, True])
+def test_multi_head_attention_whose_past_is_a_fixed_buffer(has_beams):
+    """It equals the node that is given just the rows in use, from the right beams."""
+
+    def layer(is_buffer):
+        g = Graph()
+        inputs = [g.input(4, "s", 16, name=name) for name in "qkv"] + [""] * 3
+        inputs += [g.input(4, 2, "p", 8, name=name) for name in ("keys", "values")]
+        if is_buffer:
+            inputs.append(g.input(1, dtype=np.int32, name="length"))
+        if is_buffer and has_beams:
+            inputs.append(g.input(2, 2, "p", dtype=np.int32, name="beams"))
+        attributes = {"num_heads": 2, "unidirectional": 1, "domain": "com.microsoft"}
+        return g, g.model(*g.MultiHeadAttention(*inputs, outputs=3, name="layer", **attributes))
+
+    g, proto = layer(True)
+    model = stepwell.compile(proto, graphs.TARGET)
+    beams = np.random.default_rng(0).integers(0, 2, (2, 2, 9), np.int32)
+    owners = (beams + np.int32([0, 2])[:, None, None]).reshape(4, 1, 9, 1)
+    for new, length in (3, 0), (1, 5), (1, 8):
+        feeds = g.feeds(s=new, p=9) | {"length": np.int32([length])}
+        plain = {name: feeds[name] for name in "qkv"}
+        for name in "keys", "values":
+            rows = np.take_along_axis(feeds[name], owners, 0) if has_beams else feeds[name]
+            plain[name] = np.ascontiguousarray(rows[:, :, :length])
+        if has_beams:
+            feeds["beams"] = beams
+        y, *presents = reference(layer(False)[1], plain)
+        buffers = [feeds["keys"].copy(), feeds["values"].copy()]
+        for buffer, present in zip(buffers, presents, strict=True):
+            buffer[:, :, length : length + new] = present[:, :, length:]
+        assert_close(model.run(feeds).values(), [y, *buffers])
+    with pytest.raises(stepwell.Error, match=r"'layer'.*10 tokens, but the past's buffer has 9"):
+        model.run(feeds | {"length": np.int32([9])})
