@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 import onnx
+import pytest
 import stepwell
 from onnx import helper, numpy_helper
 from stepwell.api.modules import open_module
@@ -24,6 +25,11 @@ TARGET = "cpu"  # see conftest.py
 TILINGS = ["cpu:x86-64-v4", "cpu:x86-64-v3", "cpu:aarch64"]
 # The others multiply bytes: unsigned by signed in 16 and 8 lanes, and signed by signed in 4.
 INTEGER_TILINGS = [*TILINGS, "cpu:znver4", "cpu:alderlake", "cpu:neoverse-n1"]
+
+
+def slow_but_for(cases, *quick):
+    """Parameters for a test, of which CI's second run takes those that are not `quick`."""
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
 
 
 def codes(*shape, dtype=np.int8, seed=0):

@@ -24,6 +24,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
 def test_listings_are_true(page, folder):
     if "\n$ cc " in page.read_text(encoding="utf-8"):

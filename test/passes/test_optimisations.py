@@ -9,6 +9,7 @@ from graphs import (
     for_this_machine,
     lowered,
     reference,
+    slow_but_for,
 )
 from networks import detector, encoder, layer_norm
 from stepwell.api.modules import open_module
@@ -34,13 +35,13 @@ def kinds(proto):
     return [name.rstrip("0123456789") for name in launches(proto)]
 
 
-@pytest.mark.parametrize("tiling", TILINGS)
+@pytest.mark.parametrize("tiling", slow_but_for(TILINGS, "cpu:x86-64-v3"))
 def test_a_detector_serves_any_image_size(tiling):
     g, y = detector()
     g.check(y, sizes=[{"h": 16, "w": 24}, {"h": 4, "w": 4}, {"h": 39, "w": 7}], tiling=tiling)
 
 
-@pytest.mark.parametrize("tiling", TILINGS)
+@pytest.mark.parametrize("tiling", slow_but_for(TILINGS, "cpu:x86-64-v3"))
 def test_an_encoder_serves_any_batch_and_length(tiling):
     g, y = encoder()
     sizes = [{"batch": batch, "length": length} for batch, length in [(1, 1), (3, 20), (2, 100)]]
@@ -99,7 +100,7 @@ def test_a_chain_needs_two_slots_however_long_it_is():
     g.check(y)
 
 
-@pytest.mark.parametrize("tiling", TILINGS)
+@pytest.mark.parametrize("tiling", slow_but_for(TILINGS, "cpu:x86-64-v3"))
 @pytest.mark.parametrize("widths", [(16, 32), (16, 5, 11), (3, 4)])
 def test_concats_whose_parts_have_other_uses(tiling, widths):
     g = Graph()

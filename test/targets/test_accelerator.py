@@ -59,6 +59,7 @@ def test_it_is_short_and_imports_only_the_documented_names():
     assert [name for name in extend.__all__ if f"`{name}" not in page] == []
 
 
+@pytest.mark.slow
 def test_an_installed_package_adds_a_target_and_a_universe(monkeypatch):
     Path("acme_plugin.py").write_text(PLUGIN.read_text())
     Path("acme_universe.py").write_text(

@@ -1,6 +1,6 @@
 """Any schedule that `check` accepts gives the same values.
 
-The long mode is `STEPWELL_RANDOM_GRAPHS=500 pytest -n auto test/targets/test_random_schedules.py`.
+The long mode is `STEPWELL_RANDOM_GRAPHS=500 pytest -m "" test/targets/test_random_schedules.py`.
 """
 
 import os
@@ -10,7 +10,15 @@ from random import Random
 import numpy as np
 import pytest
 from devices import require_gpu
-from graphs import INTEGER_TILINGS, Graph, assert_close, codes, for_this_machine, reference
+from graphs import (
+    INTEGER_TILINGS,
+    Graph,
+    assert_close,
+    codes,
+    for_this_machine,
+    reference,
+    slow_but_for,
+)
 from networks import attention
 from random_graphs import RandomGraph
 from stepwell.analysis.declined import Declined
@@ -141,7 +149,7 @@ def wander(op, target, random):
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
-@pytest.mark.parametrize("family", ["cpu", "cuda"])
+@pytest.mark.parametrize("family", slow_but_for(["cpu", "cuda"], "cpu"))
 @pytest.mark.parametrize("network", NETWORKS, ids=lambda network: network.__name__)
 def test_random_legal_schedules_give_the_same_values(network, family, seed):
     random = Random(f"{network.__name__} {family} {seed}")

@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from graphs import INTEGER_TILINGS, Graph, assert_close, codes, compile_with_tiling, lowered
+from graphs import (
+    INTEGER_TILINGS,
+    Graph,
+    assert_close,
+    codes,
+    compile_with_tiling,
+    lowered,
+    slow_but_for,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
@@ -32,7 +40,9 @@ def zero_point(g, feeds, kind, dtype, count=()):
     return name, value.astype(int)
 
 
-@pytest.mark.parametrize("tiling", INTEGER_TILINGS)
+@pytest.mark.parametrize(
+    "tiling", slow_but_for(INTEGER_TILINGS, "cpu:x86-64-v3", "cpu:neoverse-n1")
+)
 @settings(max_examples=10, derandomize=True, deadline=None)
 @given(st.data())
 def test_convolutions(tiling, data):
@@ -52,7 +62,9 @@ def test_convolutions(tiling, data):
     assert_close(compile_with_tiling(g.model(y), tiling).run(feeds).values(), [wanted])
 
 
-@pytest.mark.parametrize("tiling", INTEGER_TILINGS)
+@pytest.mark.parametrize(
+    "tiling", slow_but_for(INTEGER_TILINGS, "cpu:x86-64-v3", "cpu:neoverse-n1")
+)
 @settings(max_examples=10, derandomize=True, deadline=None)
 @given(st.data())
 def test_matrix_products(tiling, data):
