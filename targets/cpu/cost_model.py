@@ -16,7 +16,7 @@ from ...analysis.generics import Dependencies, reads_behind
 from ...analysis.kernel_info import KernelInfo
 from ...analysis.products import count_of
 from ...dialects.lin.ops import AccessOp, ReadOp
-from ...dialects.sym.size import Size, ceil_div, estimate, product
+from ...dialects.sym.size import Size, ceil_div, estimate, product, substitute, symbols_of
 from ...dialects.sym.types import shaped_type
 from ...processors import KIB, L1_BYTES, Cpu
 from .convolutions import Convolution
@@ -120,6 +120,12 @@ PREFETCHING_TILES = 8
 # An image that is in no near cache is a stream for each block of channels, which is more than
 # processors follow by themselves. Its rows are asked for this many tiles early.
 PREFETCH_TILES_AHEAD = 3
+
+
+def waits_for_weights(rows: Size, weight_bytes: Size) -> bool:
+    """Whether a product may have so few rows that reading its weights takes most of its time."""
+    fewest = substitute(rows, dict.fromkeys(symbols_of(rows), 1))
+    return estimate(fewest) <= MAX_ROWS and estimate(weight_bytes) > L1_BYTES
 
 
 def tile_rows(cpu: Cpu, vectors: int) -> int:

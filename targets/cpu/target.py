@@ -35,6 +35,7 @@ from .passes.add_polls import AddPolls
 from .passes.byte_products import ByteProducts
 from .passes.fuse_multiply_add import FuseMultiplyAdd
 from .passes.group_terms import GroupTerms
+from .passes.narrow_weights import NarrowWeights
 from .passes.pack_operands import PackOperands
 from .passes.select_tiles import SelectTiles
 from .passes.widen_storage import WidenStorage
@@ -88,6 +89,7 @@ class CpuTarget(Target[Cpu]):
                     GroupTerms(),
                     AddHalos(),
                     PackOperands(),
+                    NarrowWeights(),
                     HoistConstants(),
                 ]
             case Level.KERNELS:

@@ -1,0 +1,149 @@
+"""Stores weights in 16 bits, where that holds them exactly and they may stream from memory.
+
+Needs the panels of `pack-operands`, not yet hoisted. Many float32 models were trained or published
+in bfloat16 or float16. A read widens a panel's elements in registers, so no result changes. A
+product that always has many rows keeps float32, since it would widen each weight for every tile.
+Large tables of which data chooses rows, such as embeddings, are stored so too.
+
+    %w = sym.constant stored "w" : !sym.tensor<[576, 960], f32>      whose low 16 bits are all zero
+    %p = lin.generic ... : !sym.tensor<[60, 576, 16], f32>    ->    !sym.tensor<[60, 576, 16], bf16>
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Block, SSAValue
+
+from ....analysis.generics import constant_number, generics, read_of
+from ....dialects.levels import Level
+from ....dialects.lin.ops import GenericOp, IndexOp, ReadOp
+from ....dialects.module import main_function
+from ....dialects.rewriting import retype
+from ....dialects.sym.constants import store_of
+from ....dialects.sym.ops import ConstantOp
+from ....dialects.sym.size import estimate, product, symbols_of
+from ....dialects.sym.types import TensorType, tensor_type
+from ....dtypes import HALVES, DType, bf16, f16, f32
+from ....passes.base import Pass
+from ....passes.linalg.layouts import insert_copy
+from ....processors import Cpu
+from .. import cost_model
+from .tiling import tiling_of
+
+# Weights are tested by so many at a time. Most that are not exact show it in the first few.
+_CHUNK = 1 << 16
+
+
+@dataclass(frozen=True)
+class NarrowWeights(Pass):
+    """Store weights as bfloat16 or float16, if they are exactly that."""
+
+    name = "narrow-weights"
+    level = Level.LINALG
+    optional = True
+    runs_on = Cpu
+
+    def run(self, module: ModuleOp, target: Any) -> None:
+        weights = _Weights(module)
+        cpu: Cpu = target.processor
+
+        def narrowed(tensor: SSAValue) -> TensorType | None:
+            dtype = weights.exact_type(tensor)
+            if dtype is None or (dtype is f16 and not cpu.converts_f16):
+                return None
+            return TensorType.of(tensor_type(tensor).shape, dtype)
+
+        block = main_function(module).body.block
+        for generic in generics(block):
+            if (panels := _streaming_panels(generic)) and (type := narrowed(panels)):
+                retype(panels, type)
+        for table, reads in _lookups(block, cpu).items():
+            if type := narrowed(table):
+                copy = insert_copy(table, type, on_behalf_of=reads[0].parent_op() or reads[0])
+                for read in reads:
+                    read.operands[0] = copy
+
+
+def _lookups(block: Block, cpu: Cpu) -> dict[SSAValue, list[ReadOp]]:
+    """The large float32 weights that are read at indices from data, such as embeddings."""
+    lookups: dict[SSAValue, list[ReadOp]] = {}
+    for generic in generics(block):
+        for read in generic.reads():
+            type = tensor_type(read.source)
+            is_weight = isinstance(read.source.owner, ConstantOp) and type.dtype is f32
+            if is_weight and estimate(type.bytes) > cpu.l2_bytes and _takes_rows(read, generic):
+                lookups.setdefault(read.source, []).append(read)
+    return lookups
+
+
+def _takes_rows(read: ReadOp, generic: GenericOp) -> bool:
+    """Whether data chooses where it reads, but not along the last axis."""
+    from_data = {op.loop[0] for op in generic.body.ops if isinstance(op, IndexOp)}
+    if read.padding or read.parent_op() is not generic:
+        return False
+    *outer, last = read.indices
+    return bool(from_data & symbols_of(*outer)) and not from_data & symbols_of(last)
+
+
+def _streaming_panels(generic: GenericOp) -> SSAValue | None:
+    """The float32 panels that only this product reads, if waiting for them may take its time."""
+    tiling = tiling_of(generic)
+    read = read_of(tiling.packed) if tiling else None
+    if read is None or not isinstance(read.source.owner, GenericOp):
+        return None
+    type = tensor_type(read.source)
+    if type != TensorType.of(type.shape, f32) or not read.source.has_one_use() or read.padding:
+        return None
+    of_weights = symbols_of(*read.indices)
+    rows = product(extent for name, extent in generic.loops if name not in of_weights)
+    return read.source if cost_model.waits_for_weights(rows, type.bytes) else None
+
+
+class _Weights:
+    def __init__(self, module: ModuleOp) -> None:
+        self._store = store_of(module)
+        self._exact_types: dict[str, DType | None] = {}
+
+    @cached_property
+    def _model(self) -> Any:
+        # This imports onnx, which takes longer than most runs of `opt` at this level.
+        from ....frontend.model_file import ModelFile
+
+        return self._store and ModelFile.of_store(self._store)
+
+    def exact_type(self, tensor: SSAValue) -> DType | None:
+        """The type of 16 bits that holds a weight, or a rearranged copy of one, exactly."""
+        op = tensor.owner
+        dtype = tensor_type(tensor).dtype
+        if isinstance(op, ConstantOp) and dtype in HALVES:
+            return dtype
+        if dtype is not f32:
+            return None
+        if isinstance(op, ConstantOp) and isinstance(op.value, StringAttr):
+            return self._exact_type_of_stored(op.value.data)
+        read = op.yielded.owner if isinstance(op, GenericOp) else None
+        if not isinstance(read, ReadOp) or (read.padding and constant_number(read.padding) != 0):
+            return None
+        return self.exact_type(read.source)
+
+    def _exact_type_of_stored(self, name: str) -> DType | None:
+        if self._model and name not in self._exact_types:
+            values = self._model.array(name).reshape(-1)
+            exact = (dtype for dtype in (bf16, f16) if _holds(dtype, values))
+            self._exact_types[name] = next(exact, None)
+        return self._exact_types.get(name)
+
+
+def _holds(dtype: DType, values: np.ndarray) -> bool:
+    """Whether all these numbers come back from the type as they were. A NaN does not."""
+    for start in range(0, values.size, _CHUNK):
+        chunk = values[start : start + _CHUNK]
+        with np.errstate(over="ignore", invalid="ignore"):
+            if not np.array_equal(chunk.astype(dtype.numpy).astype(np.float32), chunk):
+                return False
+    return True
