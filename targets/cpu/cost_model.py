@@ -117,6 +117,8 @@ UNROLL_FACTORS = (4, 3, 2, 1)
 MAX_UNROLLED_EPILOGUE_OPS = 64
 # The first tiles of a block share the prefetching of the next panel.
 PREFETCHING_TILES = 8
+# Panels of 16-bit floats are for few rows, and have half the lines. A lone tile must ask for all.
+PREFETCHING_TILES_OF_HALVES = 1
 # An image that is in no near cache is a stream for each block of channels, which is more than
 # processors follow by themselves. Its rows are asked for this many tiles early.
 PREFETCH_TILES_AHEAD = 3

@@ -100,6 +100,8 @@ class RegisterTile(MultiplyingSchedule):
             unroll_epilogue=len(kernel.generic.body.ops) <= cost_model.MAX_UNROLLED_EPILOGUE_OPS,
             grain=cost_model.grain(kernel),
         )
+        if product.element_bytes == 2 and is_float_sum(reduce):
+            return schedule.filled(prefetchers=cost_model.PREFETCHING_TILES_OF_HALVES)
         if product.row_count == 1:  # each weight is read once, in order
             return schedule.filled(prefetchers=0)
         tiles = schedule._row_tiles(product)
