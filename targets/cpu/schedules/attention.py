@@ -1,7 +1,8 @@
 """The schedule of attention on a CPU. Vectors run along the queries.
 
 So keys and values are broadcast, and the softmax needs no work across lanes. A task has a few
-groups of queries, each as wide as the register tile.
+groups of queries, each as wide as the register tile. The heads that share their keys count as
+queries too, so each key is read once for all of them.
 
     copy the queries, transposed
     for each block of keys:
@@ -105,7 +106,7 @@ class FlashAttention(MultiplyingSchedule):
         cpu = target.processor
         attention = attention_in(kernel)
         head = kernel.nest(attention.reduce)
-        query_vectors = math.ceil(estimate(attention.queries[-1][1]) / cpu.lanes)
+        query_vectors = math.ceil(estimate(count_of(attention.queries)) / cpu.lanes)
         schedule = (given or cls.of()).filled(
             vectors=max(min(cost_model.ATTENTION_VECTORS, query_vectors), 1)
         )
@@ -148,12 +149,8 @@ class FlashAttention(MultiplyingSchedule):
 
     def grid(self, kernel: KernelInfo) -> list[Size]:
         attention = attention_in(kernel)
-        *outer, (_, queries) = attention.queries
-        groups = ceil_div(queries, self.vectors * kernel.processor.lanes)
-        return [
-            *(extent for _, extent in (*attention.batch, *outer)),
-            ceil_div(groups, self.groups),
-        ]
+        groups = ceil_div(count_of(attention.queries), self.vectors * kernel.processor.lanes)
+        return [*(extent for _, extent in attention.batch), ceil_div(groups, self.groups)]
 
     def tasks(self, kernel: KernelInfo) -> Size:
         return product(self.grid(kernel))
@@ -187,7 +184,9 @@ class _Task:
         self._info = kernel
         self._attention = attention
         self._lanes = kernel.processor.lanes
-        self._query, self._queries = attention.queries[-1]
+        # Open loops go first, so that a query's indices take only divisions by numbers.
+        self._query_loops = sorted(attention.queries, key=lambda loop: isinstance(loop[1], int))
+        self._queries = count_of(attention.queries)
         self._key, self._keys = attention.attend.loops[0]
         self._head = kernel.nest(attention.reduce)
         self._vectors = schedule.vectors
@@ -198,7 +197,7 @@ class _Task:
         self._features = as_int(count_of(attention.features))
 
         *outer, part = b.locate(task, schedule.grid(kernel))
-        outer_loops = dict((*attention.batch, *attention.queries[:-1]))
+        outer_loops = dict(attention.batch)
         body = body.entering(kernel.nest(kernel.generic)).entering_loops(attention.attend.loops)
         self._body = body.at(dict(zip(outer_loops, outer, strict=True)))
         parts = schedule.grid(kernel)[-1]
@@ -297,6 +296,9 @@ class _Task:
             b.repeat(groups, partial(self._clear, b, aside))
         b.repeat(ceil_div(blocks, BLOCKS_PER_ROUND), one_round)
 
+    def _query_at(self, number: Size) -> dict[str, Size]:
+        return indices_in(number, self._query_loops)
+
     def _span(self, b: LoopBuilder, group: Size) -> tuple[Size, Size]:
         """A group's first query, and how many it has."""
         first = (self._first_group + group) * self._width
@@ -310,7 +312,7 @@ class _Task:
         first, used = self._span(b, group)
 
         def copy(lane: Size, term: Size) -> None:
-            query = {self._query: first + minimum(lane, used - 1)}
+            query = self._query_at(first + minimum(lane, used - 1))
             at = body.at(query | indices_in(term, self._head.loops))
             value = at.evaluate(self._attention.query)
             b.store(value, self._packed.memory, self._packed.at(group * self._depth + term, lane))
@@ -384,7 +386,7 @@ class _Task:
             scores: Values = []
             for part, vector in enumerate(self._weights.load(row, self._lanes)):
                 query = start + part * self._lanes + lanes[part].index
-                at = body.at({self._key: first + row, self._query: query}, lanes[part])
+                at = body.at({self._key: first + row} | self._query_at(query), lanes[part])
                 at.values[attention.reduce.result] = vector
                 at.emit(op for op in ops if not attention.reduce.is_ancestor(op))
                 scores.append(at.values[attention.attend.score])
@@ -471,7 +473,8 @@ class _Task:
         line = b.stack(f32, self._features + self._lanes)
 
         def vector(lane: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
-            at = body.at({self._query: first + lane, name: index} | indices_in(part, outer), lanes)
+            features = indices_in(part, outer) | {name: index}
+            at = body.at(self._query_at(first + lane) | features, lanes)
             sums = b.load(line, part * extent + index - lanes.index, lanes.count)
             total = b.apply(arith.MulfOp, self._state.totals[group, lane], self._scale)
             at.finish({attention.attend.sum: sums, attention.attend.total: total})
