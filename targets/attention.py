@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
+from xdsl.dialects import arith
+from xdsl.ir import SSAValue
+
 from ..analysis.declined import Declined
+from ..analysis.generics import constant_number
 from ..analysis.kernel_info import KernelInfo
 from ..analysis.products import Attention, attend_in, count_of
 from ..dialects.lin.ops import AssertOp
@@ -22,3 +28,24 @@ def attention_in(kernel: KernelInfo) -> Attention:
     if not (attention and attention.queries and attention.features) or has_checks or is_uneven:
         raise IllegalScheduleError("only the forms that fuse-attention makes can be scheduled")
     return attention
+
+
+def masks_of(attention: Attention, kernel: KernelInfo) -> list[tuple[SSAValue, bool]]:
+    """Conditions that do not need the product, each with the value that it has for a visible key.
+
+    If any has the other value, the score is -infinity.
+    """
+    masks: list[tuple[SSAValue, bool]] = []
+    choice = attention.attend.score.owner
+    while isinstance(choice, arith.SelectOp):
+        if attention.reduce in kernel.ops_behind(choice.cond):
+            break
+        if constant_number(choice.rhs) == -math.inf:
+            masks.append((choice.cond, True))
+            choice = choice.lhs.owner
+        elif constant_number(choice.lhs) == -math.inf:
+            masks.append((choice.cond, False))
+            choice = choice.rhs.owner
+        else:
+            break
+    return masks

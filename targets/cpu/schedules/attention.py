@@ -7,7 +7,7 @@ queries too, so each key is read once for all of them.
     copy the queries, transposed
     for each block of keys:
         copy them and their values, in whichever direction they are contiguous
-        for each group:
+        for each group, unless a mask hides the whole block from it:
             for a few keys at a time: scores = keys * queries, and the rest of the score on each
             raise each query's peak, and turn the scores into weights
             for a few features at a time: sums = rescaled sums + values * weights
@@ -22,11 +22,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Self
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, i64
+from xdsl.dialects.builtin import f32, i1, i32, i64
 from xdsl.dialects.math import FmaOp
 from xdsl.ir import SSAValue
 
@@ -44,7 +44,7 @@ from ....lowering.kernels_to_loops.formulas import apply_formula, finite_peak, h
 from ....lowering.kernels_to_loops.lanes import Lanes, vector_fold
 from ....lowering.kernels_to_loops.loop_builder import LoopBuilder, Values
 from ....processors import Cpu
-from ...attention import NO_ATTENTION, attention_in
+from ...attention import NO_ATTENTION, attention_in, masks_of
 from ...base import Target
 from ...schedule import require
 from .. import cost_model
@@ -98,6 +98,7 @@ class FlashAttention(MultiplyingSchedule):
     unroll = number(1, 16, "the steps of a product in one trip")
     transpose_keys = flag("whether vectors run from key to key as the keys are copied")
     transpose_values = flag("the same for the values")
+    skip_hidden = flag("whether to pass over the blocks of keys that a mask hides from a group")
 
     @classmethod
     def select(cls, kernel: KernelInfo, target: Target[Cpu], given: Self | None) -> Self | Declined:
@@ -120,6 +121,7 @@ class FlashAttention(MultiplyingSchedule):
             transpose_values=_lies_along_keys(
                 kernel, attention, attention.attend.value, attention.features
             ),
+            skip_hidden=bool(masks_of(attention, kernel)),
             grain=cost_model.grain(kernel),
         )
 
@@ -145,6 +147,7 @@ class FlashAttention(MultiplyingSchedule):
             "unroll": (1, 2, 3, 4, 8),
             "transpose_keys": (True, False),
             "transpose_values": (True, False),
+            "skip_hidden": (True, False),
         }
 
     def grid(self, kernel: KernelInfo) -> list[Size]:
@@ -189,6 +192,7 @@ class _Task:
         self._queries = count_of(attention.queries)
         self._key, self._keys = attention.attend.loops[0]
         self._head = kernel.nest(attention.reduce)
+        self._masks = masks_of(attention, kernel) if schedule.skip_hidden else []
         self._vectors = schedule.vectors
         self._width = schedule.vectors * self._lanes
         self._height = schedule.rows
@@ -257,7 +261,47 @@ class _Task:
             self._weigh(b, group, count, shifts, scales)
             self._add_values(b, group, values, count, scales)
 
-        b.repeat(self._groups, attend)
+        def attend_if_visible(group: Size) -> None:
+            with b.when(self._sees_a_key(group, first, count)):
+                attend(group)
+
+        b.repeat(self._groups, attend_if_visible if self._masks else attend)
+
+    def _sees_a_key(self, group: Size, first: Size, count: Size) -> SSAValue:
+        """Whether the masks show any of these keys to any query of the group."""
+        b = self._body.b
+        vectors = self._query_vectors(group)
+        true = b.constant(1, i1)
+
+        def is_shown(at: Body) -> SSAValue:
+            tests: Values = []
+            for condition, shows in self._masks:
+                test = b.splat(at.evaluate(condition), self._lanes)
+                tests.append(test if shows else b.apply(arith.XOrIOp, test, true))
+            return reduce(partial(b.apply, arith.AndIOp), tests)
+
+        def step(row: Size, _: Values) -> Values:
+            key = {self._key: first + row}
+            shown = [is_shown(self._body.at(key | query, lanes)) for query, lanes in vectors]
+            in_any = b.apply(
+                arith.ExtUIOp, reduce(partial(b.apply, arith.OrIOp), shown), element=i32
+            )
+            is_seen = b.apply(arith.TruncIOp, b.reduce_lanes("maxui", in_any), element=i1)
+            return [b.apply(arith.XOrIOp, is_seen, true), is_seen]
+
+        return b.fold_while(count, [b.zero(i1)], step)[0]
+
+    def _query_vectors(self, group: Size) -> list[tuple[dict[str, Size], Lanes]]:
+        """The indices and the lanes of each vector of a group's queries."""
+        b = self._body.b
+        start, used = self._span(b, group)
+        vectors: list[tuple[dict[str, Size], Lanes]] = []
+        for offset in range(0, self._width, self._lanes):
+            lanes = Lanes.first(
+                b, self._lanes, self._lanes if used == self._width else used - offset
+            )
+            vectors.append((self._query_at(start + offset + lanes.index), lanes))
+        return vectors
 
     def _in_rounds(self, blocks: Size) -> None:
         """Runs the blocks. If they take several rounds, `aside` gathers the sums of each."""
@@ -375,18 +419,14 @@ class _Task:
         """Store the scores of a block, and return the new peaks. Rows past the end are ignored."""
         b = body.b
         attention = self._attention
-        start, used = self._span(b, group)
         ops = self._info.ops_behind(attention.attend.score)
-        lanes = [
-            Lanes.first(b, self._lanes, self._lanes if used == self._width else used - offset)
-            for offset in range(0, self._width, self._lanes)
-        ]
+        vectors = self._query_vectors(group)
 
         def finish(row: Size, peaks: Values) -> Values:
             scores: Values = []
-            for part, vector in enumerate(self._weights.load(row, self._lanes)):
-                query = start + part * self._lanes + lanes[part].index
-                at = body.at({self._key: first + row} | self._query_at(query), lanes[part])
+            products = self._weights.load(row, self._lanes)
+            for vector, (query, lanes) in zip(products, vectors, strict=True):
+                at = body.at({self._key: first + row} | query, lanes)
                 at.values[attention.reduce.result] = vector
                 at.emit(op for op in ops if not attention.reduce.is_ancestor(op))
                 scores.append(at.values[attention.attend.score])

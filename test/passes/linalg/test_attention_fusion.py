@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import TILINGS, assert_close, compile_with_tiling, lowered
+from graphs import TILINGS, Graph, assert_close, compile_with_tiling, lowered, slow_but_for
 from networks import attention, attention_by_numpy
 from stepwell.dialects.module import kernels
 
@@ -25,3 +25,26 @@ def test_a_nan_in_a_key_reaches_the_queries_that_see_it():
     [got] = compile_with_tiling(g.model(y), "cpu").run(feeds).values()
     assert not np.isnan(got[0, 0]).any()
     np.testing.assert_array_equal(np.isnan(got[0, 1]).all(-1), feeds["x3"][:, 7])
+
+
+def test_blocks_that_a_mask_hides_are_skipped():
+    """A NaN among their values shows it, since a weight of zero would not stop one."""
+    g, y = attention("n", "m", form="guarded")
+    model = compile_with_tiling(g.model(y), "cpu:x86-64-v3")
+    feeds = g.feeds(n=37, m=700)
+    feeds["x3"][:, 150:550] = False
+    feeds["x3"][5] = False
+    feeds["x3"][36, 500] = True  # one key for the very last query
+    wanted = attention_by_numpy(feeds, "guarded")
+    feeds["x2"][0, :, 340] = np.nan
+    assert_close(model.run(feeds).values(), [wanted], 1e-5)
+
+
+@pytest.mark.parametrize("tiling", slow_but_for(TILINGS, "cpu:x86-64-v3"))
+def test_heads_that_share_keys_with_a_causal_mask_and_a_bias(tiling):
+    g = Graph(23)
+    q = g.input(2, 6, "n", 8)
+    k, v = g.input(2, 2, "n", 8), g.input(2, 2, "n", 8)
+    y = g.Attention(q, k, v, g.input(1, 6, "n", "n"), is_causal=1)
+    assert str(lowered(g.model(y), "onnx-to-linalg")).count("lin.attend") == 1
+    g.check(y, sizes=[{"n": n} for n in (1, 5, 300)], tiling=tiling)
