@@ -11,7 +11,7 @@ from devices import require_gpu
 from graphs import assert_close, noise, reference
 from stepwell.api.modules import open_module
 from stepwell.driver.compiler import list_schedules
-from stepwell.driver.options import Options, no_progress
+from stepwell.driver.options import Options, ScheduleFile, no_progress
 from stepwell.runtime.artifact import FORMAT_VERSION
 
 HERE = Path(__file__).parent
@@ -62,3 +62,14 @@ def test_the_marks_of_version_1_become_schedules(name):
         "right": np.round(4 * noise(16, 24)).astype(np.float16),
     }
     assert_close(stepwell.compile(folder / name).run(feeds).values(), reference(source, feeds))
+
+
+def test_a_stored_schedule_file_still_sets_every_field():
+    folder = HERE / "2"
+    file = ScheduleFile.read(folder / "schedules.txt")
+    module = open_module(folder / "model.onnxtxt", "cpu:x86-64-v2")
+    listing = list_schedules(module, no_progress, Options(schedules=file)).splitlines()
+    for line in file.text.splitlines():
+        kernel, _, fields = line.partition("<")
+        [now] = [other for other in listing if other.startswith(kernel)]
+        assert all(field in now for field in fields.removesuffix(">").split(", "))
