@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 import os
 import secrets
 import sys
@@ -84,7 +85,7 @@ def read_text(path: StrPath) -> str:
     data = sys.stdin.buffer.read() if path == "-" else read_file(path)
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell's > writes
     try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(data), "utf-16" if utf16 else "utf-8-sig").read()
     except UnicodeDecodeError:
         name = "the input" if path == "-" else path
         raise ModelError(

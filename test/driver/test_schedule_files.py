@@ -114,10 +114,12 @@ def test_a_file_applies_to_ir_and_to_the_variant_for_another_call():
     np.testing.assert_equal(got, feeds["x0"] + feeds["x1"])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_as_any_editor_writes_it(encoding):
+@pytest.mark.parametrize(
+    "encoding, end", [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
+)
+def test_a_file_as_any_editor_writes_it(encoding, end):
     text = '// faster here\r\n\r\n\t"first" :  #cpu.register_tile<rows=3>  // why\r\n'
-    Path("s.txt").write_bytes(codecs.encode(text, encoding))
+    Path("s.txt").write_bytes(codecs.encode(text.replace("\r\n", end), encoding))
     assert "rows = 3," in line_of('"first"', emit("schedules", "--schedules", "s.txt"))
 
 

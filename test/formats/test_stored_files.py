@@ -28,10 +28,11 @@ def test_it_opens_and_runs(version, name):
     path = HERE / version / name
     model = stepwell.compile(path) if path.suffix == ".mlir" else stepwell.load(path, threads=2)
     source = onnx.parser.parse_model((HERE / version / "model.onnxtxt").read_text())
-    feeds = {"x": noise(37, 4), "row": np.int64([2])}
+    rows = 37 if model.inputs[1].shape == ("n",) and path.suffix == ".mlir" else 1
+    feeds = {"x": noise(37, 4), "row": np.full(rows, 2)}
     assert_close(model.run(feeds).values(), reference(source, feeds))
     with pytest.raises(stepwell.Error, match=r"Gather->(picked|rows)"):
-        model.run(feeds | {"row": np.int64([37])})
+        model.run(feeds | {"row": np.full(rows, 37)})
 
 
 def test_version_2_has_both_variants_and_the_metadata():
