@@ -7,6 +7,9 @@ from ..dialects.lin.winograd import winograd_in
 from .generics import contraction_in, reductions
 from .products import attend_in
 
+# The kinds that a target's general schedule cannot run.
+SPECIAL_KINDS = ("routine", "attention", "winograd")
+
 
 def kind_of(op: ScheduledOp) -> str:
     if not isinstance(op, GenericOp):

@@ -119,11 +119,12 @@ def _place_of(kind: type[ModulePass], target: Target[Any]) -> str | None:
     one before it that both have."""
     if (after := _follows(kind)) is None:
         return None
-    own = {one.name for one in piped_passes([target])}
+    of_target = {one.name for one in piped_passes([target])}
     for other in target, *all_targets():
         names = [one.name for level in Level for one in other.pipeline(level)]
         if after in names:
-            return next((name for name in names[names.index(after) :: -1] if name in own), None)
+            earlier = names[names.index(after) :: -1]
+            return next((name for name in earlier if name in of_target), None)
     return None
 
 
@@ -194,13 +195,13 @@ def _expand(spec: ArgSpec, target: Target[Any], level: Level) -> list[ModulePass
     stages = PIPELINES[spec.name]
     if level > stages[-1]:
         raise ModelError(f"{spec.name} cannot take IR that is at the {level} level already")
-    own = [one for stage in stages if stage >= level for one in target.pipeline(stage)]
+    built_in = [one for stage in stages if stage >= level for one in target.pipeline(stage)]
     options = spec.normalize_parameter_names().parameters
-    known = {field.name for one in _with_plugins(own, target) for field in fields(one)}
+    known = {field.name for one in _with_plugins(built_in, target) for field in fields(one)}
     if unknown := options.keys() - known:
         raise ValueError(f"no pass of {spec.name} takes '{min(unknown)}'")
     passes: list[ModulePass] = []
-    for one in _with_plugins(_not_past(level, own), target):
+    for one in _with_plugins(_not_past(level, built_in), target):
         taken = {field.name: options[field.name] for field in fields(one) if field.name in options}
         passes.append(_with_options(one, ArgSpec(one.name, taken)))
     return passes

@@ -130,6 +130,11 @@ def waits_for_weights(rows: Size, weight_bytes: Size) -> bool:
     return estimate(fewest) <= MAX_ROWS and estimate(weight_bytes) > L1_BYTES
 
 
+def is_large_table(table_bytes: Size, cpu: Cpu) -> bool:
+    """A smaller one stays in a cache, so storing it in fewer bytes would gain nothing."""
+    return estimate(table_bytes) > cpu.l2_bytes
+
+
 def tile_rows(cpu: Cpu, vectors: int) -> int:
     """As many rows as leave registers for a step's vectors and one broadcast."""
     fitting = (cpu.registers - vectors - 1) // vectors

@@ -26,7 +26,7 @@ from ....dialects.module import main_function
 from ....dialects.rewriting import retype
 from ....dialects.sym.constants import store_of
 from ....dialects.sym.ops import ConstantOp
-from ....dialects.sym.size import estimate, product, symbols_of
+from ....dialects.sym.size import product, symbols_of
 from ....dialects.sym.types import TensorType, tensor_type
 from ....dtypes import HALVES, DType, bf16, f16, f32
 from ....passes.base import Pass
@@ -76,7 +76,11 @@ def _lookups(block: Block, cpu: Cpu) -> dict[SSAValue, list[ReadOp]]:
         for read in generic.reads():
             type = tensor_type(read.source)
             is_weight = isinstance(read.source.owner, ConstantOp) and type.dtype is f32
-            if is_weight and estimate(type.bytes) > cpu.l2_bytes and _takes_rows(read, generic):
+            if (
+                is_weight
+                and cost_model.is_large_table(type.bytes, cpu)
+                and _takes_rows(read, generic)
+            ):
                 lookups.setdefault(read.source, []).append(read)
     return lookups
 

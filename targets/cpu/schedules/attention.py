@@ -200,11 +200,11 @@ class _Task:
         self._depth = as_int(count_of(self._head.loops))
         self._features = as_int(count_of(attention.features))
 
-        *outer, part = b.locate(task, schedule.grid(kernel))
-        outer_loops = dict(attention.batch)
+        grid = schedule.grid(kernel)
+        *batch, part = b.locate(task, grid)
         body = body.entering(kernel.nest(kernel.generic)).entering_loops(attention.attend.loops)
-        self._body = body.at(dict(zip(outer_loops, outer, strict=True)))
-        parts = schedule.grid(kernel)[-1]
+        self._body = body.at(dict(zip(dict(attention.batch), batch, strict=True)))
+        parts = grid[-1]
         all_groups = ceil_div(self._queries, self._width)
         self._first_group = b.let(part * all_groups // parts)
         self._groups = b.let((part + 1) * all_groups // parts - self._first_group)

@@ -18,7 +18,7 @@ from ....dialects.sym.size import Size, ceil_div, maximum, minimum
 from ....dtypes import DType
 from ....lowering.kernels_to_loops.body import Body, multiply_add
 from ....lowering.kernels_to_loops.loop_builder import LoopBuilder, Values
-from ....processors import SCRATCH_BYTES
+from ....processors import CACHE_LINE, SCRATCH_BYTES
 from ...schedule import Schedule, require
 from ..dots import add_dot
 
@@ -43,7 +43,7 @@ def require_width(width: int, lanes: int, target: Any) -> None:
 
 def require_scratch(sizes: Iterable[int], remedy: str) -> None:
     """`sizes` are the bytes of each array, which starts at a cache line."""
-    needed = sum(size + -size % 64 for size in sizes)
+    needed = sum(size + -size % CACHE_LINE for size in sizes)
     reason = f"it needs {needed} bytes of scratch memory, and a thread has {SCRATCH_BYTES}"
     require(needed <= SCRATCH_BYTES, f"{reason}; {remedy}")
 

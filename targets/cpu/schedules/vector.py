@@ -18,7 +18,7 @@ from typing import Self
 from ....analysis.declined import Declined
 from ....analysis.generics import reductions
 from ....analysis.kernel_info import KernelInfo
-from ....analysis.kinds import kind_of
+from ....analysis.kinds import SPECIAL_KINDS, kind_of
 from ....dialects.lin.ops import IndexOp, Loop, Loops, ReadOp
 from ....dialects.lin.schedules import FieldValue, list_of, loop_name, number, optional
 from ....dialects.sym.size import (
@@ -44,8 +44,6 @@ from ...schedule import require, require_loop
 from .. import cost_model
 from .general import GeneralSchedule, VectorCosts, all_reductions
 
-_SPECIAL_KINDS = ("routine", "attention", "winograd")
-
 
 class Vector(GeneralSchedule):
     """Plain loops, of which one runs in vectors.
@@ -67,7 +65,7 @@ class Vector(GeneralSchedule):
 
     @classmethod
     def select(cls, kernel: KernelInfo, target: Target[Cpu], given: Self | None) -> Self | Declined:
-        if (kind := kind_of(kernel.generic)) in _SPECIAL_KINDS:
+        if (kind := kind_of(kernel.generic)) in SPECIAL_KINDS:
             return Declined(f"it needs #cpu.{kind}")
         schedule = (given or cls.of()).with_reductions(kernel)._with_vector_loop(kernel)
         schedule = schedule.filled(order=_order(kernel, schedule.along))
@@ -127,7 +125,7 @@ class Vector(GeneralSchedule):
 
     def check(self, kernel: KernelInfo, target: Target[Cpu]) -> None:
         kind = kind_of(kernel.generic)
-        require(kind not in _SPECIAL_KINDS, f"it needs #cpu.{kind}")
+        require(kind not in SPECIAL_KINDS, f"it needs #cpu.{kind}")
         self.check_reductions(kernel)
         self._check_loops(kernel)
 

@@ -25,7 +25,7 @@ from xdsl.ir import Operation, SSAValue
 from ....analysis.declined import Declined
 from ....analysis.generics import reductions
 from ....analysis.kernel_info import KernelInfo
-from ....analysis.kinds import kind_of
+from ....analysis.kinds import SPECIAL_KINDS, kind_of
 from ....analysis.nests import Nest, typical_stride
 from ....analysis.products import count_of
 from ....dialects.lin.ops import AccessOp, LoopNestOp, Loops, ReadOp, ReduceOp
@@ -62,7 +62,6 @@ from ..builder import BlockOfThreads, chunk_of
 from ..cost_model import typical, typical_count
 from .sums import add_up, blocks_for
 
-_SPECIAL_KINDS = ("routine", "attention", "winograd")
 _POWERS_OF_TWO = tuple(2**power for power in range(11))
 
 
@@ -191,7 +190,7 @@ class Threads(Schedule):
 
     @classmethod
     def select(cls, kernel: KernelInfo, target: Target[Gpu], given: Self | None) -> Self | Declined:
-        if (kind := kind_of(kernel.generic)) in _SPECIAL_KINDS:
+        if (kind := kind_of(kernel.generic)) in SPECIAL_KINDS:
             return Declined(f"it is a kernel of the kind '{kind}'")
         schedule = (given or cls.of()).filled(
             threads=cost_model.THREADS, lanes=cost_model.MAX_LANES, unroll=cost_model.UNROLLED_OPS
@@ -215,7 +214,7 @@ class Threads(Schedule):
 
     def check(self, kernel: KernelInfo, target: Target[Gpu]) -> None:
         kind = kind_of(kernel.generic)
-        require(kind not in _SPECIAL_KINDS, f"it is a kernel of the kind '{kind}'")
+        require(kind not in SPECIAL_KINDS, f"it is a kernel of the kind '{kind}'")
         for name in self.rows:
             require_loop("rows", name, kernel.nest(kernel.generic).loops)
         require(len(set(self.rows)) == len(self.rows), "rows names a loop twice")
