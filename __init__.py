@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from .runtime.cuda.arrays import DeviceArray
     from .runtime.model import Model, load
     from .runtime.signature import ValueInfo
+    from .runtime.streams import Stream
 
 __version__ = "0.1.0"
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "Quantization",
     "RunOptions",
     "SessionOptions",
+    "Stream",
     "ValueInfo",
     "backend",
     "compile",
@@ -69,6 +71,7 @@ _MODULES = {
     "DeviceArray": ".runtime.cuda.arrays",
     "Error": ".errors",
     "Model": ".runtime.model",
+    "Stream": ".runtime.streams",
     "ValueInfo": ".runtime.signature",
     "compile": ".api.compile",
     "load_plugin": ".driver.plugins",

@@ -24,7 +24,7 @@ from ..frontend.signature import InputTypes
 from ..frontend.surgery import with_outputs
 from ..runtime.artifact import Artifact
 from ..runtime.declaration import Axis
-from .modules import ModelSource, explaining, open_module
+from .modules import ModelSource, explaining, open_with
 from .settings import Settings
 
 T = TypeVar("T")
@@ -48,6 +48,7 @@ def with_names_if_possible(
     """
     if not isinstance(source, ModelFile):
         return compile(bindings), []
+    bindings = bindings.also_replacing(settings.carry.values())
     with blaming("import"):
         types = InputTypes(source.proto.graph, settings.dims or {}, settings.shapes or {}, bindings)
     try:
@@ -67,7 +68,7 @@ def build_from(
     source: ModelFile | Source, settings: Settings, progress: Progress, bindings: Bindings
 ) -> Artifact:
     def open() -> ModuleOp:
-        return open_module(source, settings.target, settings.dims, settings.shapes, bindings)
+        return open_with(source, settings, bindings)
 
     def reopen() -> tuple[ModuleOp, list[ModulePass]]:
         module = open()

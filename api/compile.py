@@ -37,6 +37,7 @@ def compile(
     fallback: str | None = None,
     deny: Collection[str] = (),
     schedules: StrPath | None = None,
+    carry: Mapping[str, str] | None = None,
 ) -> Model:
     """Compile an .onnx or .mlir file, an `onnx.ModelProto`, or the bytes of one.
 
@@ -45,11 +46,13 @@ def compile(
     number of the GPU. `disable` names optional passes to leave out, such as "winograd". `outputs`
     names tensors or nodes to return in place of the model's outputs. With
     `fallback="onnxruntime"`, that runs the nodes that cannot be compiled, and the ops and nodes
-    that `deny` names. `schedules` is a file of lines like those of `--emit schedules`.
+    that `deny` names. `schedules` is a file of lines like those of `--emit schedules`. `carry`
+    gives outputs the inputs that they become in the next run of a `Model.stream`.
     """
     settings = Settings(target, dims, shapes, threads, device, disable, outputs)
     file = None if schedules is None else ScheduleFile.read(schedules)
-    return compile_with(model, replace(settings, fallback=fallback, deny=deny, schedules=file))
+    settings = replace(settings, fallback=fallback, deny=deny, schedules=file)
+    return compile_with(model, replace(settings, carry={} if carry is None else carry))
 
 
 def compile_with(model: ModelSource, settings: Settings, progress: Progress = no_progress) -> Model:

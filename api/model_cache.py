@@ -25,6 +25,7 @@ def model_key(source: object, settings: Settings) -> str:
         settings.shapes or None,
         settings.disable or None,
         settings.outputs,
+        list(settings.carry.items()),
         settings.schedules and (settings.schedules.text, settings.schedules.for_a_part),
     )
     return cache_key(source, settings.target, host_cpu(), options)

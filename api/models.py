@@ -13,6 +13,7 @@ from ..frontend.model_file import ModelFile
 from ..frontend.surgery import with_outputs
 from ..runtime.artifact import Artifact
 from ..runtime.model import CompiledModel, Model
+from ..runtime.signature import require_carried_names, require_carried_types
 from .artifacts import build_from
 from .fallback.model import PartitionedModel
 from .fallback.partition import partition
@@ -28,6 +29,14 @@ def compile_model(
 ) -> tuple[Model, Artifact | None]:
     """Also returns the artifact, if there is just one and it depends on no other file."""
     find_target(settings.target)
+    compiled, artifact = _compile(model, settings, progress)
+    require_carried_types(compiled.carry, compiled.inputs, compiled.outputs)
+    return compiled, artifact
+
+
+def _compile(
+    model: ModelSource, settings: Settings, progress: Progress
+) -> tuple[Model, Artifact | None]:
     if is_text(model):
         if settings.fallback:
             raise InputError(f"the fallback needs the .onnx file, not {model}")
@@ -37,6 +46,9 @@ def compile_model(
         return CompiledModel(artifact, settings.threads, settings.device), None
     original = ModelFile.open(model)
     source = with_outputs(original, settings.outputs)
+    graph = source.proto.graph
+    ports = ([value.name for value in values] for values in (graph.input, graph.output))
+    require_carried_names(settings.carry.items(), *ports)
     snapshot = cache(partial(Snapshot.of, original))
     if settings.fallback and (parts := partition(source, settings)):
         return PartitionedModel(source, snapshot(), settings, parts, progress), None

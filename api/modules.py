@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
 from typing import TypeAlias, TypeGuard
 
 import onnx
 from xdsl.dialects.builtin import ModuleOp
 
+from ..dialects.carry import carried_by, set_carried
+from ..dialects.levels import Level, level_of
 from ..dialects.locations import OpError
+from ..dialects.module import main_function, port_names
 from ..dialects.text import Source
 from ..driver.garbage import paused_garbage_collection
 from ..driver.registry import ParsingContext, find_target, set_target
@@ -20,6 +24,8 @@ from ..files import StrPath, read_text
 from ..frontend.bindings import Bindings
 from ..frontend.importer import import_model
 from ..frontend.model_file import ModelFile
+from ..runtime.signature import Carried, require_carried_names
+from .settings import Settings
 
 ModelSource: TypeAlias = "StrPath | bytes | onnx.ModelProto | ModelFile"
 
@@ -49,6 +55,7 @@ def open_module(
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     bindings: Bindings | None = None,
+    carry: Mapping[str, str] | None = None,
 ) -> ModuleOp:
     """IR that already names a target keeps it, unless another than "cpu" is asked for."""
     find_target(target)
@@ -60,7 +67,25 @@ def open_module(
                 raise InputError(f"the sizes of {model.name} are settled; fix them when importing")
             module = model.parse(ParsingContext())
         else:
+            bindings = (bindings or Bindings()).also_replacing((carry or {}).values())
             module = import_model(ModelFile.open(model), dims, shapes, bindings)
+    if carry:
+        _set_carry(module, carry)
     if target != "cpu":
         set_target(module, target)
     return module
+
+
+def open_with(model: ModelSource | Source, settings: Settings, bindings: Bindings) -> ModuleOp:
+    sizes = settings.dims, settings.shapes
+    return open_module(model, settings.target, *sizes, bindings, settings.carry)
+
+
+def _set_carry(module: ModuleOp, carry: Mapping[str, str]) -> None:
+    main = main_function(module)
+    if level_of(module) is not Level.ONNX or carried_by(main):
+        raise InputError("what this IR carries is settled; choose that when importing")
+    inputs = port_names(main, "inputs", len(main.function_type.inputs))
+    outputs = port_names(main, "outputs", len(main.function_type.outputs))
+    require_carried_names(carry.items(), inputs, outputs)
+    set_carried(main, starmap(Carried, carry.items()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..driver.options import Options, ScheduleFile
@@ -27,6 +27,7 @@ class Settings:
     deny: Collection[str] = ()
     schedules: ScheduleFile | None = None
     remarks: bool = False
+    carry: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def options(self) -> Options:
@@ -41,6 +42,8 @@ class Settings:
             raise InputError(f"deny takes a list of ops and nodes, such as [{self.deny!r}]")
         if self.deny and not self.fallback:
             raise InputError("denying a node needs --fallback, or fallback='onnxruntime'")
+        if not _maps_names(self.carry):
+            raise InputError("carry takes a dict from the names of outputs to the names of inputs")
 
     def copy(self) -> Settings:
         """A copy for a later compile, by when the caller's dicts or directory may have changed."""
@@ -52,4 +55,11 @@ class Settings:
             outputs=self.outputs and tuple(self.outputs),
             dump_dir=self.dump_dir and Path(self.dump_dir).absolute(),
             deny=tuple(self.deny),
+            carry=dict(self.carry),
         )
+
+
+def _maps_names(carry: object) -> bool:
+    if not isinstance(carry, Mapping):
+        return False
+    return all(isinstance(name, str) for pair in carry.items() for name in pair)

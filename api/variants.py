@@ -28,7 +28,7 @@ from ..frontend.surgery import with_outputs
 from ..runtime.control import RunOptions
 from ..runtime.declaration import Declaration, shape_of
 from ..runtime.model import Model
-from ..runtime.signature import ANY_RANK, ValueInfo, check_shape, to_array
+from ..runtime.signature import ANY_RANK, ValueInfo, check_shape, require_dict, to_array
 from .artifacts import compile_variant
 from .hints import MAX_VARIANTS, Recipe, model_of
 from .settings import Settings
@@ -42,7 +42,7 @@ def compile_with_variants(
     progress: Progress = no_progress,
 ) -> Model:
     source = with_outputs(original, settings.outputs)
-    defaults = _defaults(source)
+    defaults = _defaults(source, settings)
     if unranked := [name for name in _rankless(source, settings) if name not in defaults]:
         refusal = f"input '{unranked[0]}' has no declared rank; fix its shape"
         return VariantModel(source, snapshot(), settings, refusal=refusal)
@@ -54,10 +54,11 @@ def compile_with_variants(
     return VariantModel(source, snapshot(), settings, plain) if defaults else plain
 
 
-def _defaults(source: ModelFile) -> set[str]:
-    """The inputs that have an initializer, which a call may replace."""
+def _defaults(source: ModelFile, settings: Settings) -> set[str]:
+    """The inputs that have an initializer, which a call may replace. A carried one always is."""
     graph = source.proto.graph
-    return {tensor.name for tensor in graph.initializer} & {value.name for value in graph.input}
+    stored = {tensor.name for tensor in graph.initializer} - set(settings.carry.values())
+    return stored & {value.name for value in graph.input}
 
 
 def _rankless(source: ModelFile, settings: Settings) -> list[str]:
@@ -81,6 +82,10 @@ class SourceModel(Model):
     @property
     def declaration(self) -> Declaration:
         return self._declaration
+
+    @property
+    def carry(self) -> dict[str, str]:
+        return dict(self._settings.carry)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._snapshot, replace(self._settings, dump_dir=None))
@@ -110,7 +115,7 @@ class VariantModel(SourceModel):
         graph = source.proto.graph
         self._declared = {value.name: as_declared(value) for value in graph.input}
         self._declared_outputs = list(map(as_declared, graph.output))
-        self._defaults = _defaults(source)
+        self._defaults = _defaults(source, settings)
         self._rankless = _rankless(source, settings)
         self._plain = plain
         self._refusal = refusal
@@ -129,8 +134,7 @@ class VariantModel(SourceModel):
         return self._plain.outputs if self._plain else list(self._declared_outputs)
 
     def variant_for(self, inputs: Mapping[str, Any]) -> Model:
-        if not isinstance(inputs, Mapping):
-            raise InputError(f"inputs are a dict from names to arrays, not {type(inputs).__name__}")
+        require_dict(inputs)
         fed = frozenset(n for n in self._defaults.intersection(inputs) if inputs[n] is not None)
         if self._plain and not fed:
             return self._plain.variant_for(inputs)

@@ -12,10 +12,12 @@ differ between branches or iterations are symbols, whose values each `ctrl.yield
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import ArrayAttr, StringAttr, UnitAttr
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -48,8 +50,12 @@ from .syntax import (
     print_carried,
     print_parts,
     print_values,
+    quote,
 )
 from .traits import RemovableWithItsRegions
+
+# Bounds what unrolling makes of a short text.
+MAX_REPEATS = 1024
 
 
 def _names(names: Sequence[str]) -> ArrayAttr[StringAttr]:
@@ -318,7 +324,7 @@ class LoopOp(ControlOp):
         sizes = zip(self.symbols_after(), self.starts.data, strict=True)
         starts = format_list(f"{name} = {start}" for name, start in sizes)
         print_parts(printer, f" {self.index.data} < {self.count.data[0]} {starts} ")
-        print_carried(printer, self.body, self.operands)
+        print_carried(printer, self.body.args, self.operands)
         self.print_types(printer)
         print_parts(printer, self.regions[0])
 
@@ -346,6 +352,151 @@ class LoopOp(ControlOp):
         self.verify_passing(self.operands, self.starts.data)
 
 
+@irdl_op_definition
+class RepeatOp(ControlOp):
+    """Layers that differ only in their weights and in some inputs. It is unrolled before it runs.
+
+        %y, %p0, %p1 = ctrl.repeat 2 (%x = %first) each (%past = [%a, %b]) : ...
+            nodes [["layer0/add", "layer1/add"]] {
+          %w = sym.constant stored ["layer0.w", "layer1.w"] : ...
+          ctrl.yield(%next, %present) []
+        }
+
+    The first values that the region yields pass on to the next layer, and the last layer's are
+    results. Every other value gives a result for each layer. The region holds the first layer's
+    nodes, and `nodes` lists each of those with its like in the other layers.
+    """
+
+    name = "ctrl.repeat"
+    inputs = var_operand_def()
+    times = prop_def(IntegerAttr)
+    passes_on = prop_def(IntegerAttr)
+    nodes = prop_def(ArrayAttr[ArrayAttr[StringAttr]])
+
+    @classmethod
+    def of(
+        cls,
+        count: int,
+        initial: Sequence[SSAValue],
+        each: Sequence[Sequence[SSAValue]],
+        nodes: Iterable[Sequence[str]],
+        body: Block,
+    ) -> Self:
+        """The body ends in its `ctrl.yield`."""
+        assert body.last_op is not None
+        yielded = body.last_op.operand_types
+        of_each = (type for type in yielded[len(initial) :] for _ in range(count))
+        properties = {
+            "binds": _names([]),
+            "times": IntegerAttr(count, builtin.i64),
+            "passes_on": IntegerAttr(len(initial), builtin.i64),
+            "nodes": ArrayAttr(map(_names, nodes)),
+        }
+        return cls.create(
+            operands=[*initial, *chain.from_iterable(each)],
+            properties=properties,
+            result_types=[*yielded[: len(initial)], *of_each],
+            regions=[Region(body)],
+        )
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def count(self) -> int:
+        return self.times.value.data
+
+    @property
+    def passed(self) -> int:
+        """How many values pass from layer to layer."""
+        return self.passes_on.value.data
+
+    @property
+    def node_names(self) -> list[list[str]]:
+        return [[name.data for name in like] for like in self.nodes]
+
+    def inputs_of_each(self) -> list[Sequence[SSAValue]]:
+        """For each argument that is not passed on, its value in each layer."""
+        return self._by_layer(self.operands)
+
+    def results_of_each(self) -> list[Sequence[SSAValue]]:
+        """For each yielded value that is not passed on, its result in each layer."""
+        return self._by_layer(self.results)
+
+    def _by_layer(self, values: Sequence[SSAValue]) -> list[Sequence[SSAValue]]:
+        starts = range(self.passed, len(values), self.count)
+        return [values[start : start + self.count] for start in starts]
+
+    def print_syntax(self, printer: Printer) -> None:
+        def print_each(pair: tuple[SSAValue, Sequence[SSAValue]]) -> None:
+            print_parts(printer, pair[0], " = ")
+            with printer.in_square_brackets():
+                printer.print_list(pair[1], printer.print_ssa_value)
+
+        arguments = self.body.args
+        print_parts(printer, f" {self.count} ")
+        print_carried(printer, arguments[: self.passed], self.operands[: self.passed])
+        print_parts(printer, " each ")
+        with printer.in_parens():
+            each = zip(arguments[self.passed :], self.inputs_of_each(), strict=True)
+            printer.print_list(each, print_each)
+        self.print_types(printer)
+        names = format_list(format_list(map(quote, like)) for like in self.node_names)
+        print_parts(printer, f"nodes {names} ", self.regions[0])
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        def parse_each() -> tuple[Parser.UnresolvedArgument, Sequence[SSAValue]]:
+            argument = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            values = parse_list(parser, lambda: parse_value(parser))
+            if not values or len(values) != count:
+                parser.raise_error(f"expected a value for each of the {count} layers")
+            return argument, values
+
+        count = parser.parse_integer(allow_boolean=False, allow_negative=False)
+        passed = parse_carried(parser)
+        parser.parse_keyword("each")
+        each = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_each)
+        types = cls.parse_types(parser)
+        parser.parse_keyword("nodes")
+        nodes = parse_list(parser, lambda: parse_list(parser, parser.parse_str_literal))
+        arguments = [name.resolve(value.type) for name, value in passed]
+        arguments += [name.resolve(values[0].type) for name, values in each]
+        properties = {
+            "binds": _names([]),
+            "times": IntegerAttr(count, builtin.i64),
+            "passes_on": IntegerAttr(len(passed), builtin.i64),
+            "nodes": ArrayAttr(map(_names, nodes)),
+        }
+        operands = [value for _, value in passed] + [v for _, values in each for v in values]
+        regions = [parse_body(parser, arguments)]
+        return cls.create(
+            operands=operands, properties=properties, result_types=types, regions=regions
+        )
+
+    def verify_(self) -> None:
+        if not 0 < self.count <= MAX_REPEATS:
+            raise VerifyException(f"it must have from 1 to {MAX_REPEATS} layers")
+        if not self.yields() or self.binds.data or self.yields()[0].sizes.data:
+            raise VerifyException("its region ends in ctrl.yield, without sizes")
+        if any(len(like) != self.count for like in self.nodes):
+            raise VerifyException(
+                f"each list of nodes needs a name for each of {self.count} layers"
+            )
+        taken = self.body.arg_types
+        given = self.yields()[0].operand_types
+        if not 0 <= self.passed <= len(taken) or taken[: self.passed] != given[: self.passed]:
+            raise VerifyException("what a layer passes on must have the types that it takes")
+        sides = ("operands", self.operand_types, taken), ("results", self.result_types, given)
+        for side, types, of_layer in sides:
+            of_each = (type for type in of_layer[self.passed :] for _ in range(self.count))
+            expected = [*of_layer[: self.passed], *of_each]
+            if list(types) != expected:
+                raise VerifyException(f"expected {side} of types {format_list(expected)}")
+
+
 def host_ops(block: Block) -> Iterator[Operation]:
     """The ops of a host function in order, with those inside control flow."""
     for op in block.ops:
@@ -360,4 +511,4 @@ def host_blocks(block: Block) -> list[Block]:
     return [block, *(region.block for op in controls for region in op.regions)]
 
 
-Ctrl = Dialect("ctrl", [BindOp, LetOp, DrawOp, YieldOp, IfOp, LoopOp], [])
+Ctrl = Dialect("ctrl", [BindOp, LetOp, DrawOp, YieldOp, IfOp, LoopOp, RepeatOp], [])

@@ -106,6 +106,22 @@ class ExtendOp(PlainOp):
 
 
 @irdl_op_definition
+class UpdateOp(PlainOp):
+    """Readies a state that has `held` bytes for writes from byte `first` to byte `end`.
+
+    It gives the state's own block if that has room for `bytes`, and else a larger copy.
+    """
+
+    name = "host.update"
+    block = operand_def(MemRefType)
+    held = operand_def(IndexType)
+    first = operand_def(IndexType)
+    end = operand_def(IndexType)
+    bytes = operand_def(IndexType)
+    result = result_def(MemRefType)
+
+
+@irdl_op_definition
 class DrawOp(PlainOp):
     """The next number of the model's count, offset at random unless it is to be repeatable."""
 
@@ -232,6 +248,7 @@ Host = Dialect(
         ArenaOp,
         AllocateOp,
         ExtendOp,
+        UpdateOp,
         ReleaseOp,
         OffsetOp,
         DownloadOp,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self, TypeVar
 
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
@@ -98,14 +98,16 @@ def print_parts(printer: Printer, *parts: object) -> None:
             printer.print_string(str(part))
 
 
-def print_carried(printer: Printer, block: Block, values: Sequence[SSAValue]) -> None:
+def print_carried(
+    printer: Printer, arguments: Sequence[SSAValue], values: Sequence[SSAValue]
+) -> None:
     """`(%argument = %value, ...)`, the first values of a block's arguments."""
 
     def print_pair(pair: tuple[SSAValue, SSAValue]) -> None:
         print_parts(printer, pair[0], " = ", pair[1])
 
     with printer.in_parens():
-        printer.print_list(zip(block.args, values, strict=True), print_pair)
+        printer.print_list(zip(arguments, values, strict=True), print_pair)
 
 
 def parse_carried(parser: Parser) -> list[tuple[Parser.UnresolvedArgument, SSAValue]]:

@@ -25,6 +25,7 @@ from .rules.operands import verify_operands
 from .rules.places import verify_places
 from .rules.properties import verify_properties
 from .rules.signatures import verify_function, verify_scheduled_kernel
+from .rules.states import verify_states
 from .sym.ops import BindsSymbols, mentioned_symbols
 from .sym.size import maximum, substitute, symbols_of
 from .sym.types import HoldsSizes, TensorType, storage_type
@@ -54,6 +55,7 @@ def _verify_rules(op: Operation) -> None:
         verify_view(op)
     elif isinstance(op, FuncOp):
         verify_function(op)
+        verify_states(op)
 
 
 def _verify_tasks(module: ModuleOp) -> None:

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import FunctionType, IntegerAttr, ModuleOp, StringAtt
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
+from ..dialects.carry import carried_by
 from ..dialects.locations import nodes_of
 from ..dialects.module import (
     INIT,
@@ -37,7 +38,7 @@ from ..runtime.compounds import Interface, part_names
 from ..runtime.executable import Executable, address_of
 from ..runtime.model import thread_count
 from ..runtime.native import aligned_bytes
-from ..runtime.signature import ANY_RANK, ValueInfo
+from ..runtime.signature import ANY_RANK, ValueInfo, with_axis_restored
 from .objects import Objects
 from .registry import target_of
 
@@ -129,14 +130,26 @@ def _program(function: FuncOp, objects: Sequence[bytes]) -> Program:
     outputs, output_parts = _ports(
         function, "outputs", declared.outputs.data, signature.outputs.data
     )
+    carried = carried_by(function)
     return Program(
         entry_point(function.sym_name.data),
-        input_parts,
+        _in_models_order(input_parts, {state.input: state.axis for state in carried}),
         argument_symbols(signature.inputs),
-        output_parts,
+        _in_models_order(output_parts, {state.output: state.axis for state in carried}),
         objects,
         None if declared is signature else Interface(inputs, outputs),
+        carried=carried,
     )
+
+
+def _in_models_order(infos: Sequence[ValueInfo], axes: dict[str, int | None]) -> list[ValueInfo]:
+    """`axes` has the one that is first in memory, for the first port of each name."""
+    return [
+        replace(info, shape=with_axis_restored(info.shape, axis))
+        if (axis := axes.pop(info.name, None))
+        else info
+        for info in infos
+    ]
 
 
 def _ports(

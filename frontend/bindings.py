@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,3 +21,6 @@ class Bindings:
     outlines: Mapping[str, Outline] = field(default_factory=dict)
     values: Mapping[str, np.ndarray] = field(default_factory=dict)
     general: bool = False
+
+    def also_replacing(self, names: Iterable[str]) -> Bindings:
+        return replace(self, replaced=self.replaced.union(names))

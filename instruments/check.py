@@ -13,7 +13,7 @@ from ..analysis.generics import constant_tensors
 from ..analysis.work import Work
 from ..api.fallback.partition import partition
 from ..api.fallback.support import FALLBACK_ADVICE, unsupported_nodes
-from ..api.modules import open_module
+from ..api.modules import open_with
 from ..api.settings import Settings
 from ..builder.builder import Builder
 from ..dialects.ctrl import host_ops
@@ -104,9 +104,7 @@ def _check(model: ModelFile, settings: Settings, bindings: Bindings) -> Report:
             report.faults = [Fault(why, node_name(node), node.op_type) for node, why in unsupported]
         if not (unsupported and report.parts):  # else there are values that it cannot follow
             with paused_garbage_collection():
-                module = open_module(
-                    model, settings.target, settings.dims, settings.shapes, bindings
-                )
+                module = open_with(model, settings, bindings)
                 _infer(module, report)
                 if not report.faults and not report.notes:
                     places = _lower(module, report, processor)

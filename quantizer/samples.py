@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..files import StrPath
 from ..instruments.arrays import read_array, read_npz
-from ..runtime.signature import ValueInfo, fit_inputs, require_names, to_array
+from ..runtime.signature import ValueInfo, check_shape, require_names, to_array
 
 Calibration: TypeAlias = "StrPath | Mapping[str, Any] | Iterable[Mapping[str, Any]]"
 Sample = dict[str, np.ndarray]
@@ -25,7 +25,7 @@ def read_samples(calibration: Calibration, inputs: Sequence[ValueInfo]) -> list[
         try:
             require_names(inputs, feeds)
             for sample in _split({i.name: to_array(i, feeds[i.name]) for i in inputs}, inputs):
-                samples.append(dict(zip(sample, fit_inputs(inputs, sample), strict=True)))
+                samples.append(dict(zip(sample, _fitted(inputs, sample), strict=True)))
                 for name, array in sample.items():
                     if array.dtype.kind == "f" and np.isnan(array).any():
                         raise InputError(f"input '{name}' holds NaN")
@@ -80,3 +80,9 @@ def _split(arrays: Sample, inputs: Sequence[ValueInfo]) -> list[Sample]:
         return [arrays]
     starts = range(0, count, step)
     return [{name: array[n : n + step] for name, array in arrays.items()} for n in starts]
+
+
+def _fitted(inputs: Sequence[ValueInfo], sample: Mapping[str, Any]) -> list[np.ndarray]:
+    """The arrays in the model's order, each checked by itself."""
+    require_names(inputs, sample)
+    return [check_shape(info, to_array(info, sample[info.name])) for info in inputs]

@@ -17,10 +17,13 @@ TABLE = {
     "extend": "ptr",  # (block, bytes): the block or a longer copy that replaces it, or null
     "draw": "i64",  # (repeatable): the next number for the model's random ops
     "poll": "i64",  # (): whether the run must stop
-    # Only a GPU's table has the rest. Its arena and its blocks are on the device.
+    # Only a GPU's table has the next three. Its arena and its blocks are on the device.
     "enqueue": "i64",  # (arguments, blocks, number): queues a launch, and returns 0 on success
     "download": "ptr",  # (memory, bytes): a copy in a new block on the host, or null
     "upload": "i64",  # (source, memory, bytes): returns 0 on success
+    # (block, held, first, end, bytes): a state's block, once what it holds of the bytes from
+    # `first` to `end` is in the journal. If `bytes` do not fit, a new block with a copy, or null.
+    "update": "ptr",
 }
 # A GPU's kernel takes 4096 bytes of parameters, of which two words are the runtime's. One with more
 # arguments than this takes, in their place, the address of an array of them on the device.
@@ -59,6 +62,7 @@ class Call(ctypes.Structure):
         ("arena_needed", ctypes.c_int64),  # the bytes that this run has asked for
         ("patience", ctypes.c_int64),  # the runs for which too large an arena is still kept
         ("stopped_in_loop", ctypes.c_int64),  # if so, `message` says in which node
+        ("journal", ctypes.c_void_p),  # where a stream keeps its latest %Saved, or null
     )
 
 

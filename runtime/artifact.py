@@ -29,7 +29,7 @@ from ..files import StrPath, open_file, write_atomically
 from .compounds import Interface
 from .declaration import Declaration
 from .shared_memory import read_shared
-from .signature import ValueInfo
+from .signature import Carried, ValueInfo
 
 MAGIC = b"STEPWELL"
 FORMAT_VERSION = 2
@@ -76,6 +76,7 @@ class Program:
 
     It takes and gives plain arrays. With an `interface`, those are parts of what the user sees.
     A program for a GPU has that `chip`'s number, and its kernels in `ptx`.
+    The shapes of `carried` inputs and outputs are the model's, whichever axis is first in memory.
     """
 
     entry: str
@@ -88,6 +89,7 @@ class Program:
     chip: int = 0
     ptx: bytes = b""
     kernels: Mapping[str, Description] = field(default_factory=dict)
+    carried: Sequence[Carried] = ()
 
     @property
     def ports(self) -> Program | Interface:
@@ -150,6 +152,7 @@ def _describe_variant(artifact: Artifact) -> dict[str, Any]:
         "sizes": program.sizes,
         "launches": [vars(launch) for launch in program.launches],
         **_describe_kernels(program.kernels),
+        "carried": [vars(state) for state in program.carried],
         "chip": program.chip,
         "other_hosts": list(artifact.other_hosts),
         "objects": [len(piece) for piece in _pieces(artifact)],
@@ -226,6 +229,7 @@ def _variant(header: dict[str, Any], pieces: Sequence[bytes], weights: np.ndarra
         header["chip"],
         ptx,
         _kernels(header),
+        [Carried(**state) for state in header.get("carried", ())],
     )
     other_hosts = {
         triple: objects[n * count : (n + 1) * count]

@@ -34,6 +34,7 @@ _STUBS = {
     "enqueue": _Stub(3, 1),
     "download": _Stub(2, 0),
     "upload": _Stub(3, 1),
+    "update": _Stub(5, 0),
 }
 _NAMES = list(TABLE)
 _RESUME = ctypes.CFUNCTYPE(None, c_void_p)
@@ -50,14 +51,14 @@ class _Request(ctypes.Structure):
         ("is_answered", c_int64),
         ("answer", c_int64),
         ("entry", c_int64),
-        ("arguments", c_int64 * 4),
+        ("arguments", c_int64 * 5),
     )
 
 
 _ASK = f"""
-%Request = type {{ i64, i64, i64, [4 x i64] }}
+%Request = type {{ i64, i64, i64, [5 x i64] }}
 
-define internal i64 @ask(ptr %call, i64 %entry, [4 x i64] %arguments, i64 %failure) nounwind {{
+define internal i64 @ask(ptr %call, i64 %entry, [5 x i64] %arguments, i64 %failure) nounwind {{
   %request = alloca %Request
   %resume.field = getelementptr i8, ptr %call, i64 {PythonCall.resume.offset}
   %resume = load ptr, ptr %resume.field
@@ -65,7 +66,7 @@ define internal i64 @ask(ptr %call, i64 %entry, [4 x i64] %arguments, i64 %failu
   br i1 %has.failed, label %fail, label %send
 send:
   %named = insertvalue %Request zeroinitializer, i64 %entry, 2
-  %filled = insertvalue %Request %named, [4 x i64] %arguments, 3
+  %filled = insertvalue %Request %named, [5 x i64] %arguments, 3
   store %Request %filled, ptr %request
   call void %resume(ptr %request)
   %reply = load %Request, ptr %request
@@ -89,9 +90,9 @@ def _stub_source(name: str, stub: _Stub) -> str:
     lines = [f"define i64 @python_{name}(ptr %call{parameters}) nounwind {{"]
     packed = "zeroinitializer"
     for n in range(stub.arguments):
-        lines.append(f"%packed{n} = insertvalue [4 x i64] {packed}, i64 %argument{n}, {n}")
+        lines.append(f"%packed{n} = insertvalue [5 x i64] {packed}, i64 %argument{n}, {n}")
         packed = f"%packed{n}"
-    request = f"i64 {_NAMES.index(name)}, [4 x i64] {packed}, i64 {stub.failure}"
+    request = f"i64 {_NAMES.index(name)}, [5 x i64] {packed}, i64 {stub.failure}"
     lines += [f"%answer = call i64 @ask(ptr %call, {request})", "ret i64 %answer", "}"]
     return "\n".join(lines)
 
@@ -101,7 +102,7 @@ _SYMBOLS = tuple(f"python_{name}" for name in _STUBS)
 
 
 def native_entry(name: str) -> int:
-    """The address of one of the CPU's functions."""
+    """The address of one of the CPU's functions, or 0 for one that only a GPU has."""
     return c_int64.from_address(native().table + 8 * _NAMES.index(name)).value
 
 
@@ -117,7 +118,7 @@ class Callbacks:
         for position, name in enumerate(_NAMES):
             if name in functions:
                 self._table[position] = stubs[f"python_{name}"]
-            elif position < _NAMES.index("enqueue"):
+            else:
                 self._table[position] = native_entry(name)
         answers = _answers(functions, watch)
         next(answers)

@@ -11,6 +11,7 @@ from typing import Literal, NoReturn
 
 from ..errors import InputError, RunError
 from .artifact import Launch
+from .states import Journal
 
 # Called for each launch with the kernel's arguments, and with a function that runs it to its end.
 # On a CPU, that returns how often the kernel took a slow path.
@@ -23,9 +24,12 @@ _POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
 
 @dataclass(frozen=True)
 class RunOptions:
+    """Only a stream's run has a `journal`. Its carried outputs stay as the runtime has them."""
+
     keep_on_device: bool = False
     timeout: float | None = None
     observer: Observer | None = None
+    journal: Journal | None = None
 
     def __post_init__(self) -> None:
         timeout = self.timeout

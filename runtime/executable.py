@@ -6,7 +6,7 @@ import ctypes
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from ctypes import c_int64, c_void_p
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,15 +16,41 @@ from .callbacks import Callbacks, Functions, PythonCall, native_entry
 from .control import PLAIN_RUN, Observer, RunOptions, Watch
 from .idle import Shelf
 from .native import Memory, link, native
-from .signature import bind_inputs
+from .signature import ValueInfo, bind_inputs, check_shape, is_plain, to_array, with_axis_restored
+from .states import Held, own_block
 
-# NumPy's flags for an array that is C-contiguous and aligned.
-_PLAIN = 0x101
 _LAUNCH = ctypes.CFUNCTYPE(c_int64, *[c_int64] * 5)
 
 
 def address_of(array: np.ndarray) -> int:
     return array.ctypes.data
+
+
+class OutputPlace(NamedTuple):
+    """An output's words among a call's results, and its `typestr` if NumPy has one.
+
+    If it is updated in place, `input` is the number of the input that it was.
+    """
+
+    start: int
+    end: int
+    dtype: np.dtype[Any]
+    typestr: str
+    input: int | None
+
+
+def _output_places(program: Program) -> list[OutputPlace]:
+    numbers = {info.name: number for number, info in enumerate(program.inputs)}
+    in_place = (state for state in program.carried if state.axis is not None)
+    inputs = {state.output: numbers[state.input] for state in in_place}
+    places: list[OutputPlace] = []
+    start = 0
+    for info in program.outputs:
+        end = start + 1 + len(info.shape)
+        typestr = info.dtype.str if info.dtype.isbuiltin == 1 else ""
+        places.append(OutputPlace(start, end, info.dtype, typestr, inputs.pop(info.name, None)))
+        start = end
+    return places
 
 
 class Executable:
@@ -41,36 +67,61 @@ class Executable:
         self._idle = Shelf[Context]()
         unseen = [(info.name, None, None) for info in program.inputs]
         self._last_call: tuple[Sequence[tuple[str, Any, Any]], Mapping[str, int]] = unseen, {}
-        # For each output: its type, its words in the results, and its `typestr` if NumPy has one.
-        self._outputs = [
-            (info.dtype, 1 + len(info.shape), info.dtype.str if info.dtype.isbuiltin == 1 else "")
-            for info in program.outputs
-        ]
+        # By the names of the states that are updated in place, the axis that is first in memory.
+        in_place = [state for state in program.carried if state.axis is not None]
+        self._input_axes = {state.input: state.axis for state in in_place}
+        self._outputs = _output_places(program)
 
     def run(self, feeds: Mapping[str, Any], options: RunOptions = PLAIN_RUN) -> list[Any]:
         if options.keep_on_device:
             raise InputError("keep_on_device needs a model that was compiled for 'cuda'")
         interface = self._program.interface
         arrays, sizes = self._bind(interface.pack(feeds) if interface else feeds)
+        if options.journal:
+            options.journal.inputs = arrays
+        addresses = (x.address if type(x) is Held else x.ctypes.data for x in arrays)
         context = self._idle.take() or self._new_context()
         held = context.call.arena_bytes
         try:
-            words = self._call(context, map(address_of, arrays), sizes, options)
+            words = self._call(context, addresses, sizes, options)
         finally:
             size = context.call.arena_bytes
             self._idle.put(context, size, has_shrunk=size < held)
-        results = list[np.ndarray]()
-        start = 0
-        for dtype, count, typestr in self._outputs:
-            shape = tuple(words[start + 1 : start + count])
-            stored_as = typestr or f"<u{dtype.itemsize}"
-            array = np.asarray(Memory(words[start], shape, stored_as, self._native.free_block))
-            results.append(array if typestr else array.view(dtype))
-            start += count
+        results = self._results(words, arrays)
+        if self._input_axes and options.journal is None:
+            results = [np.asarray(result) for result in results]
         return interface.unpack(results) if interface else results
+
+    def _results(self, words: list[int], inputs: Sequence[Any]) -> list[Any]:
+        """Take over the blocks that a call has returned."""
+        results = list[Any]()
+        for start, end, dtype, typestr, input in self._outputs:
+            address = words[start]
+            shape = tuple(words[start + 1 : end])
+            if input is None:
+                stored_as = typestr or f"<u{dtype.itemsize}"
+                array = np.asarray(Memory(address, shape, stored_as, self._native.free_block))
+                results.append(array if typestr else array.view(dtype))
+                continue
+            old = inputs[input]
+            block = old.block if address == old.address else own_block(address)
+            shape = with_axis_restored(shape, old.axis)
+            results.append(Held(address, block, shape, dtype, old.axis))
+        return results
+
+    def _convert(self, info: ValueInfo, value: Any) -> np.ndarray | Held:
+        """An input as the code takes it."""
+        axis = self._input_axes.get(info.name)
+        if axis is None:
+            return to_array(info, value)
+        if type(value) is Held and value.axis == axis:
+            return value
+        return Held.copy_of(check_shape(info, to_array(info, value)), axis)
 
     def _bind(self, feeds: Mapping[str, Any]) -> tuple[list[Any], Mapping[str, int]]:
         """The inputs' arrays and sizes. Plain arrays like the last call's skip the checks."""
+        if self._input_axes:
+            return bind_inputs(self._program.inputs, feeds, self._convert)
         expected, sizes = self._last_call
         if type(feeds) is dict and len(feeds) == len(expected):
             arrays = []
@@ -78,7 +129,7 @@ class Executable:
                 array = feeds.get(name)
                 if type(array) is not np.ndarray or array.dtype is not dtype:
                     break
-                if array.shape != shape or array.flags.num & _PLAIN != _PLAIN:
+                if array.shape != shape or not is_plain(array):
                     break
                 arrays.append(array)
             else:
@@ -111,6 +162,7 @@ class Executable:
         if options.observer:
             functions = {**(functions or {}), "launch": context.observed_launch(options.observer)}
         call.table = self._native.table
+        call.journal = options.journal and options.journal.address
         if functions:
             callbacks = Callbacks(functions, watch)
             callbacks.install(call)

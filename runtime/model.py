@@ -28,6 +28,7 @@ from .signature import (
     repeats_a_name,
     require_names,
 )
+from .streams import Stream, start_stream
 from .weights import with_aligned_weights, with_general
 
 MAX_THREADS = 1024
@@ -47,6 +48,15 @@ class Model(ABC):
     @property
     @abstractmethod
     def declaration(self) -> Declaration: ...
+
+    @property
+    @abstractmethod
+    def carry(self) -> dict[str, str]:
+        """For each output that a stream keeps, the input that it becomes."""
+
+    def stream(self, initial: Mapping[str, Any]) -> Stream:
+        """Start runs that keep the carried state, from these values of the carried inputs."""
+        return start_stream(self, initial)
 
     def run(
         self,
@@ -115,6 +125,10 @@ class CompiledModel(Model):
     @property
     def declaration(self) -> Declaration:
         return self._artifact.declaration
+
+    @property
+    def carry(self) -> dict[str, str]:
+        return {state.output: state.input for state in self._artifact.program.carried}
 
     def variant_for(self, inputs: Mapping[str, Any]) -> CompiledModel:
         declaration = self.declaration

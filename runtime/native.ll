@@ -6,6 +6,10 @@
 ; 0 the pointer that leads here, 1 next block, 2 capacity, 3 what malloc returned
 %Block = type { ptr, ptr, i64, ptr }
 
+; Bytes of a state that a run has replaced. A journal is a pointer to the latest of these.
+; 0 the one before, 1 where the bytes were, 2 their count, 3 the bytes
+%Saved = type { ptr, ptr, i64, [0 x i8] }
+
 ; One thread's run of a launch's tasks: 0 tasks left, 1 end of the run, 2 pool, 3 thread number,
 ; 4 the thread, or 0 if it did not start
 %Share = type { i64, i64, ptr, i64, i64, [3 x i64] }
@@ -22,8 +26,9 @@
 %Pool = type { i64, ptr, ptr, i64, { ptr, i64, [2 x i64] }, i64, [7 x i64], i64, [7 x i64], i64, [7 x i64],
                i64, [7 x i64], [16 x i64], [16 x i64], [0 x %Share] }
 
-@stepwell_table = constant [8 x ptr] [ptr @arena, ptr @allocate, ptr @release, ptr @launch,
-                                      ptr @fail, ptr @extend, ptr @draw, ptr @poll_in_loop]
+@stepwell_table = constant [12 x ptr] [ptr @arena, ptr @allocate, ptr @release, ptr @launch,
+                                       ptr @fail, ptr @extend, ptr @draw, ptr @poll_in_loop,
+                                       ptr null, ptr null, ptr null, ptr @update]
 @no_memory = private constant [42 x i8] c"the run's scratch memory is not available\00"
 
 declare ptr @malloc(i64)
@@ -310,8 +315,9 @@ done:
   ret void
 }
 
-; Aligns by hand: glibc's memalign fragments the heap when it is called for every run.
-define internal ptr @allocate(ptr %call, i64 %bytes) nounwind {
+; A block that belongs to no call, or null. It is aligned by hand, since glibc's memalign fragments
+; the heap when it is called for every run. Fresh memory comes far sooner in huge pages.
+define ptr @stepwell_new_block(i64 %bytes) nounwind {
 entry:
   %negative = icmp slt i64 %bytes, 0
   br i1 %negative, label %refused, label %ask
@@ -319,19 +325,41 @@ ask:
   %padded = add i64 %bytes, 128
   %raw = call ptr @malloc(i64 %padded)
   %none = icmp eq ptr %raw, null
-  br i1 %none, label %refused, label %link
-link:
+  br i1 %none, label %refused, label %describe
+describe:
   %past = getelementptr i8, ptr %raw, i64 63
   %block = call ptr @llvm.ptrmask.p0.i64(ptr %past, i64 -64)
+  %capacity = getelementptr %Block, ptr %block, i64 0, i32 2
+  store i64 %bytes, ptr %capacity
+  %raw.field = getelementptr %Block, ptr %block, i64 0, i32 3
+  store ptr %raw, ptr %raw.field
+  %data = getelementptr i8, ptr %block, i64 64
+  %large = icmp ugt i64 %bytes, $SMALL_BYTES
+  br i1 %large, label %advise, label %done
+advise:
+  %later = getelementptr i8, ptr %data, i64 2097151
+  %page = call ptr @llvm.ptrmask.p0.i64(ptr %later, i64 -2097152)
+  %rest = sub i64 %bytes, 2097152
+  call i32 @madvise(ptr %page, i64 %rest, i32 14)  ; MADV_HUGEPAGE
+  br label %done
+done:
+  ret ptr %data
+refused:
+  ret ptr null
+}
+
+define internal ptr @allocate(ptr %call, i64 %bytes) nounwind {
+entry:
+  %data = call ptr @stepwell_new_block(i64 %bytes)
+  %none = icmp eq ptr %data, null
+  br i1 %none, label %done, label %link
+link:
+  %block = getelementptr i8, ptr %data, i64 -64
   %head = getelementptr %Call, ptr %call, i64 0, i32 $blocks
   %next = load ptr, ptr %head
   store ptr %head, ptr %block
   %next.field = getelementptr %Block, ptr %block, i64 0, i32 1
   store ptr %next, ptr %next.field
-  %capacity = getelementptr %Block, ptr %block, i64 0, i32 2
-  store i64 %bytes, ptr %capacity
-  %raw.field = getelementptr %Block, ptr %block, i64 0, i32 3
-  store ptr %raw, ptr %raw.field
   store ptr %block, ptr %head
   %last = icmp eq ptr %next, null
   br i1 %last, label %done, label %relink
@@ -339,10 +367,7 @@ relink:
   store ptr %next.field, ptr %next
   br label %done
 done:
-  %data = getelementptr i8, ptr %block, i64 64
   ret ptr %data
-refused:
-  ret ptr null
 }
 
 define internal i64 @release(ptr %call, ptr %data) nounwind {
@@ -390,6 +415,88 @@ define void @stepwell_free_block(ptr %data) nounwind {
   %raw.field = getelementptr %Block, ptr %block, i64 0, i32 3
   %raw = load ptr, ptr %raw.field
   call void @free(ptr %raw)
+  ret void
+}
+
+; States
+;
+; A state's block belongs to its stream, and outlives a run that fails. Such a run has written only
+; past the state's end, into a larger copy, or over bytes that are in the journal.
+
+define internal ptr @update(ptr %call, ptr %data, i64 %held, i64 %first, i64 %end, i64 %bytes)
+    nounwind {
+entry:
+  %block = getelementptr i8, ptr %data, i64 -64
+  %capacity.field = getelementptr %Block, ptr %block, i64 0, i32 2
+  %capacity = load i64, ptr %capacity.field
+  %fits = icmp ule i64 %bytes, %capacity
+  br i1 %fits, label %look, label %grow
+grow:
+  %doubled = shl i64 %capacity, 1
+  %wanted = call i64 @llvm.umax.i64(i64 %bytes, i64 %doubled)
+  %new = call ptr @allocate(ptr %call, i64 %wanted)
+  %no.block = icmp eq ptr %new, null
+  br i1 %no.block, label %refused, label %move
+move:
+  call ptr @memcpy(ptr %new, ptr %data, i64 %held)
+  ret ptr %new
+look:
+  %journal.field = getelementptr %Call, ptr %call, i64 0, i32 $journal
+  %journal = load ptr, ptr %journal.field
+  %is.kept = icmp ne ptr %journal, null
+  %last = call i64 @llvm.smin.i64(i64 %end, i64 %held)
+  %count = sub i64 %last, %first
+  %replaces = icmp sgt i64 %count, 0
+  %must.save = and i1 %is.kept, %replaces
+  br i1 %must.save, label %ask, label %done
+ask:
+  %needed = add i64 %count, 24
+  %saved = call ptr @malloc(i64 %needed)
+  %no.room = icmp eq ptr %saved, null
+  br i1 %no.room, label %refused, label %save
+save:
+  %earlier = load ptr, ptr %journal
+  store ptr %earlier, ptr %saved
+  %place = getelementptr i8, ptr %data, i64 %first
+  %place.field = getelementptr %Saved, ptr %saved, i64 0, i32 1
+  store ptr %place, ptr %place.field
+  %count.field = getelementptr %Saved, ptr %saved, i64 0, i32 2
+  store i64 %count, ptr %count.field
+  %copy = getelementptr %Saved, ptr %saved, i64 0, i32 3
+  call ptr @memcpy(ptr %copy, ptr %place, i64 %count)
+  store ptr %saved, ptr %journal
+  br label %done
+done:
+  ret ptr %data
+refused:
+  ret ptr null
+}
+
+; Empties a journal. If it `undoes`, the saved bytes go back to where they were.
+define void @stepwell_clear_journal(ptr %journal, i64 %undoes) nounwind {
+entry:
+  %restores = icmp ne i64 %undoes, 0
+  br label %next
+next:
+  %saved = load ptr, ptr %journal
+  %empty = icmp eq ptr %saved, null
+  br i1 %empty, label %done, label %decide
+decide:
+  br i1 %restores, label %restore, label %drop
+restore:
+  %place.field = getelementptr %Saved, ptr %saved, i64 0, i32 1
+  %place = load ptr, ptr %place.field
+  %count.field = getelementptr %Saved, ptr %saved, i64 0, i32 2
+  %count = load i64, ptr %count.field
+  %copy = getelementptr %Saved, ptr %saved, i64 0, i32 3
+  call ptr @memcpy(ptr %place, ptr %copy, i64 %count)
+  br label %drop
+drop:
+  %earlier = load ptr, ptr %saved
+  store ptr %earlier, ptr %journal
+  call void @free(ptr %saved)
+  br label %next
+done:
   ret void
 }
 

@@ -23,7 +23,9 @@ _FUNCTIONS = {
     "pages": (_POINTER, _WORD),
     "free_pages": (None, _POINTER),
     "free_arena": (None, _POINTER),
+    "new_block": (_POINTER, _WORD),
     "free_block": (None, _POINTER),
+    "clear_journal": (None, _POINTER, _WORD),
     "new_pool": (_POINTER, _WORD),
 }
 _PAUSES = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.hint(i32 1)"}
@@ -94,7 +96,9 @@ class Native:
         self.pages = functions["pages"]
         self.free_pages = functions["free_pages"]
         self.free_arena = functions["free_arena"]
+        self.new_block = functions["new_block"]
         self.free_block = functions["free_block"]
+        self.clear_journal = functions["clear_journal"]
         self._new_pool = functions["new_pool"]
         self._pools: dict[int, int | None] = {1: None}
         os.register_at_fork(after_in_child=self._pools.clear)  # a child has none of the threads

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, suggestion
+
+T = TypeVar("T")
 
 # A sequence's table has a row for each item: its offset, its rank, and its sizes.
 MAX_ITEM_RANK = 8
 ROW_LENGTH = 2 + MAX_ITEM_RANK
 ANY_RANK = ("...",)
+# NumPy's flags for an array that is C-contiguous and aligned.
+_PLAIN = 0x101
 GENERAL_ADVICE = (
     "If they may differ, compile the .onnx file with `stepwell compile --general`, "
     "or save it with `general=True`"
@@ -48,15 +53,89 @@ class ValueInfo:
         return f"{self.name}: {self.type}"
 
 
+@dataclass(frozen=True)
+class Carried:
+    """An output that a stream keeps, as an input of its next run.
+
+    With an `axis`, a run updates it in place, and its memory has that axis first.
+    """
+
+    output: str
+    input: str
+    axis: int | None = None
+
+
+def with_axis_first(items: Sequence[T], axis: int) -> tuple[T, ...]:
+    return (items[axis], *items[:axis], *items[axis + 1 :])
+
+
+def with_axis_restored(items: Sequence[T], axis: int) -> tuple[T, ...]:
+    """Undoes `with_axis_first`."""
+    return (*items[1 : axis + 1], items[0], *items[axis + 1 :])
+
+
+def require_carried_names(
+    pairs: Collection[tuple[str, str]], inputs: Sequence[str], outputs: Sequence[str]
+) -> None:
+    """Each pair is an output and an input, and none of those is in two pairs."""
+    for output, input in pairs:
+        if output in inputs and input in outputs and output not in outputs:
+            raise InputError(
+                f"carry goes from an output to an input; swap '{output}' and '{input}'"
+            )
+    for side, (kind, known) in enumerate([("output", outputs), ("input", inputs)]):
+        for name, count in Counter(pair[side] for pair in pairs).items():
+            if name not in known:
+                advice = (
+                    suggestion(name, known) or f"it has {', '.join(map(repr, known)) or 'none'}"
+                )
+                raise InputError(f"cannot carry: the model has no {kind} '{name}'; {advice}")
+            if count > 1:
+                raise InputError(f"cannot carry: {kind} '{name}' is named {count} times")
+
+
+def require_carried_types(
+    carry: Mapping[str, str], inputs: Sequence[ValueInfo], outputs: Sequence[ValueInfo]
+) -> None:
+    """Refuse an output that no run could take as that input. Open sizes and ranks fit any."""
+    inputs_by_name = {info.name: info for info in inputs}
+    for output in outputs:
+        input = inputs_by_name.get(carry.get(output.name, ""))
+        if input is not None and not _may_become(output, input):
+            raise InputError(
+                f"cannot carry output '{output.name}', {output.type}, "
+                f"to input '{input.name}', {input.type}"
+            )
+
+
+def _may_become(output: ValueInfo, input: ValueInfo) -> bool:
+    if output.dtype == object:  # it is not known until the first call
+        return True
+    if (output.kind, output.dtype) != (input.kind, input.dtype):
+        return False
+    if input.kind == "sequence" or not (input.shape and output.shape) or output.shape == ANY_RANK:
+        return True
+    pairs = zip(output.shape, input.shape, strict=False)
+    differs = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
+    return len(output.shape) == len(input.shape) and not differs
+
+
 def bind_inputs(
     inputs: Sequence[ValueInfo],
     feeds: Mapping[str, Any],
     convert: Callable[[ValueInfo, Any], Any] | None = None,
 ) -> tuple[list[Any], dict[str, int]]:
     """The arrays in the model's order, contiguous and aligned, and the sizes that they give."""
-    arrays = fit_inputs(inputs, feeds, convert)
-    sizes: dict[str, int] = {}
+    require_names(inputs, feeds)
+    arrays = [(convert or to_array)(info, feeds[info.name]) for info in inputs]
+    # A decoder has dozens of inputs that are alike, and one of each kind is checked.
+    kinds: dict[Hashable, tuple[ValueInfo, Any]] = {}
     for info, array in zip(inputs, arrays, strict=True):
+        kinds.setdefault((info.shape, array.shape), (info, array))
+    for info, array in kinds.values():
+        check_shape(info, array)
+    sizes: dict[str, int] = {}
+    for info, array in kinds.values():
         for wanted, given in zip(info.shape, array.shape, strict=False):
             if isinstance(wanted, str) and sizes.setdefault(wanted, given) != given:
                 source = next(other.name for other in inputs if wanted in other.shape)
@@ -65,21 +144,11 @@ def bind_inputs(
     return arrays, sizes
 
 
-def fit_inputs(
-    inputs: Sequence[ValueInfo],
-    feeds: Mapping[str, Any],
-    convert: Callable[[ValueInfo, Any], Any] | None = None,
-) -> list[Any]:
-    """The arrays in the model's order, each checked by itself."""
-    require_names(inputs, feeds)
-    return [check_shape(info, (convert or to_array)(info, feeds[info.name])) for info in inputs]
-
-
 def check_shape(info: ValueInfo, array: Any, open_axes: Container[int] = ()) -> Any:
     """Returns the array if its shape fits. One of a single element passes for a scalar."""
     if not info.shape and math.prod(array.shape) == 1:
         return array
-    if array.ndim != len(info.shape):
+    if len(array.shape) != len(info.shape):
         raise misfit(info, array)
     for axis, (wanted, given) in enumerate(zip(info.shape, array.shape, strict=True)):
         if isinstance(wanted, int) and wanted != given and axis not in open_axes:
@@ -100,10 +169,14 @@ def fits_items(sequence: ValueInfo, shape: Sequence[int]) -> bool:
     return len(shape) == len(sequence.shape) and all(a in ("?", b) for a, b in pairs)
 
 
-def require_names(inputs: Sequence[ValueInfo], feeds: Mapping[str, Any]) -> None:
-    """Refuse missing and unknown inputs. As in onnxruntime, an unknown one may be given None."""
+def require_dict(feeds: object) -> None:
     if not isinstance(feeds, Mapping):
         raise InputError(f"inputs are a dict from names to arrays, not {type(feeds).__name__}")
+
+
+def require_names(inputs: Sequence[ValueInfo], feeds: Mapping[str, Any]) -> None:
+    """Refuse missing and unknown inputs. As in onnxruntime, an unknown one may be given None."""
+    require_dict(feeds)
     known = {info.name for info in inputs}
     missing = [info.name for info in inputs if info.name not in feeds and not info.optional]
     unknown = [name for name in feeds if name not in known and feeds[name] is not None]
@@ -116,6 +189,8 @@ def require_names(inputs: Sequence[ValueInfo], feeds: Mapping[str, Any]) -> None
 
 def to_array(info: ValueInfo, value: Any) -> np.ndarray:
     """Python numbers and lists take the input's type. Arrays must already have it."""
+    if type(value) is np.ndarray and value.dtype is info.dtype and is_plain(value):
+        return value
     try:
         array = value if type(value) is np.ndarray else _view(value)
         if isinstance(value, int | float | list | tuple):
@@ -129,6 +204,10 @@ def to_array(info: ValueInfo, value: Any) -> np.ndarray:
     if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array
     return np.array(array, info.dtype, order="C")
+
+
+def is_plain(array: np.ndarray) -> bool:
+    return array.flags.num & _PLAIN == _PLAIN
 
 
 def _view(value: Any) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from ..api.settings import Settings
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="say what was not fused, tiled or vectorised, and why",
     )
     options.add_general(parser)
+    options.add_carry(parser)
     options.add_compiling(parser)
 
 
@@ -61,7 +63,7 @@ def _compile(arguments: argparse.Namespace) -> None:
 
 
 def _emit(arguments: argparse.Namespace, settings: Settings, progress: Progress) -> str:
-    from ..api.modules import explaining, is_text, open_module, read_source
+    from ..api.modules import explaining, is_text, open_with, read_source
     from ..dialects.levels import LEVELS_BY_NAME, Level
     from ..dialects.text import print_ir
     from ..driver.compiler import list_schedules, lower_to
@@ -71,7 +73,7 @@ def _emit(arguments: argparse.Namespace, settings: Settings, progress: Progress)
     target = name_chip(settings.target, None)
     bindings = Bindings(general=arguments.general)
     model = read_source(arguments.model) if is_text(arguments.model) else arguments.model
-    module = open_module(model, target, settings.dims, settings.shapes, bindings)
+    module = open_with(model, replace(settings, target=target), bindings)
     level = LEVELS_BY_NAME.get(arguments.emit, Level.LOOPS)
     with explaining(model):
         if arguments.emit == "schedules":

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--name", help="what the C functions and the files are called (default: the model's name)"
     )
     options.add_general(parser)
+    options.add_carry(parser)
     options.add_compiling(parser)
 
 

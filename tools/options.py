@@ -55,6 +55,24 @@ def add_general(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_carry(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--carry",
+        type=_carried,
+        action="append",
+        default=[],
+        metavar="OUTPUT=INPUT",
+        help="an output that a stream keeps for its next run; * in both names matches any text",
+    )
+
+
+def carry_of(arguments: argparse.Namespace) -> dict[str, str]:
+    """What `--carry` names, with each * filled in."""
+    from ..api.carry import expand_carry
+
+    return expand_carry(arguments.model, getattr(arguments, "carry", ()))
+
+
 def add_plugins(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plugin",
@@ -111,6 +129,12 @@ def _dim(text: str) -> tuple[str, int]:
     if not (match := re.fullmatch(r"(.+)=\s*(\d+)\s*", text, re.DOTALL)):
         raise argparse.ArgumentTypeError(f"expected a name and a size, like batch=1, not {text!r}")
     return match[1], int(match[2])
+
+
+def _carried(text: str) -> str:
+    if "=" not in text:
+        raise argparse.ArgumentTypeError(f"expected the form present=past, not {text!r}")
+    return text
 
 
 def _shape(text: str) -> tuple[str, list[int]]:

@@ -26,6 +26,7 @@ _SETTLED = {
     "fallback": "--fallback",
     "deny": "--deny",
     "schedules": "--schedules",
+    "carry": "--carry",
 }
 
 
@@ -44,6 +45,7 @@ def add_arguments(
     parser.add_argument("--seed", type=int, default=0, help="for random inputs (default: 0)")
     parser.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     parser.add_argument("--device", type=int, metavar="N", help="the GPU to run on (default: 0)")
+    options.add_carry(parser)
     options.add_compiling(parser)
 
 
@@ -78,6 +80,7 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
         deny=tuple(given.get("deny", ())),
         schedules=ScheduleFile.read(arguments.schedules) if arguments.schedules else None,
         remarks=given.get("remarks", False),
+        carry=options.carry_of(arguments),
     )
 
 

@@ -48,7 +48,7 @@ class PartitionedModel(SourceModel):
         self._runners: dict[tuple[object, ...], Runner] = {}
         self._lock = new_lock()
         graph = sized.proto.graph
-        weights = weight_names(source)
+        weights = weight_names(source) - set(settings.carry.values())
         self._inputs = [as_declared(value) for value in graph.input if value.name not in weights]
         inferred = sized.inferred_types
         self._types = {name: type for name, type in inferred.items() if _is_complete(type)}
@@ -149,6 +149,7 @@ class PartitionedModel(SourceModel):
 
 def _compiled_runner(proto: ModelProto, settings: Settings, progress: Progress) -> Runner:
     settings = replace(settings, dims=None, shapes=None, outputs=None, fallback=None, deny=())
+    settings = replace(settings, carry={})
     if settings.schedules:
         settings = replace(settings, schedules=replace(settings.schedules, for_a_part=True))
     file = ModelFile.open(proto)

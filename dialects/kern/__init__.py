@@ -21,6 +21,7 @@ from .buffers import (
     ExtendOp,
     ReleaseOp,
     SlotOp,
+    UpdateOp,
     UploadOp,
     ViewOp,
     axis_indices,
@@ -43,6 +44,7 @@ __all__ = [
     "LaunchOp",
     "ReleaseOp",
     "SlotOp",
+    "UpdateOp",
     "UploadOp",
     "ViewOp",
     "axis_indices",
@@ -55,6 +57,7 @@ Kern = Dialect(
     [
         AllocOp,
         ExtendOp,
+        UpdateOp,
         ReleaseOp,
         DownloadOp,
         UploadOp,

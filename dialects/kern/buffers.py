@@ -169,6 +169,50 @@ class ExtendOp(OpWithSyntax):
 
 
 @irdl_op_definition
+class UpdateOp(OpWithSyntax):
+    """The memory of a carried state, in which some rows along axis 0 are about to be written.
+
+        %present = kern.update %past from n to n + 1 : !kern.buffer<[n + 1, 3, 64], f32>
+
+    If the result does not fit, it is a copy with twice the room. Otherwise the old rows among those
+    are saved, so that a run which fails can be undone.
+    """
+
+    name = "kern.update"
+    state = operand_def(BufferType)
+    span = prop_def(SizesAttr)
+    result = result_def(BufferType)
+
+    @classmethod
+    def of(cls, state: SSAValue, first: Size, end: Size, type: Attribute) -> Self:
+        properties = {"span": SizesAttr((first, end))}
+        return cls.create(operands=[state], properties=properties, result_types=[type])
+
+    @property
+    def first(self) -> Size:
+        return self.span.data[0]
+
+    @property
+    def end(self) -> Size:
+        return self.span.data[1]
+
+    def print_syntax(self, printer: Printer) -> None:
+        span = f" from {self.first} to {self.end}"
+        print_parts(printer, " ", self.state, f"{span} : {self.result.type}")
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        state = parse_value(parser)
+        parser.parse_keyword("from")
+        first = parse_size(parser)
+        parser.parse_keyword("to")
+        return cls.of(state, first, parse_size(parser), parse_result_type(parser))
+
+    def verify_(self) -> None:
+        verify_dense([self.state, self.result])
+
+
+@irdl_op_definition
 class ReleaseOp(OpWithSyntax):
     """Ends the life of a buffer that has memory of its own."""
 

@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from . import attention, concat, float_ops, ops, routines, winograd
+from . import attention, concat, float_ops, ops, routines, update, winograd
 
 Lin = Dialect(
     "lin",
@@ -15,6 +15,7 @@ Lin = Dialect(
         ops.IndexOp,
         ops.AssertOp,
         concat.ConcatOp,
+        update.UpdateOp,
         float_ops.RoundOp,
         float_ops.LogisticOp,
         float_ops.DropTurnsOp,

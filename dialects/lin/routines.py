@@ -84,7 +84,7 @@ class RoutineOp(ScheduledOp):
 
     def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {format_loops(self.loops)} ")
-        print_carried(printer, self.body, self.operands)
+        print_carried(printer, self.body.args, self.operands)
         print_parts(printer, self.format_schedule(), " ", self.region)
 
     @classmethod

@@ -13,7 +13,7 @@ from ..lin.routines import RoutineOp, buffer_for
 from ..locations import invalid
 from ..loop import PREDICATES
 
-_REGIONS = {"ctrl.if": 2, "ctrl.loop": 1}
+_REGIONS = {"ctrl.if": 2, "ctrl.loop": 1, "ctrl.repeat": 1}
 
 
 def verify_form(op: Operation) -> None:
@@ -33,7 +33,7 @@ def _fault_in_regions(op: Operation) -> str | None:
     elif isinstance(op, LoopOp):
         if op.body.arg_types != op.result_types:
             return "the arguments of its body have the types of its results"
-    elif isinstance(op, LoopNestOp | scf.IfOp) or op.name in _REGIONS:
+    elif isinstance(op, LoopNestOp | scf.IfOp) or op.name == "ctrl.if":
         if any(block.args for region in op.regions for block in region.blocks):
             return "its regions have no arguments"
     return None

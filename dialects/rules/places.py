@@ -43,7 +43,7 @@ _ON_NODES = Place(
 )
 _ON_TENSORS = Place(
     "a function at the linalg level",
-    (*_NESTS, "lin.concat", "ctrl", *_SIZES, "func.return"),
+    (*_NESTS, "lin.concat", "lin.update", "ctrl", *_SIZES, "func.return"),
     ("sym.tensor",),
 )
 _ON_BUFFERS = Place(

@@ -24,6 +24,8 @@ _LENGTHS = {
     "ctrl.yield": {"proceed": 1},
     "ctrl.if": {"condition": 1},
     "ctrl.loop": {"count": 1},
+    "lin.update": {"start": 1},
+    "kern.update": {"span": 2},
     "kern.view": {"offset": 1},
 }
 

@@ -21,7 +21,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ...api.artifacts import with_names_if_possible
-from ...api.modules import ModelSource, is_text, open_module
+from ...api.modules import ModelSource, is_text, open_with
 from ...api.settings import Settings
 from ...dialects.module import kernels, main_function, target_name
 from ...driver.compiler import build
@@ -131,7 +131,7 @@ def _require_same_ranks(program: Program, general: Program) -> None:
 def _compile(
     source: ModelSource, settings: Settings, progress: Progress, bindings: Bindings
 ) -> tuple[ModuleOp, Artifact]:
-    module = open_module(source, settings.target, settings.dims, settings.shapes, bindings)
+    module = open_with(source, settings, bindings)
     set_target(module, name_processor(target_name(module)))
     if not isinstance(target_of(module).processor, Cpu):
         raise InputError("a C library is for a CPU; for a GPU, use `stepwell compile`")

@@ -38,6 +38,7 @@ from ...dialects.sym.size import (
     Size,
     as_int,
     ceil_div,
+    product,
     substitute,
     symbol_name,
     symbols_of,
@@ -102,7 +103,7 @@ class _Lowering:
         terminator = self._lower_body(self._function.body.block)
         results: list[SSAValue] = []
         for position, value in enumerate(terminator.operands):
-            is_allocated = isinstance(value.owner, kern.AllocOp | ctrl.ControlOp)
+            is_allocated = isinstance(value.owner, kern.AllocOp | kern.UpdateOp | ctrl.ControlOp)
             if not is_allocated or value in terminator.operands[:position]:
                 raise OpError(terminator, "each result must have memory of its own")
             results += self._passed([value], buffer_type(value).shape)
@@ -178,6 +179,15 @@ class _Lowering:
     @_lower.register
     def _(self, op: kern.ExtendOp) -> None:
         self._allocate(op, host.ExtendOp)
+
+    @_lower.register
+    def _(self, op: kern.UpdateOp) -> None:
+        whole = buffer_type(op.result)
+        row = product(whole.shape[1:]) * whole.dtype.bytes
+        places = map(self._b.size, [buffer_type(op.state).bytes, op.first * row, op.end * row])
+        operands = [self._values[op.state], *places, self._bytes(op.result)]
+        update = host.UpdateOp.create(operands=operands, result_types=[_memory(op.result)])
+        self._replace(op, update)
 
     @_lower.register
     def _(self, op: kern.DownloadOp) -> None:

@@ -18,13 +18,16 @@ from dataclasses import dataclass
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...analysis.declined import Declined
+from ...dialects import kern
 from ...dialects.attributes import inherit_attributes
-from ...dialects.ctrl import BindOp, ControlOp, LoopOp, YieldOp, host_blocks, host_ops
+from ...dialects.ctrl import BindOp, ControlOp, LoopOp, RepeatOp, YieldOp, host_blocks, host_ops
 from ...dialects.kern import AllocOp, BufferInfo, BufferType, ExtendOp, ViewOp
 from ...dialects.levels import Level
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, WriteOp
 from ...dialects.lin.routines import RoutineOp
+from ...dialects.lin.update import UpdateOp
 from ...dialects.locations import invalid, locate, nodes_of
 from ...dialects.module import INIT
 from ...dialects.rewriting import erase, insert_after, insert_before, remove_dead_ops, retype
@@ -35,7 +38,7 @@ from ...passes.base import FunctionPass
 from ...passes.linalg.layouts import copy_of, insert_for
 from ...passes.remarks import remark
 from ...processors import Processor
-from .placement import Place, Placement, extended_by, owned_operands
+from .placement import Place, Placement, extended_by, owned_operands, users_in
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class Bufferize(FunctionPass):
         _require_row_major_passing(block)
         for op in list(host_ops(block)):
             _copy_borrowed_operands(op)
+        for op in list(host_ops(block)):
+            if isinstance(op, UpdateOp) and not op.only_appends:
+                _copy_for_later_readers(op)
         _Bufferizer(block).run()
 
 
@@ -60,7 +66,7 @@ def _require_row_major_passing(block: Block) -> None:
     is_init = function.sym_name.data == INIT
     passed: list[tuple[Operation, Sequence[SSAValue]]] = [(function, block.args)]
     for op in host_ops(block):
-        if isinstance(op, ControlOp | RoutineOp):
+        if isinstance(op, ControlOp | RoutineOp | UpdateOp):
             passed.append((op, [*op.operands, *op.results]))
         elif isinstance(op, BindOp | YieldOp) or (isinstance(op, ReturnOp) and not is_init):
             passed.append((op, op.operands))
@@ -72,11 +78,22 @@ def _require_row_major_passing(block: Block) -> None:
 
 def _copy_borrowed_operands(op: Operation) -> None:
     """Copy what an op passes on or changes, unless it may have it. Memory has one owner."""
-    if isinstance(op, BindOp):  # which only reads
+    if isinstance(op, BindOp | RepeatOp):  # which only read
         return
     for position, value in enumerate(owned_operands(op)):
         if not _may_take(op, position, value):
             op.operands[position] = insert_for(op, copy_of(value, tensor_type(value)))
+
+
+def _copy_for_later_readers(update: UpdateOp) -> None:
+    """What needs a state after its rows were replaced gets a copy."""
+    state = update.state
+    later = [op for op in users_in(update.parent, state) if update.is_before_in_block(op)]
+    if not later:
+        return
+    remark(update, "the whole state is copied", Declined("its old value is read afterwards"))
+    copy = insert_for(update, copy_of(state, tensor_type(state)))
+    state.replace_uses_with_if(copy, lambda use: any(op.is_ancestor(use.operation) for op in later))
 
 
 def _may_take(op: Operation, position: int, value: SSAValue) -> bool:
@@ -116,7 +133,7 @@ class _Bufferizer:
         buffers: dict[SSAValue, SSAValue] = {}
         writers: list[tuple[GenericOp, SSAValue]] = []
         for op in ops:
-            if not isinstance(op, ConstantOp | GenericOp | ConcatOp):
+            if not isinstance(op, ConstantOp | GenericOp | ConcatOp | UpdateOp):
                 continue
             result = op.results[0]
             if isinstance(op, ConstantOp):
@@ -126,6 +143,9 @@ class _Bufferizer:
             buffers[result] = self._view(self._placement.place_of(result), tensor_type(result), op)
             if isinstance(op, ConcatOp):
                 writers += self._copy_parts(op)
+                inherit_attributes(_definition(buffers[result]), op)
+            elif isinstance(op, UpdateOp):
+                writers += self._copy_rows(op)
                 inherit_attributes(_definition(buffers[result]), op)
             elif isinstance(op, GenericOp) and not self._placement.is_in_place(op):
                 writers.append((op, buffers[result]))
@@ -165,6 +185,16 @@ class _Bufferizer:
             copies.append((copy, buffer))
         return copies
 
+    def _copy_rows(self, update: UpdateOp) -> list[tuple[GenericOp, SSAValue]]:
+        place = self._placement.place_of_rows(update)
+        if self._placement.place_of(update.rows) == place:
+            return []
+        type = tensor_type(update.rows)
+        buffer = self._view(place, type, update)
+        copy = copy_of(update.rows, type)
+        insert_for(update, copy)
+        return [(copy, buffer)]
+
     def _view(self, place: Place, type: TensorType, user: Operation) -> SSAValue:
         """A buffer for a tensor at this place. The first user of some memory allocates it."""
         if place.owner not in self._memory:
@@ -178,11 +208,13 @@ class _Bufferizer:
 
 
 def _allocate(tensor: SSAValue, user: Operation) -> SSAValue:
-    extended = extended_by(tensor.owner) if isinstance(tensor.owner, ConcatOp) else None
-    if extended is None:
-        allocation = AllocOp.create(result_types=[_storage(tensor)])
-    else:
+    op = tensor.owner
+    if isinstance(op, UpdateOp):
+        allocation = kern.UpdateOp.of(op.state, op.first, op.end, _storage(tensor))
+    elif isinstance(op, ConcatOp) and (extended := extended_by(op)) is not None:
         allocation = ExtendOp.create(operands=[extended], result_types=[_storage(tensor)])
+    else:
+        allocation = AllocOp.create(result_types=[_storage(tensor)])
     allocation.location = locate(nodes_of(user)[-1:])
     return insert_before(user, allocation).results[0]
 

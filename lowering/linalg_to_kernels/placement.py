@@ -10,11 +10,12 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.declined import Declined
 from ...analysis.generics import is_view
-from ...dialects.ctrl import BinderOp, BindOp, LoopOp, YieldOp, host_blocks, host_ops
+from ...dialects.ctrl import BinderOp, BindOp, LoopOp, RepeatOp, YieldOp, host_blocks, host_ops
 from ...dialects.kern import axis_indices
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, ReadOp
 from ...dialects.lin.routines import RoutineOp
+from ...dialects.lin.update import UpdateOp
 from ...dialects.sym.indexing import linearize, reshape_indices
 from ...dialects.sym.ranges import Ranges, count_divisions
 from ...dialects.sym.size import Shape, Size, substitute
@@ -54,6 +55,8 @@ class Placement:
         for op in reversed(ops):
             if isinstance(op, ConcatOp):
                 self._place_parts(op)
+            elif isinstance(op, UpdateOp):
+                self._place_rows(op)
             elif isinstance(op, GenericOp):
                 self._place_source_of_reshape(op)
 
@@ -69,6 +72,18 @@ class Placement:
             else:
                 self._places[part] = self.place_of_part(concat, position)
 
+    def _place_rows(self, update: UpdateOp) -> None:
+        """They are written in place, unless the rows that they replace are still needed."""
+        producer = update.rows.owner
+        if not isinstance(producer, GenericOp) or not update.rows.has_one_use():
+            return
+        if not update.only_appends:
+            users = users_in(update.parent, update.state)
+            if any(not user.is_before_in_block(producer) for user in users - {update}):
+                return
+        if not self._why_not_placed(update.rows, update.result, update):
+            self._places[update.rows] = self.place_of_rows(update)
+
     def _place_source_of_reshape(self, generic: GenericOp) -> None:
         source = _reshaped_by(generic)
         if source is None or not isinstance(source.owner, GenericOp | ConcatOp):
@@ -82,6 +97,8 @@ class Placement:
         assert isinstance(value.owner, Operation)
         if value in self._places:
             return Declined("it is also an output, or lies in another place already")
+        if isinstance(owner.owner, UpdateOp) and user is not owner.owner:
+            return Declined("the state that it goes into is still being read")
         if self._segments[value.owner] != self._segments[user]:
             return Declined("control flow or a size that depends on data lies in between")
         if owner in self._exclusive and not value.has_one_use():
@@ -99,6 +116,11 @@ class Placement:
         indices = list(axis_indices(type.shape, tensor_type(concat.result).halo))
         indices[concat.axis] += concat.offsets()[position]
         return self.place_of(concat.result).seen_through(tuple(indices), type)
+
+    def place_of_rows(self, update: UpdateOp) -> Place:
+        type = tensor_type(update.rows)
+        row, *others = axis_indices(type.shape)
+        return self.place_of(update.result).seen_through((update.first + row, *others), type)
 
     def is_in_place(self, generic: GenericOp) -> bool:
         """Whether a generic is a reshape that has nothing left to copy."""
@@ -132,7 +154,8 @@ def _segments_between_binders(function: Block) -> dict[Operation, tuple[Block, i
 
 def owned_operands(op: Operation) -> Sequence[SSAValue]:
     """The operands that need whole, row-major memory of their own."""
-    return op.operands if isinstance(op, ReturnOp | YieldOp | LoopOp | RoutineOp | BindOp) else ()
+    takes_whole = isinstance(op, ReturnOp | YieldOp | LoopOp | RepeatOp | RoutineOp | BindOp)
+    return op.operands if takes_whole else ()
 
 
 def extended_by(concat: ConcatOp) -> SSAValue | None:
@@ -141,6 +164,13 @@ def extended_by(concat: ConcatOp) -> SSAValue | None:
     carried = first.owner is concat.parent and isinstance(concat.parent_op(), LoopOp)
     appends = concat.axis == 0 and tensor_type(concat.result).layout == Layout()
     return first if carried and appends and _is_last_use(concat, first) else None
+
+
+def users_in(block: Block | None, value: SSAValue) -> set[Operation]:
+    """The ops of a block that use a value, themselves or in their regions."""
+    assert block is not None
+    users = (block.find_ancestor_op_in_block(use.operation) for use in value.uses)
+    return {user for user in users if user is not None}
 
 
 def _is_last_use(op: Operation, value: SSAValue) -> bool:

@@ -77,7 +77,7 @@ def constant(w: HostWriter, op: host.ConstantOp) -> str:
     return w.let(f"load ptr, ptr {entry}")
 
 
-@emits("host.arena", "host.allocate", "host.extend")
+@emits("host.arena", "host.allocate", "host.extend", "host.update")
 def allocate(w: HostWriter, op: Operation) -> str:
     memory = w.service(op.name.removeprefix("host."), w.typed(*op.operands))
     names = nodes_of(op)

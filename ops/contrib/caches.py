@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from ...builder.builder import Builder
 from ...builder.scalars import Scalar
 from ...builder.tensor import Tensor
-from ...dialects.sym.size import Size
+from ...dialects.sym.size import Size, minimum
 from ...dtypes import i64
 
 
@@ -53,16 +53,29 @@ def chunk_of(
     return Chunk(b.map(last_positions.shape, i64, start), ends, length)
 
 
-def appended(b: Builder, past: Tensor, kept: Tensor, new: Tensor, rows: Size) -> Tensor:
-    """For each sequence, its `kept` rows of the past, then the new rows, then zeros."""
+def fewest(b: Builder, counts: Tensor, most: Size) -> Size:
+    """The least of some counts, and `most` if there are none."""
+    least = b.size_from(lambda: b.fold("min", counts.shape, lambda n: counts[n], i64))
+    return minimum(least, most)
+
+
+def appended(
+    b: Builder, past: Tensor, kept: Tensor, new: Tensor, rows: Size, settled: Size = 0
+) -> Tensor:
+    """For each sequence, its `kept` rows of the past, then the new rows, then zeros.
+
+    All sequences keep the first `settled` rows, which a stream therefore leaves where they are.
+    """
     batch, heads, count, features = new.shape
+    unsettled = b.slice(past, 2, settled, past.shape[2] - settled)
 
     def element(n: Size, head: Size, row: Size, feature: Size) -> Scalar:
-        offset = row - kept[n]
+        offset = settled + row - kept[n]
         later = new.read([n, head, b.index(offset, count + 1), feature], 0)
-        return b.where(offset < 0, past.read([n, head, row, feature], 0), later)
+        return b.where(offset < 0, unsettled.read([n, head, row, feature], 0), later)
 
-    return b.map([batch, heads, rows, features], new.dtype, element)
+    changed = b.map([batch, heads, rows - settled, features], new.dtype, element)
+    return b.concat([b.slice(past, 2, 0, settled), changed], 2)
 
 
 def without_padding(b: Builder, new: Tensor, chunk: Chunk) -> Tensor:

@@ -20,7 +20,7 @@ from ...dtypes import i64
 from ...errors import ModelError
 from ..attributes import one_of
 from ..nn.attention import attend, masked_softmax, merge_heads, rotate, split_heads
-from .caches import Chunk, appended, chunk_of, evicted, rows_from, without_padding
+from .caches import Chunk, appended, chunk_of, evicted, fewest, rows_from, without_padding
 from .fused import MICROSOFT
 
 _BEFORE_SOFTMAX = 1
@@ -119,7 +119,11 @@ def group_query_attention(
         b.require_at_most(length, total, "the query has {} tokens, but total_sequence_length is {}")
         first_positions = None
         rows = maximum(total, capacity)
-        presents = [appended(b, past_key, kept, k, rows), appended(b, past_value, kept, v, rows)]
+        settled = fewest(b, kept, capacity)
+        presents = [
+            appended(b, past_key, kept, k, rows, settled),
+            appended(b, past_value, kept, v, rows, settled),
+        ]
         keys, values = (b.slice(present, 2, 0, total) for present in presents)
 
     if head_sink is not None:

@@ -7,7 +7,7 @@ from ...builder.registry import built_in
 from ...builder.scalars import Scalar
 from ...builder.sources import replaced
 from ...builder.tensor import Tensor
-from ...dialects.sym.size import Size, maximum
+from ...dialects.sym.size import Size, maximum, minimum
 from ...dtypes import i64
 from ...errors import ModelError
 from ..attributes import element_type, one_of
@@ -149,16 +149,47 @@ def tensor_scatter(
     for cached, updated in zip(past.shape, replaced(update.shape, axis, room), strict=True):
         b.require_equal(cached, updated, "the cache has size {} where the update has {}")
     b.require_at_most(length, room, "an update of length {} does not fit a cache of {}")
-    starts = b.full(past.shape[:1], 0, i64) if starts is None else b.reshape(starts, past.shape[:1])
+    update = b.require_shape(update, replaced(past.shape, axis, length), "the update")
+    if starts is None:
+        return b.concat([update, b.slice(past, axis, length, room - length)], axis)
+    starts = _write_indices(b, b.reshape(starts, past.shape[:1]), mode, room, length)
+    first, count = _written_span(b, starts, room, length)
 
     def element(*at: Size) -> Scalar:
-        start = starts[at[0]]
-        offset = at[axis] - start
+        offset = first + at[axis] - starts[at[0]]
         if mode == "circular":
             offset = b.modulo(offset, maximum(room, 1))
-        else:
-            b.check((start >= 0) & (start <= room - length), "a write index is out of range")
         new = update.read(replaced(at, axis, b.index(offset, length + 1)), 0)
-        return b.where((offset >= 0) & (offset < length), new, past[at])
+        old = past[replaced(at, axis, first + at[axis])]
+        return b.where((offset >= 0) & (offset < length), new, old)
 
-    return b.map(past.shape, past.dtype, element)
+    # A stream leaves the rows around those that any sequence writes where they are.
+    changed = b.map(replaced(past.shape, axis, count), past.dtype, element)
+    later = b.slice(past, axis, first + count, room - first - count)
+    return b.concat([b.slice(past, axis, 0, first), changed, later], axis)
+
+
+def _write_indices(b: Builder, starts: Tensor, mode: str, room: Size, length: Size) -> Tensor:
+    """Each is below the cache's length."""
+
+    def element(n: Size) -> Scalar:
+        if mode == "circular":
+            return b.modulo(starts[n], maximum(room, 1))
+        b.check((starts[n] >= 0) & (starts[n] <= room - length), "a write index is out of range")
+        return starts[n]
+
+    return b.map(starts.shape, i64, element)
+
+
+def _written_span(b: Builder, starts: Tensor, room: Size, length: Size) -> tuple[Size, Size]:
+    """The first row that any sequence writes, and the count up to the last. All, if one wraps."""
+
+    def end() -> Scalar:
+        return b.fold("max", starts.shape, lambda n: starts[n], i64) + length
+
+    def start() -> Scalar:
+        return b.where(end() > room, 0, b.fold("min", starts.shape, lambda n: starts[n], i64))
+
+    first, count = b.sizes_from(start, lambda: end() - start())
+    first = minimum(first, room)
+    return first, minimum(count, room - first)

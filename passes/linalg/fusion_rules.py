@@ -39,6 +39,7 @@ from ...analysis.products import count_of
 from ...dialects.ctrl import host_ops
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, IndexOp, Loops, ReadOp, ReduceOp, enclosing_loops
+from ...dialects.lin.update import UpdateOp
 from ...dialects.sym.size import Shape, estimate, length_of, symbol_name, symbols_of
 from ...dialects.sym.types import Layout, shaped_type
 
@@ -217,6 +218,8 @@ def _why_it_is_stored(producer: GenericOp) -> Declined | None:
             return Declined("it is also an output, so it is stored anyway")
         if isinstance(user, ConcatOp):
             return Declined("it is also part of a Concat, so it is stored anyway")
+        if isinstance(user, UpdateOp):
+            return Declined("it is also part of a carried state, so it is stored anyway")
         if not isinstance(user, ReadOp) or enclosing_generic(user) is None:
             return Declined("control flow or sequential code needs it, so it is stored anyway")
         if user.padding is not None:

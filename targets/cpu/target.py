@@ -24,6 +24,7 @@ from ...passes.linalg.hoist_constants import HoistConstants
 from ...passes.linalg.merge_differences import MergeDifferences
 from ...passes.linalg.narrow_concats import NarrowConcats
 from ...passes.linalg.round_halves import RoundHalves
+from ...passes.linalg.update_states import UpdateStates
 from ...processors import Cpu, cpu_named
 from ..base import Target
 from ..schedule import Schedule
@@ -75,6 +76,7 @@ class CpuTarget(Target[Cpu]):
                 return onnx_stage(IntegerProducts(), FoldScales())
             case Level.LINALG:
                 return [
+                    UpdateStates(),
                     RoundHalves(),
                     HoistChecks(),
                     MergeDifferences(),

@@ -22,6 +22,7 @@ from ...passes.linalg.hoist_constants import HoistConstants
 from ...passes.linalg.merge_differences import MergeDifferences
 from ...passes.linalg.narrow_concats import NarrowConcats
 from ...passes.linalg.round_halves import RoundHalves
+from ...passes.linalg.update_states import UpdateStates
 from ...processors import LEVELS, Cpu, Gpu, gpu_named, host_cpu
 from ...runtime.artifact import Program
 from ..base import Target
@@ -81,6 +82,7 @@ class CudaTarget(Target[Gpu]):
                 return onnx_stage()
             case Level.LINALG:
                 return [
+                    UpdateStates(),
                     RoundHalves(narrow_factors=True),
                     HoistChecks(),
                     MergeDifferences(),

@@ -61,7 +61,7 @@ class _Placer:
 
     def place(self, block: Block) -> None:
         for op in list(block.ops):
-            if isinstance(op, ControlOp | kern.ExtendOp):
+            if isinstance(op, ControlOp | kern.ExtendOp | kern.UpdateOp):
                 self._copies.clear()
             elif isinstance(op, BindOp):
                 op.operands = [self._on_host(op.source, op)]

@@ -1,0 +1,134 @@
+"""Streams: runs of a model that hand some outputs on to the next run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..errors import InputError
+from ..forks import new_lock
+from .control import RunOptions
+from .signature import ValueInfo, check_shape, require_dict, to_array
+from .states import Held, Journal
+
+
+class Runnable(Protocol):
+    """What a stream needs of its model."""
+
+    @property
+    def inputs(self) -> list[ValueInfo]: ...
+
+    @property
+    def carry(self) -> dict[str, str]: ...
+
+    def variant_for(self, inputs: Mapping[str, Any]) -> Runnable: ...
+
+    def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]: ...
+
+    def stream(self, initial: Mapping[str, Any]) -> Stream: ...
+
+
+class _State(NamedTuple):
+    """The carried inputs. They are whole once the journal is undone."""
+
+    values: dict[str, Any]
+    journal: Journal
+
+
+class Stream:
+    """Runs of a model that keep its carried state. Make one with `Model.stream`.
+
+    Streams are independent, and may run on several threads. The calls of one stream take turns.
+    """
+
+    def __init__(self, model: Runnable, values: dict[str, Any]) -> None:
+        self._model = model
+        self._carry = model.carry
+        # A run ends by replacing this, so wherever it fails or is interrupted, the old one stands.
+        self._state = _State(values, Journal())
+        self._lock = new_lock()
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        keep_on_device: bool = False,
+        timeout: float | None = None,
+    ) -> dict[str, Any]:
+        """As `Model.run`, with the inputs and outputs that are not carried.
+
+        A run that fails or is interrupted leaves the state as it was.
+        """
+        require_dict(inputs)
+        with self._lock:
+            values = self._values()
+            if not values.keys().isdisjoint(inputs):
+                name = next(name for name in values if name in inputs)
+                raise InputError(f"input '{name}' is carried; give it to model.stream() instead")
+            feeds = {**inputs, **values}
+            options = RunOptions(keep_on_device, timeout, journal=self._state.journal)
+            outputs = self._model.variant_for(feeds).run_with(feeds, options)
+            following = {input: outputs.pop(output) for output, input in self._carry.items()}
+            self._state = _State(following, Journal())
+            return outputs
+
+    def state(self) -> dict[str, Any]:
+        """Copies of the carried values, by the names of their inputs."""
+        with self._lock:
+            return {name: _as_arrays(value) for name, value in self._values().items()}
+
+    def copy(self) -> Stream:
+        """A stream that goes on from the same state, separately."""
+        with self._lock:
+            values = {name: _unshared(value) for name, value in self._values().items()}
+        return Stream(self._model, values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._model, self.state())
+
+    def __repr__(self) -> str:
+        return f"<stepwell.Stream of {', '.join(self._carry.values())}>"
+
+    def _values(self) -> dict[str, Any]:
+        self._state.journal.undo()
+        return self._state.values
+
+
+def start_stream(model: Runnable, initial: Mapping[str, Any]) -> Stream:
+    carried = list(model.carry.values())
+    if not carried:
+        raise InputError("the model carries nothing; compile it with carry={output: input}")
+    require_dict(initial)
+    infos = {info.name: info for info in model.inputs}
+    faults = [f"input '{name}' is not carried" for name in initial if name not in carried]
+    for name in carried:
+        if name not in initial and not infos[name].optional:
+            faults.append(f"it needs a first value for {infos[name]}")
+    if faults:
+        raise InputError(f"cannot start a stream: {'; '.join(faults)}")
+    return Stream(model, {name: _first_value(infos[name], initial.get(name)) for name in carried})
+
+
+def _first_value(info: ValueInfo, value: Any) -> Any:
+    """A checked copy, since the caller may go on to change the value."""
+    if info.kind == "sequence" or (info.optional and value is None):
+        return _as_arrays(value)
+    array = np.array(to_array(info, value))
+    return check_shape(info, array) if info.shape else array
+
+
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [np.array(item) for item in value]
+    return None if value is None else np.array(value)
+
+
+def _unshared(value: Any) -> Any:
+    """Only what is updated in place is ever changed."""
+    return value.copy() if isinstance(value, Held) else value
+
+
+def _unpickle(model: Runnable, state: Mapping[str, Any]) -> Stream:
+    return model.stream(state)
