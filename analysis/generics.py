@@ -9,7 +9,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, i8, i16, i32
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects.ctrl import ControlOp, host_ops
+from ..dialects.ctrl import ControlOp, RepeatOp, host_ops
 from ..dialects.lin.concat import ConcatOp
 from ..dialects.lin.ops import AssertOp, GenericOp, IndexOp, LoopNestOp, ReadOp, ReduceOp, YieldOp
 from ..dialects.lin.routines import RoutineOp
@@ -242,7 +242,9 @@ def free_symbols(op: Operation) -> set[str]:
 
 def _may_fail_in_vain(op: Operation) -> bool:
     """Whether it asserts something in a branch or a loop, which a run may never enter."""
-    return isinstance(op.parent_op(), ControlOp) and any(isinstance(i, AssertOp) for i in op.walk())
+    parent = op.parent_op()
+    around = parent.parent_op() if isinstance(parent, RepeatOp) else parent
+    return isinstance(around, ControlOp) and any(isinstance(i, AssertOp) for i in op.walk())
 
 
 def constant_tensors(ops: Iterable[Operation]) -> set[SSAValue]:

@@ -122,6 +122,32 @@ class Control(Movement):
         self.scope.evaluations += first.scope.evaluations + second.scope.evaluations
         return unflatten(forms, self._stand_ins(sides[0], symbols, op.results if op else ()))
 
+    def layers(
+        self,
+        count: int,
+        initial: Sequence[Tensor],
+        each: Sequence[Sequence[Tensor]],
+        nodes: Sequence[Sequence[str]],
+        layer: Callable[..., Sequence[Tensor]],
+    ) -> list[Tensor]:
+        """Build `layer(*passed_on, *of_each)` once, for the results of a `ctrl.repeat`."""
+        if any(x.type != column[0].type for column in each for x in column):
+            raise ModelError("the layers of a ctrl.repeat must take tensors of the same types")
+        block = Block(arg_types=[x.type for x in (*initial, *(column[0] for column in each))])
+        with self.inside(Scope()) as scope:
+            given = layer(*map(self.wrap, block.args))
+        if [x.type for x in given[: len(initial)]] != [x.type for x in initial]:
+            raise ModelError("a layer of a ctrl.repeat must pass on the types that it takes")
+        self.scope.evaluations += scope.evaluations
+        if not self.emits:
+            of_each = (x for x in given[len(initial) :] for _ in range(count))
+            return [Tensor(self, x.shape, x.dtype) for x in (*initial, *of_each)]
+        terminator = ctrl.YieldOp.of([x.value for x in given], ())
+        block.add_ops([*scope.ops, terminator])
+        values = [[x.value for x in column] for column in (initial, *each)]
+        repeat = ctrl.RepeatOp.of(count, values[0], values[1:], nodes, block)
+        return list(map(self.wrap, self.scope.add(repeat).results))
+
     def loop(
         self, count: Size, initial: Sequence[Any], step: Callable[..., Step]
     ) -> tuple[list[Any], list[Any]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -20,7 +20,8 @@ class Scope:
     def __init__(self) -> None:
         self.ops: list[Operation] = []
         self.evaluations: list[Any] = []  # what the evaluator notes of each node that it has run
-        self.names: dict[Size, Size] = {}  # the symbol that stands for each named size
+        # The symbol that stands for each named size, and for each tensor that was read as one.
+        self.names: dict[Hashable, Size] = {}
         self._merged_into: Scope | None = None
 
     def add(self, op: Operation) -> Operation:

@@ -11,6 +11,7 @@ from ..dialects.levels import RESUME_KEY, Level, level_of
 from ..dialects.module import main_function
 from ..errors import ScheduleError, blaming
 from ..passes.linalg.fuse_attention import FuseAttention
+from ..passes.unroll_layers import UnrollLayers
 from ..runtime.artifact import Artifact
 from ..targets.schedule_kernels import ScheduleKernels
 from .assembly import assemble
@@ -36,7 +37,8 @@ def passes_for(level: Level, module: ModuleOp, options: Options) -> list[ModuleP
         setter = SetSchedules(tuple(parse_lines(file)), file.for_a_part)
         names = [one.name for one in passes]
         if FuseAttention.name in names:  # the last that changes which nodes a contraction has
-            passes.insert(names.index(FuseAttention.name) + 1, setter)
+            place = names.index(FuseAttention.name) + 1
+            passes[place:place] = [UnrollLayers(), setter]  # each layer may get its own
         if level >= Level.KERNELS:
             passes.append(setter)
     if level is Level.LOOPS:

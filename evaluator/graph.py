@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from ..builder.ranks import OpenRank, broadcast_open_ranks, require_open_rank
 from ..builder.registry import DEFINITIONS, users_file
 from ..builder.scopes import Scope
 from ..builder.tensor import StructureError, Tensor
+from ..dialects.ctrl import RepeatOp
 from ..dialects.locations import OpError
 from ..dialects.module import port_names
 from ..dialects.onnx.attributes import TensorAttr
@@ -85,10 +86,29 @@ class Graph:
                 b.scope.add(op.clone())
             elif isinstance(op, NodeOp):
                 self._run_on_all_paths(b, op, paths)
+            elif isinstance(op, RepeatOp):
+                paths.join()
+                self._run_layers(b, op, values)
             else:
                 raise OpError(op, f"'{op.name}' cannot be mixed with ops of the onnx dialect")
         paths.join()
         return [values[operand] for operand in self._terminator.operands]
+
+    def _run_layers(self, b: Builder, repeat: RepeatOp, values: Values) -> None:
+        def tensors(items: Iterable[Any]) -> list[Tensor]:
+            items = list(items)
+            if not all(isinstance(item, Tensor) for item in items):
+                raise OpError(repeat, "the layers of a ctrl.repeat take and give only tensors")
+            return items
+
+        graph = Graph(repeat.body, values, copies=self._copies)
+        initial = tensors(values[x] for x in repeat.operands[: repeat.passed])
+        each = [tensors(values[x] for x in column) for column in repeat.inputs_of_each()]
+        names = repeat.node_names
+        results = b.layers(repeat.count, initial, each, names, lambda *x: tensors(graph(b, *x)))
+        for result, tensor in zip(repeat.results, results, strict=True):
+            values[result] = tensor
+            _build(b, tensor, result.name_hint)
 
     def _run_on_all_paths(self, b: Builder, node: NodeOp, paths: Paths) -> None:
         inputs = (path.values[x] for path in paths.root.ends() for x in node.operands)

@@ -10,6 +10,7 @@ from ..passes.kernels.approximate_math import ApproximateMath
 from ..passes.kernels.expand_narrow_types import ExpandNarrowTypes
 from ..passes.kernels.merge_kernels import MergeKernels
 from ..passes.kernels.plan_memory import PlanMemory
+from ..passes.unroll_layers import UnrollLayers
 from .schedule_kernels import ScheduleKernels
 from .select_schedules import SelectSchedules
 
@@ -19,8 +20,9 @@ def onnx_stage(*rewrites: Pass) -> list[Pass]:
     # These import onnx, which takes longer than most runs of `opt` at the other levels.
     from ..lowering.onnx_to_linalg import ConvertOnnxToLinalg
     from ..passes.onnx.infer_shapes import InferShapes
+    from ..passes.onnx.roll_layers import RollLayers
 
-    return [InferShapes(), *rewrites, ConvertOnnxToLinalg()]
+    return [InferShapes(), *rewrites, RollLayers(), ConvertOnnxToLinalg()]
 
 
 def kernels_stage(*, on_each_launch: list[Pass], on_merged: list[Pass]) -> list[Pass]:
@@ -31,6 +33,7 @@ def kernels_stage(*, on_each_launch: list[Pass], on_merged: list[Pass]) -> list[
         *on_each_launch,
         MergeKernels(),
         *on_merged,
+        UnrollLayers(),
         PlanMemory(),
     ]
 

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from xdsl.dialects import arith, memref, scf
-from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr
+from xdsl.ir import Attribute, Operation
 
-from ..ctrl import LoopOp
+from ..ctrl import LoopOp, RepeatOp
 from ..kern import KernelOp
 from ..lin.ops import LoopNestOp
 from ..lin.routines import RoutineOp, buffer_for
 from ..locations import invalid
 from ..loop import PREDICATES
+from ..sym.constants import ElementsAttr, of_each_layer
+from ..sym.ops import ConstantOp
 
 _REGIONS = {"ctrl.if": 2, "ctrl.loop": 1, "ctrl.repeat": 1}
 
 
 def verify_form(op: Operation) -> None:
-    if reason := _fault_in_regions(op) or _fault_in_numbers(op):
+    if reason := _fault_in_regions(op) or _fault_in_numbers(op) or _fault_in_layers(op):
         raise invalid(op, reason)
 
 
@@ -51,3 +53,23 @@ def _fault_in_numbers(op: Operation) -> str | None:
     if isinstance(op, memref.LoadOp) and len(op.operands) != 2:
         return "it takes one index"
     return None
+
+
+def _fault_in_layers(op: Operation) -> str | None:
+    if isinstance(op, RepeatOp):
+        if any(isinstance(inner, RepeatOp) and inner is not op for inner in op.walk()):
+            return "it cannot hold another ctrl.repeat"
+    if isinstance(op, ConstantOp) and isinstance(op.value, ArrayAttr):
+        repeat = op.parent_op()
+        items = of_each_layer(op.value)
+        if not isinstance(repeat, RepeatOp) or len(items) != repeat.count:
+            return "a list has an item for each layer of the ctrl.repeat that it is in"
+        if not all(map(_is_weight, items)):
+            return "a list has only floats, and what is stored or computed"
+    return None
+
+
+def _is_weight(value: Attribute) -> bool:
+    if isinstance(value, ElementsAttr):
+        return value.data.dtype.is_float
+    return isinstance(value, StringAttr | IntegerAttr)

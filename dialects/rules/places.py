@@ -38,7 +38,7 @@ _MODULE_OF_FUNCTIONS = Place("a module at this level", ("func.func", "sym.size")
 _MODULE = Place("a module", ("func.func", "kern.kernel"), ())
 _ON_NODES = Place(
     "a function at the onnx level",
-    ("onnx", *_SIZES, "func.return"),
+    ("onnx", *_SIZES, "ctrl.repeat", "ctrl.yield", "func.return"),
     ("sym.tensor", "onnx", "none_type", "none"),
 )
 _ON_TENSORS = Place(

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, cast
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -100,18 +100,25 @@ class ElementsAttr(HoldsSizes, Data[Elements]):
         return type(self)(Elements(tuple(values), self.data.dtype))
 
 
-# Inline elements, a name in the weight store, or the number of a result of `@init`.
-ConstantValue: TypeAlias = ElementsAttr | StringAttr | IntegerAttr
+# Inline elements, a name in the weight store, or the number of a result of `@init`. In a
+# `ctrl.repeat`, also a list with one of those for each layer.
+ConstantValue: TypeAlias = ElementsAttr | StringAttr | IntegerAttr | ArrayAttr[Any]
+
+
+def of_each_layer(value: Attribute) -> Sequence[Attribute]:
+    """Empty for a constant that has one value."""
+    return cast(ArrayAttr[Attribute], value).data if isinstance(value, ArrayAttr) else ()
 
 
 def format_constant(value: Attribute) -> str:
-    """`f32 [1.0, 2.0]`, `stored "conv.weight"` or `computed 3`"""
+    """`f32 [1.0, 2.0]`, `stored "conv.weight"`, `computed 3`, or a list of those."""
     if isinstance(value, ElementsAttr):
         return f"{value.data.dtype} {value.data}"
     if isinstance(value, StringAttr):
         return f"stored {quote(value.data)}"
-    assert isinstance(value, IntegerAttr)
-    return f"computed {value.value.data}"
+    if isinstance(value, IntegerAttr):
+        return f"computed {value.value.data}"
+    return format_list(map(format_constant, of_each_layer(value)))
 
 
 def parse_constant(parser: AttrParser) -> ConstantValue:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from string import Formatter
 from typing import Self
 
-from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import irdl_op_definition, prop_def, result_def, traits_def
 from xdsl.parser import Parser
@@ -18,9 +18,11 @@ from ..syntax import OpWithSyntax, format_list, parse_result_type, print_parts, 
 from ..traits import IsCheck
 from .constants import (
     ConstantValue,
+    Elements,
     ElementsAttr,
     StoreAttr,
     format_constant,
+    of_each_layer,
     parse_constant,
 )
 from .size import Expr, Shape, Size
@@ -60,11 +62,12 @@ class ConstantOp(OpWithSyntax):
         %shape = sym.constant i64 [batch, 12, 32] : !sym.tensor<[3], i64>
 
     Its elements are in the text, where they may be sizes. Or they are `stored "name"` in the weight
-    store, or `computed 3`, which is that result of `@init`.
+    store, or `computed 3`, which is that result of `@init`. In a `ctrl.repeat`, there may be a list
+    with one of these for each layer.
     """
 
     name = "sym.constant"
-    value = prop_def(ElementsAttr | StringAttr | IntegerAttr)
+    value = prop_def(ElementsAttr | StringAttr | IntegerAttr | ArrayAttr)
     result = result_def()
     traits = traits_def(Pure())
 
@@ -77,23 +80,29 @@ class ConstantOp(OpWithSyntax):
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
-        value = parse_constant(parser)
+        square = parser.Delimiter.SQUARE
+        items = parser.parse_optional_comma_separated_list(square, lambda: parse_constant(parser))
+        value = parse_constant(parser) if items is None else ArrayAttr(items)
         return cls.of(value, parse_result_type(parser))
 
     def verify_(self) -> None:
         type = self.result.type
         if not isinstance(type, ShapedType) or not isinstance(type.count, int):
             raise VerifyException(f"a constant needs a fixed shape, not {type}")
-        if isinstance(self.value, ElementsAttr):
-            elements = self.value.data
-            if (len(elements.values), elements.dtype) != (type.count, type.dtype):
-                raise VerifyException(
-                    f"{len(elements.values)} elements of {elements.dtype} do not fit {type}"
-                )
-            least, greatest = type.dtype.limits
-            for value in elements.values:
-                if isinstance(value, int) and not least <= value <= greatest:
-                    raise VerifyException(f"{value} is not a value of {type.dtype}")
+        for value in of_each_layer(self.value) or [self.value]:
+            if isinstance(value, ElementsAttr):
+                _verify_elements(value.data, type)
+
+
+def _verify_elements(elements: Elements, type: ShapedType) -> None:
+    if (len(elements.values), elements.dtype) != (type.count, type.dtype):
+        raise VerifyException(
+            f"{len(elements.values)} elements of {elements.dtype} do not fit {type}"
+        )
+    least, greatest = type.dtype.limits
+    for value in elements.values:
+        if isinstance(value, int) and not least <= value <= greatest:
+            raise VerifyException(f"{value} is not a value of {type.dtype}")
 
 
 @irdl_op_definition

@@ -66,6 +66,9 @@ def _require_row_major_passing(block: Block) -> None:
     is_init = function.sym_name.data == INIT
     passed: list[tuple[Operation, Sequence[SSAValue]]] = [(function, block.args)]
     for op in host_ops(block):
+        control = op.parent_op() if isinstance(op, YieldOp) else op
+        if is_init and isinstance(control, RepeatOp) and not control.operands:
+            continue
         if isinstance(op, ControlOp | RoutineOp | UpdateOp):
             passed.append((op, [*op.operands, *op.results]))
         elif isinstance(op, BindOp | YieldOp) or (isinstance(op, ReturnOp) and not is_init):

@@ -76,7 +76,7 @@ def group_query_attention(
     batch, _, length, _ = q.shape
     past_key, past_value = _pasts(b, past_key, past_value, k)
     capacity = past_key.shape[2]
-    total = b.size_from(total_sequence_length.item)
+    total = b.size_in(total_sequence_length)
 
     last_positions = _for_each_sequence(b, seqlens_k, batch, "seqlens_k")
     if query_seqlens is not None:

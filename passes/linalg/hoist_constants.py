@@ -11,17 +11,19 @@ BatchNormalization is folded: by the same generated code as everything else.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, i64
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from ...analysis.declined import Declined
 from ...analysis.generics import constant_tensors, free_symbols, tensors_used
-from ...dialects.ctrl import ControlOp, host_ops
+from ...dialects.ctrl import ControlOp, RepeatOp, YieldOp, host_ops
 from ...dialects.levels import Level
 from ...dialects.module import INIT, find_function, main_function, new_function
 from ...dialects.rewriting import clone, insert_before, remove_dead_ops
+from ...dialects.sym.constants import ConstantValue, of_each_layer
 from ...dialects.sym.ops import ConstantOp
 from ...dialects.sym.size import estimate
 from ...dialects.sym.types import tensor_type
@@ -48,19 +50,52 @@ class HoistConstants(Pass):
         main = main_function(module)
         block = main.body.block
         hoisted = _ops_to_hoist(block)
-        init = Block()
-        values: dict[SSAValue, SSAValue] = {}
-        for op in hoisted:
-            init.add_op(clone(op, values, lambda size: size))
         results = _computed_for_others(hoisted)
-        for number, result in enumerate(results):
-            computed = ConstantOp.of(IntegerAttr(number, i64), result.type)
+        init = _Init(hoisted, results)
+        for result in results:
+            computed = ConstantOp.of(init.numbers_of(result), result.type)
             result.replace_all_uses_with(insert_before(result.op, computed).results[0])
-        function = new_function(INIT, init, [values[result] for result in results])
-        remove_dead_ops(init)
+        function = new_function(INIT, init.block, init.results)
+        remove_dead_ops(init.block)
         remove_dead_ops(block)
         if results:
             insert_before(main, function)
+
+
+class _Init:
+    """The body of `@init`. What differs from layer to layer is in a `ctrl.repeat` there too."""
+
+    def __init__(self, hoisted: list[Operation], needed: list[OpResult]) -> None:
+        self.block = Block()
+        self.results: list[SSAValue] = []
+        copies: dict[SSAValue, SSAValue] = {}
+        bodies: dict[RepeatOp, Block] = defaultdict(Block)
+        of_layers: set[SSAValue] = set()
+        for op in hoisted:
+            repeat = op.parent_op()
+            is_listed = isinstance(op, ConstantOp) and of_each_layer(op.value)
+            differs = is_listed or not of_layers.isdisjoint(tensors_used(op))
+            if isinstance(repeat, RepeatOp) and differs:
+                of_layers.update(op.results)
+                bodies[repeat].add_op(clone(op, copies, lambda size: size))
+            else:
+                self.block.add_op(clone(op, copies, lambda size: size))
+
+        self._values = {value: [copies[value]] for value in needed if value not in of_layers}
+        self._is_listed = of_layers.__contains__
+        for repeat, body in bodies.items():
+            own = [x for x in needed if x in of_layers and x.op.parent_op() is repeat]
+            body.add_op(YieldOp.of([copies[value] for value in own], ()))
+            copy = RepeatOp.of(repeat.count, (), (), repeat.node_names, body)
+            self.block.add_op(copy)
+            self._values.update(zip(own, map(list, copy.results_of_each()), strict=True))
+
+    def numbers_of(self, value: OpResult) -> ConstantValue:
+        """Make a hoisted value a result, or one for each layer."""
+        first = len(self.results)
+        self.results += self._values[value]
+        numbers = [IntegerAttr(number, i64) for number in range(first, len(self.results))]
+        return ArrayAttr(numbers) if self._is_listed(value) else numbers[0]
 
 
 def _ops_to_hoist(block: Block) -> list[Operation]:

@@ -21,6 +21,7 @@ from ...passes.linalg.fuse import Fuse
 from ...passes.linalg.fuse_attention import FuseAttention
 from ...passes.linalg.hoist_checks import HoistChecks
 from ...passes.linalg.hoist_constants import HoistConstants
+from ...passes.linalg.hoist_invariants import HoistInvariants
 from ...passes.linalg.merge_differences import MergeDifferences
 from ...passes.linalg.narrow_concats import NarrowConcats
 from ...passes.linalg.round_halves import RoundHalves
@@ -83,6 +84,7 @@ class CpuTarget(Target[Cpu]):
                     ByteProducts(),
                     NarrowConcats(),
                     Fuse(cost_model.LEAST_TASKS, cost_model.MAX_SERIAL_ELEMENTS),
+                    HoistInvariants(),
                     FuseAttention(cost_model.MAX_HEAD_SIZE, cost_model.MIN_QUERIES),
                     WidenStorage(),
                     SelectTiles(),

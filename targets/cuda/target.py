@@ -19,6 +19,7 @@ from ...passes.linalg.fuse import Fuse
 from ...passes.linalg.fuse_attention import FuseAttention
 from ...passes.linalg.hoist_checks import HoistChecks
 from ...passes.linalg.hoist_constants import HoistConstants
+from ...passes.linalg.hoist_invariants import HoistInvariants
 from ...passes.linalg.merge_differences import MergeDifferences
 from ...passes.linalg.narrow_concats import NarrowConcats
 from ...passes.linalg.round_halves import RoundHalves
@@ -88,6 +89,7 @@ class CudaTarget(Target[Gpu]):
                     MergeDifferences(),
                     NarrowConcats(),
                     Fuse(self.processor.multiprocessors, cost_model.MAX_SERIAL_ELEMENTS),
+                    HoistInvariants(),
                     FuseAttention(cost_model.MAX_HEAD_SIZE, cost_model.MIN_QUERIES),
                     # Tiles write either layout equally well.
                     BlockChannels(channels_last=True, copy_back=False),

@@ -11,20 +11,22 @@ Large tables of which data chooses rows, such as embeddings, are stored so too.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 
 from ....analysis.generics import constant_number, generics, read_of
 from ....dialects.levels import Level
+from ....dialects.lin.concat import ConcatOp
 from ....dialects.lin.ops import GenericOp, IndexOp, ReadOp
 from ....dialects.module import main_function
 from ....dialects.rewriting import retype
-from ....dialects.sym.constants import store_of
+from ....dialects.sym.constants import of_each_layer, store_of
 from ....dialects.sym.ops import ConstantOp
 from ....dialects.sym.size import product, symbols_of
 from ....dialects.sym.types import TensorType, tensor_type
@@ -108,6 +110,11 @@ def _streaming_panels(generic: GenericOp) -> SSAValue | None:
     return read.source if cost_model.waits_for_weights(rows, type.bytes) else None
 
 
+def _common(types: Iterator[DType | None]) -> DType | None:
+    first = next(types)
+    return first if first and all(other is first for other in types) else None
+
+
 class _Weights:
     def __init__(self, module: ModuleOp) -> None:
         self._store = store_of(module)
@@ -128,12 +135,17 @@ class _Weights:
             return dtype
         if dtype is not f32:
             return None
-        if isinstance(op, ConstantOp) and isinstance(op.value, StringAttr):
-            return self._exact_type_of_stored(op.value.data)
+        if isinstance(op, ConstantOp):
+            return _common(map(self._exact_type_of_value, of_each_layer(op.value) or [op.value]))
+        if isinstance(op, ConcatOp):
+            return _common(map(self.exact_type, op.parts))
         read = op.yielded.owner if isinstance(op, GenericOp) else None
         if not isinstance(read, ReadOp) or (read.padding and constant_number(read.padding) != 0):
             return None
         return self.exact_type(read.source)
+
+    def _exact_type_of_value(self, value: Attribute) -> DType | None:
+        return self._exact_type_of_stored(value.data) if isinstance(value, StringAttr) else None
 
     def _exact_type_of_stored(self, name: str) -> DType | None:
         if self._model and name not in self._exact_types:
