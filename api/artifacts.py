@@ -12,7 +12,8 @@ from xdsl.passes import ModulePass
 
 from ..dialects.levels import Level
 from ..dialects.text import Source
-from ..driver.compiler import build, passes_for
+from ..driver.compiler import generate, pack_weights, passes_for
+from ..driver.garbage import free_garbage, paused_garbage_collection
 from ..driver.options import Progress, no_progress
 from ..driver.stages import with_reproducer
 from ..errors import InternalError, ModelError, ScheduleError, blaming
@@ -74,11 +75,17 @@ def build_from(
         module = open()
         return module, passes_for(Level.LOOPS, module, settings.options)
 
-    module = open()
-    if isinstance(source, Source):
-        source.name_nests(module)
-    try:
-        with explaining(source):
-            return build(module, progress, settings.options)
-    except InternalError as error:
-        raise with_reproducer(error, reopen) from error
+    with paused_garbage_collection():
+        module = open()
+        if isinstance(source, Source):
+            source.name_nests(module)
+        try:
+            with explaining(source):
+                assembly = generate(module, progress, settings.options)
+            del module
+            free_garbage()
+            artifact = pack_weights(assembly, progress)
+        except InternalError as error:
+            raise with_reproducer(error, reopen) from error
+        free_garbage()
+        return artifact

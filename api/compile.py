@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..driver.options import Progress, ScheduleFile, no_progress
+from ..errors import ModelError
 from ..files import StrPath
 from ..frontend.bindings import Bindings
+from ..frontend.source_files import SourceFiles
 from ..runtime.cuda.driver import name_chip
 from ..runtime.model import Model, thread_count
 from .hints import model_of
-from .model_cache import is_cacheable, model_key, recall, remember
+from .model_cache import files_key, is_cacheable, recall, recall_external_files
 from .settings import Settings
 from .snapshot import Snapshot
 
@@ -59,43 +58,23 @@ def compile_with(model: ModelSource, settings: Settings, progress: Progress = no
     target = name_chip(settings.target, settings.device)
     thread_count(settings.threads)
     settings = replace(settings, target=target)
-    path = _cacheable_file(model, settings)
-    stamp = path and _stamp(path)
-    key = path and _file_key(path, settings)
-    if path and key and (artifact := recall(key)):
-        recalled = model_of(artifact, settings, Bindings(), partial(Snapshot.of_file, path))
-        if stamp == _stamp(path):  # else it has just changed
-            return recalled
+    files = None
+    if isinstance(model, str | os.PathLike) and is_cacheable(settings):
+        try:
+            files = SourceFiles.of(model)
+            if files and (recalled := _recall(files, settings)):
+                return recalled
+        except ModelError:  # the compiler reads it anew, and says what is wrong
+            files = None
     from .models import compile_model  # only now, since it imports the compiler
 
-    compiled, artifact = compile_model(model, settings, progress)
-    if path and key and artifact and key == _file_key(path, settings):
-        remember(key, artifact)
-    return compiled
+    return compile_model(model, settings, progress, files)
 
 
-def _cacheable_file(model: ModelSource, settings: Settings) -> Path | None:
-    if not isinstance(model, str | os.PathLike) or not is_cacheable(settings):
+def _recall(files: SourceFiles, settings: Settings) -> Model | None:
+    external = recall_external_files(files, settings)
+    if external is None:
         return None
-    with suppress(OSError, ValueError):
-        if Path(model).is_file():  # a pipe can be read only once
-            return Path(model)
-    return None
-
-
-def _file_key(path: Path, settings: Settings) -> str | None:
-    try:
-        with path.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()
-    except OSError:
-        return None
-    return model_key((digest, path.suffix), settings)
-
-
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    """Changes when the file is written or replaced."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
+    artifact = recall(files_key(files, external, settings))
+    snapshot = partial(Snapshot.of_files, files, external)
+    return artifact and model_of(artifact, settings, Bindings(), snapshot)

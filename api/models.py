@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 
 from ..driver.options import Progress
 from ..driver.registry import find_target
 from ..errors import Error, InputError, ModelError
+from ..files import StrPath
 from ..frontend.bindings import Bindings
 from ..frontend.model_file import ModelFile
+from ..frontend.source_files import SourceFiles
 from ..frontend.surgery import with_outputs
-from ..runtime.artifact import Artifact
 from ..runtime.model import CompiledModel, Model
 from ..runtime.signature import require_carried_names, require_carried_types
+from .ahead import ahead
 from .artifacts import build_from
 from .fallback.model import PartitionedModel
 from .fallback.partition import partition
 from .fallback.support import FALLBACK_ADVICE, unsupported_nodes
+from .model_cache import files_key, remember, remember_external_files
 from .modules import ModelSource, is_text, read_source
 from .settings import Settings
 from .snapshot import Snapshot
@@ -25,40 +30,64 @@ from .variants import compile_with_variants
 
 
 def compile_model(
-    model: ModelSource, settings: Settings, progress: Progress
-) -> tuple[Model, Artifact | None]:
-    """Also returns the artifact, if there is just one and it depends on no other file."""
+    model: ModelSource, settings: Settings, progress: Progress, files: SourceFiles | None
+) -> Model:
+    """With the model's `files`, the result is cached if it is just one artifact."""
     find_target(settings.target)
-    compiled, artifact = _compile(model, settings, progress)
-    require_carried_types(compiled.carry, compiled.inputs, compiled.outputs)
-    return compiled, artifact
-
-
-def _compile(
-    model: ModelSource, settings: Settings, progress: Progress
-) -> tuple[Model, Artifact | None]:
     if is_text(model):
-        if settings.fallback:
-            raise InputError(f"the fallback needs the .onnx file, not {model}")
-        if settings.outputs:
-            raise InputError(f"the outputs of {model} are settled; choose them from the .onnx file")
-        artifact = build_from(read_source(model), settings, progress, Bindings())
-        return CompiledModel(artifact, settings.threads, settings.device), None
-    original = ModelFile.open(model)
+        return _checked(_compile_text(model, settings, progress))
+    original = ModelFile.open(files or model)
+    if files is None:
+        return _checked(_compile(original, settings, progress))
+    external = original.external_files()
+    key = ahead(partial(files_key, files, external, settings), [files.main, *external])
+    compiled = _checked(_compile(original, settings, progress))
+    if isinstance(compiled, CompiledModel):
+        with suppress(ModelError):  # a file has changed since the compiler read it
+            remember(key(), compiled.artifact)
+            remember_external_files(files, external, settings)
+    return compiled
+
+
+def _checked(compiled: Model) -> Model:
+    require_carried_types(compiled.carry, compiled.inputs, compiled.outputs)
+    return compiled
+
+
+def _compile_text(path: StrPath, settings: Settings, progress: Progress) -> Model:
+    if settings.fallback:
+        raise InputError(f"the fallback needs the .onnx file, not {path}")
+    if settings.outputs:
+        raise InputError(f"the outputs of {path} are settled; choose them from the .onnx file")
+    artifact = build_from(read_source(path), settings, progress, Bindings())
+    return CompiledModel(artifact, settings.threads, settings.device)
+
+
+def _compile(original: ModelFile, settings: Settings, progress: Progress) -> Model:
     source = with_outputs(original, settings.outputs)
     graph = source.proto.graph
     ports = ([value.name for value in values] for values in (graph.input, graph.output))
     require_carried_names(settings.carry.items(), *ports)
-    snapshot = cache(partial(Snapshot.of, original))
+    snapshot = _snapshot_of(original, settings)
     if settings.fallback and (parts := partition(source, settings)):
-        return PartitionedModel(source, snapshot(), settings, parts, progress), None
+        return PartitionedModel(source, snapshot(), settings, parts, progress)
     try:
-        compiled = compile_with_variants(original, snapshot, settings, progress)
+        return compile_with_variants(original, snapshot, settings, progress)
     except ModelError as error:
         with suppress(Error):
             if unsupported_nodes(source):
                 error.args = (f"{error}\n{FALLBACK_ADVICE}",)
         raise
-    if isinstance(compiled, CompiledModel) and not source.external_files():
-        return compiled, compiled.artifact
-    return compiled, None
+
+
+def _snapshot_of(source: ModelFile, settings: Settings) -> Callable[[], Snapshot]:
+    """Gives the snapshot. It is begun at once if axes share a name, as it is then needed."""
+    take = partial(Snapshot.of, source)
+    inputs = (
+        value for value in source.proto.graph.input if value.name not in (settings.shapes or ())
+    )
+    names = Counter(dim.dim_param for value in inputs for dim in value.type.tensor_type.shape.dim)
+    shared = {name for name, count in names.items() if name and count > 1}
+    if shared.difference(settings.dims or ()):
+        return ahead(take, source.data_files())
+    return cache(take)

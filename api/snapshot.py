@@ -11,16 +11,16 @@ from __future__ import annotations
 import hashlib
 import io
 import os
-import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from ..errors import ModelError
-from ..files import StrPath, cache_folder, open_file, write_atomically
+from ..files import cache_folder, write_atomically
+from ..frontend.source_files import SourceFiles, WatchedFile
 
 if TYPE_CHECKING:
     from ..frontend.model_file import ModelFile
@@ -32,29 +32,35 @@ _Spans = dict[str, tuple[int, int]]
 
 
 class Snapshot:
-    """`contents` has each file's bytes or path, by its name beside the model, which comes first."""
+    """`contents` has each file or its bytes, by its name beside the model, which comes first."""
 
-    def __init__(self, label: str, contents: Mapping[str, bytes | Path]) -> None:
+    def __init__(self, label: str, contents: Mapping[str, bytes | WatchedFile]) -> None:
         self._label = label
         self._store, self._spans = _pack(contents)
+        self._digest: str | None = None
         weakref.finalize(self, self._store.close).atexit = False
 
     @staticmethod
-    def of_file(path: StrPath) -> Snapshot:
-        """For a model without external data. It is not parsed."""
-        return Snapshot(str(Path(path).absolute()), {Path(path).name: Path(path)})
+    def of_files(files: SourceFiles, external: Sequence[WatchedFile]) -> Snapshot:
+        contents = {files.location_of(file): file for file in (files.main, *external)}
+        return Snapshot(str(files.main.path), contents)
 
     @staticmethod
     def of(source: ModelFile) -> Snapshot:
         from google.protobuf.message import EncodeError
 
+        files = source.files
+        data_files = source.data_files()
+        if files and source.is_as_read and files.main in data_files:
+            return Snapshot.of_files(files, source.external_files())
         try:
-            contents: dict[str, bytes | Path] = {_SERIALIZED: source.proto.SerializeToString()}
+            contents: dict[str, bytes | WatchedFile] = {
+                _SERIALIZED: source.proto.SerializeToString()
+            }
         except (EncodeError, ValueError):
             return _Unserializable(source)
-        if source.path:
-            folder = source.path.parent
-            contents |= {str(file.relative_to(folder)): file for file in source.external_files()}
+        if files:
+            contents |= {files.location_of(file): file for file in data_files}
         return Snapshot(source.label, contents)
 
     @contextmanager
@@ -63,22 +69,26 @@ class Snapshot:
 
         name, *external = self._spans
         with ExitStack() as cleanup:
-            if external or Path(name).suffix.lower() != ".onnx":
+            is_in_memory = isinstance(self._store, io.BytesIO)
+            is_onnx = Path(name).suffix.lower() == ".onnx"
+            if external or not is_onnx or not is_in_memory:
                 folder = Path(cleanup.enter_context(_temporary_folder()))
                 for file in self._spans:
                     write_atomically(folder / file, self._chunks(file), True, durable=False)
-                source = ModelFile.open(folder / name)
+                source = ModelFile.open(SourceFiles(folder / name, is_lasting=not is_onnx))
             else:
                 source = ModelFile.open(b"".join(self._chunks(name)))
             source.label = self._label
             yield source
 
     def digest(self) -> str | None:
-        whole = hashlib.sha256(repr(list(self._spans.values())).encode())
-        for name in self._spans:
-            for chunk in self._chunks(name):
-                whole.update(chunk)
-        return whole.hexdigest()
+        if self._digest is None:
+            whole = hashlib.sha256(repr(list(self._spans.values())).encode())
+            for name in self._spans:
+                for chunk in self._chunks(name):
+                    whole.update(chunk)
+            self._digest = whole.hexdigest()
+        return self._digest
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (self._label, {name: b"".join(self._chunks(name)) for name in self._spans})
@@ -110,7 +120,7 @@ class _Unserializable(Snapshot):
         raise ModelError("cannot pickle a model of over 2 GB; compile it from external data")
 
 
-def _pack(contents: Mapping[str, bytes | Path]) -> tuple[IO[bytes], _Spans]:
+def _pack(contents: Mapping[str, bytes | WatchedFile]) -> tuple[IO[bytes], _Spans]:
     """All files in one store. Memory serves for what is small, and where no disk has room."""
     if _is_large(contents):
         for folder in cache_folder(), None:
@@ -123,20 +133,18 @@ def _pack(contents: Mapping[str, bytes | Path]) -> tuple[IO[bytes], _Spans]:
     return memory, _fill(memory, contents)
 
 
-def _is_large(contents: Mapping[str, bytes | Path]) -> bool:
-    try:
-        sizes = [len(x) if isinstance(x, bytes) else x.stat().st_size for x in contents.values()]
-    except OSError:  # `_fill` reports it
-        return False
-    return sum(sizes) > _CHUNK
+def _is_large(contents: Mapping[str, bytes | WatchedFile]) -> bool:
+    return sum(len(x) if isinstance(x, bytes) else x.size for x in contents.values()) > _CHUNK
 
 
-def _fill(store: IO[bytes], contents: Mapping[str, bytes | Path]) -> _Spans:
+def _fill(store: IO[bytes], contents: Mapping[str, bytes | WatchedFile]) -> _Spans:
     spans: _Spans = {}
     for name, content in contents.items():
         start = store.tell()
-        with io.BytesIO(content) if isinstance(content, bytes) else open_file(content) as stream:
-            shutil.copyfileobj(stream, store, _CHUNK)
+        if isinstance(content, bytes):
+            store.write(content)
+        else:
+            content.append_to(store)
         spans[name] = start, store.tell()
     store.flush()
     return spans

@@ -1,17 +1,22 @@
-"""Assembles the artifact: runs `@init`, and lays out the weights that `@main` needs."""
+"""Assembles the artifact: runs `@init`, and lays out the weights that `@main` needs.
+
+That takes two steps, so that the IR and the weights need not be in memory together.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
-from xdsl.dialects.builtin import FunctionType, IntegerAttr, ModuleOp, StringAttr
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute
+from xdsl.dialects.builtin import FunctionType, IntegerAttr, MemRefType, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Operation, SSAValue, Use
 
+from ..dialects import host
 from ..dialects.carry import carried_by
 from ..dialects.locations import nodes_of
 from ..dialects.module import (
@@ -26,7 +31,7 @@ from ..dialects.module import (
     port_names,
 )
 from ..dialects.onnx.types import OptionalType, SequenceType, UnrankedType
-from ..dialects.sym.constants import ElementsAttr, format_constant, store_of
+from ..dialects.sym.constants import ElementsAttr, WeightStore, format_constant, store_of
 from ..dialects.sym.types import ShapedType
 from ..errors import ModelError
 from ..frontend.model_file import ModelFile
@@ -35,7 +40,8 @@ from ..processors import host_cpu
 from ..runtime.abi import entry_point
 from ..runtime.artifact import Artifact, Description, Launch, Program
 from ..runtime.compounds import Interface, part_names
-from ..runtime.executable import Executable, address_of
+from ..runtime.executable import address_of
+from ..runtime.initializer import Initializer, InitPlan
 from ..runtime.model import thread_count
 from ..runtime.native import aligned_bytes
 from ..runtime.signature import ANY_RANK, ValueInfo, with_axis_restored
@@ -45,39 +51,113 @@ from .registry import target_of
 ALIGNMENT = 64
 
 
-def assemble(module: ModuleOp, objects: Objects, described: Mapping[str, Description]) -> Artifact:
+@dataclass(frozen=True)
+class _Init:
+    plan: InitPlan
+    sources: Sequence[tuple[Attribute, int]]
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """An artifact that lacks only its weights, and how to get those. It refers to no op."""
+
+    outline: Artifact
+    values: Sequence[Attribute]
+    init: _Init | None
+    store: WeightStore | None
+
+    def finish(self) -> Artifact:
+        spans = list(zip(self.outline.constants, self.outline.constant_bytes, strict=True))
+        weights = aligned_bytes(sum(_padded(size) for _, size in spans))
+        places = [weights[start : start + size] for start, size in spans]
+        constants = _Constants(self.store)
+        if self.init:
+            pairs = zip(self.values, places, strict=True)
+            wanted = {v.value.data: place for v, place in pairs if isinstance(v, IntegerAttr)}
+            constants.compute(self.init, wanted)
+        for value, place in zip(self.values, places, strict=True):
+            constants.write(value, place)
+        for start, size in spans:
+            weights[start + size : start + _padded(size)] = 0
+        return replace(self.outline, weights=weights)
+
+
+def assemble(module: ModuleOp, objects: Objects, described: Mapping[str, Description]) -> Assembly:
     main = main_function(module)
     target = target_of(module)
-    constants = _Constants(module)
-    if init := find_function(module, INIT):
-        sources = [constants.take(*constant) for constant in constants_of(init)]
-        addresses = list(map(address_of, sources))
-        program = _program(init, objects[INIT, host_cpu()])
-        program = replace(program, launches=_launches(init, module))
-        executable = Executable(program, addresses, thread_count(None))
-        constants.computed = dict(enumerate(executable.run({})))
-        del sources, executable
-
-    needed = constants_of(main)
-    offsets = list(accumulate((size + -size % ALIGNMENT for _, size in needed), initial=0))
-    weights = aligned_bytes(offsets[-1])
-    for (value, size), start, end in zip(needed, offsets, offsets[1:], strict=False):
-        weights[start : start + size] = constants.take(value, size)
-        weights[start + size : end] = 0
-    host, *others = target.host_processors()
+    first, *others = target.host_processors()
     launches = _launches(main, module)
     used = {
         launch.kernel: described[launch.kernel] for launch in launches if launch.kernel in described
     }
     program = replace(
-        _program(main, objects.get((MAIN, host), [])), launches=launches, kernels=used
+        _program(main, objects.get((MAIN, first), [])), launches=launches, kernels=used
     )
     program = target.with_device_code(program, objects.get((MAIN, target.processor), ()))
     further = {other.triple: objects[MAIN, other] for other in others}
+    needed = constants_of(main)
     sizes = [size for _, size in needed]
-    return Artifact(
-        program, weights, offsets[:-1], sizes, host.triple, host.required_features, further
+    offsets = list(accumulate(map(_padded, sizes), initial=0))[:-1]
+    no_weights = np.empty(0, np.uint8)
+    outline = Artifact(
+        program, no_weights, offsets, sizes, first.triple, first.required_features, further
     )
+    values = [value for value, _ in needed]
+    return Assembly(outline, values, _init_of(module, objects), store_of(module))
+
+
+def _padded(size: int) -> int:
+    return size + -size % ALIGNMENT
+
+
+def _init_of(module: ModuleOp, objects: Objects) -> _Init | None:
+    init = find_function(module, INIT)
+    if init is None:
+        return None
+    sources = constants_of(init)
+    program = _program(init, objects[INIT, host_cpu()])
+    program = replace(program, launches=_launches(init, module))
+    return _Init(InitPlan(program, len(sources), _reads(init), _allocations(init)), sources)
+
+
+def _reads(init: FuncOp) -> list[dict[int, int]]:
+    """For each launch, its arguments that point into a stored constant that only launches use."""
+    numbers = {constant: number for number, constant in enumerate(constants_of(init))}
+    uses: defaultdict[int, list[Use]] = defaultdict(list)
+    for op in init.walk():
+        if isinstance(op, host.ConstantOp) and isinstance(op.value, StringAttr):
+            uses[numbers[op.value, op.bytes.value.data]] += _final_uses(op.result)
+    reads: dict[Operation, dict[int, int]] = {launch: {} for launch in launches_of(init)}
+    for source, its_uses in uses.items():
+        if all(isinstance(use.operation, host.LaunchOp) for use in its_uses):
+            for use in its_uses:
+                reads[use.operation][use.index - 1] = source  # the first operand is the tasks
+    return list(reads.values())
+
+
+def _allocations(init: FuncOp) -> dict[int, int]:
+    """The results that only launches write, by the number of the call that allocates them."""
+    block = init.body.block
+    calls = [op for op in init.walk() if isinstance(op, host.AllocateOp)]
+    if block.last_op is None or any(call.parent is not block for call in calls):
+        return {}
+    returned = (value for value in block.last_op.operands if isinstance(value.type, MemRefType))
+    results = {value: number for number, value in enumerate(returned)}
+    allocations: dict[int, int] = {}
+    for number, call in enumerate(calls):
+        users = (use.operation for use in _final_uses(call.result))
+        if call.result in results and all(isinstance(op, host.LaunchOp | ReturnOp) for op in users):
+            allocations[number] = results[call.result]
+    return allocations
+
+
+def _final_uses(memory: SSAValue) -> Iterator[Use]:
+    """The uses of some memory, and of the memory at an offset from it."""
+    for use in memory.uses:
+        if isinstance(use.operation, host.OffsetOp):
+            yield from _final_uses(use.operation.result)
+        else:
+            yield use
 
 
 def _launches(function: FuncOp, module: ModuleOp) -> list[Launch]:
@@ -94,9 +174,9 @@ def _launches(function: FuncOp, module: ModuleOp) -> list[Launch]:
 
 
 class _Constants:
-    def __init__(self, module: ModuleOp) -> None:
-        self._store = store_of(module)
-        self.computed: dict[int, np.ndarray] = {}
+    def __init__(self, store: WeightStore | None) -> None:
+        self._store = store
+        self._computed: dict[int, np.ndarray] = {}
 
     @cached_property
     def _model(self) -> ModelFile:
@@ -104,21 +184,47 @@ class _Constants:
             raise ModelError("the module has stored constants, but names no weight store")
         return ModelFile.of_store(self._store)
 
-    def take(self, value: Attribute, size: int) -> np.ndarray:
-        """A constant's bytes. A computed one is given only once, so that its memory is freed."""
+    def compute(self, init: _Init, places: Mapping[int, np.ndarray]) -> None:
+        """Run `@init`. `places` are those of its results, by their numbers."""
+        threads = thread_count(None)
+        initializer = Initializer(init.plan, lambda n: self.read(*init.sources[n]), threads)
+        self._computed = initializer.compute(places)
+
+    def read(self, value: Attribute, size: int) -> np.ndarray:
+        """A constant's bytes."""
         if isinstance(value, ElementsAttr):
             array = value.data.to_array()
         elif isinstance(value, StringAttr):
             array = self._model.array(value.data)
-        elif isinstance(value, IntegerAttr) and value.value.data in self.computed:
-            array = self.computed.pop(value.value.data)
+        elif isinstance(value, IntegerAttr) and value.value.data in self._computed:
+            array = self._computed.pop(value.value.data)
         else:
             raise ModelError(f"constant '{format_constant(value)}' is no result of @{INIT}")
-        if array.nbytes != size:
-            raise ModelError(
-                f"constant '{format_constant(value)}' has {array.nbytes} bytes, not {size}"
-            )
-        return np.require(array, requirements=["C", "A"]).reshape(-1).view(np.uint8)
+        _require_size(value, array.nbytes, size)
+        return _bytes_of(array)
+
+    def write(self, value: Attribute, place: np.ndarray) -> None:
+        """Put a constant's bytes into their place, unless they were computed there."""
+        if not isinstance(value, StringAttr):
+            data = self.read(value, len(place))
+            if address_of(data) != address_of(place):
+                place[:] = data
+            return
+        done = 0
+        for chunk in self._model.chunks(value.data):
+            if done + chunk.nbytes <= len(place):
+                place[done : done + chunk.nbytes] = _bytes_of(chunk)
+            done += chunk.nbytes
+        _require_size(value, done, len(place))
+
+
+def _require_size(value: Attribute, found: int, size: int) -> None:
+    if found != size:
+        raise ModelError(f"constant '{format_constant(value)}' has {found} bytes, not {size}")
+
+
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return np.require(array, requirements=["C", "A"]).reshape(-1).view(np.uint8)
 
 
 def _program(function: FuncOp, objects: Sequence[bytes]) -> Program:

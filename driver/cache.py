@@ -22,7 +22,7 @@ from ..files import cache_folder, write_atomically
 # Nothing in these has a say in what a model compiles to. A new folder counts until it is listed.
 _OTHER_FOLDERS = {"tools", "interop", "quantizer", "instruments"}
 # The folder `weights` has the stores that printed IR names, which only `clear` removes.
-_KINDS = ("kernels", "models")
+_KINDS = ("kernels", "models", "file-lists")
 DEFAULT_LIMIT = "2G"
 # The code of each plugin with a pass or a target, since it may change what a kernel compiles to.
 PLUGIN_SOURCES: list[bytes] = []
@@ -47,9 +47,9 @@ def cache_key(*parts: object) -> str:
     return hashlib.sha256(text).hexdigest()[:40]
 
 
-def read_entry(key: str) -> bytes | None:
+def read_entry(key: str, kind: str = "kernels") -> bytes | None:
     try:
-        stored = use_path("kernels", key).read_bytes()
+        stored = use_path(kind, key).read_bytes()
     except OSError:
         return None
     checksum = stored[:32]
@@ -57,11 +57,11 @@ def read_entry(key: str) -> bytes | None:
     return data if checksum == _checksum(key, data) else None
 
 
-def write_entry(key: str, data: bytes) -> None:
+def write_entry(key: str, data: bytes, kind: str = "kernels") -> None:
     if make_room(len(data)):
         with suppress(Error):
             chunks = [_checksum(key, data), data]
-            write_atomically(use_path("kernels", key), chunks, make_folder=True, durable=False)
+            write_atomically(use_path(kind, key), chunks, make_folder=True, durable=False)
 
 
 def _checksum(key: str, data: bytes) -> bytes:

@@ -14,7 +14,7 @@ from ..passes.linalg.fuse_attention import FuseAttention
 from ..passes.unroll_layers import UnrollLayers
 from ..runtime.artifact import Artifact
 from ..targets.schedule_kernels import ScheduleKernels
-from .assembly import assemble
+from .assembly import Assembly, assemble
 from .descriptions import describe_kernels
 from .garbage import paused_garbage_collection
 from .llvm import start_worker
@@ -82,6 +82,19 @@ def build(
     only_init: bool = False,
 ) -> Artifact:
     """With `only_init`, the artifact has no code, and the module keeps every kernel's body."""
+    return pack_weights(generate(module, progress, options, only_init), progress)
+
+
+def pack_weights(assembly: Assembly, progress: Progress) -> Artifact:
+    progress("packing weights", 0, 1)
+    with blaming("generate-code"):
+        return assembly.finish()
+
+
+def generate(
+    module: ModuleOp, progress: Progress, options: Options, only_init: bool = False
+) -> Assembly:
+    """The part of `build` that needs the module."""
     main_function(module)
     start_worker()
     after_each = StageDumps(module, options.dump_dir) if options.dump_dir else lambda _: None
@@ -98,7 +111,6 @@ def build(
                 passes = []
             merge_and_rename(module, names)
             objects = compile_functions(module, passes, recipe, progress, only_init)
-            progress("packing weights", 0, 1)
             return assemble(module, objects, described)
 
 

@@ -1,7 +1,8 @@
-"""Pauses Python's garbage collector while IR is built."""
+"""Pauses Python's garbage collector while IR is built, and frees the IR afterwards."""
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 from collections.abc import Iterator
@@ -23,6 +24,17 @@ def paused_garbage_collection() -> Iterator[None]:
         yield
     finally:
         _resume_garbage_collection()
+
+
+def free_garbage() -> None:
+    """Free what was built during the pause and is no longer used, and give its pages back.
+
+    All that is in the youngest generation, so the rest of the process's objects are not visited.
+    """
+    if _is_collection_paused:
+        gc.collect(0)
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # only glibc has it
+        trim(0)
 
 
 def _resume_garbage_collection() -> None:

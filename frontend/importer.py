@@ -32,7 +32,7 @@ from .finite import comes_from_finite_constants
 from .model_file import ModelFile
 from .ordering import domain_of, needed_nodes, node_name
 from .signature import Dims, InputTypes, Shapes, declared_type
-from .tensors import TensorSource, describe, external_paths, read_array
+from .tensors import TensorSource, data_files, describe, read_array
 from .upgrades import OLDEST_OPSET, Node, upgrade
 
 MAX_CALL_DEPTH = 64
@@ -104,7 +104,7 @@ class _Importer:
         caller: _Caller | None = None,
     ) -> None:
         self._model = model
-        self._path = model.path if model else None
+        self._files = model.files if model else None
         self._block = block
         self._opsets = opsets
         self._caller = caller or _Caller()
@@ -254,7 +254,7 @@ class _Importer:
         """Make one zero point of a vector of equal ones, as passes cannot see into weights."""
         source = self._scope[name]
         if isinstance(source, TensorSource) and len(describe(source, name)[0]) == 1:
-            points = read_array(source, name, self._path)
+            points = read_array(source, name, self._files)
             if points.size > 1 and points.dtype.kind in "iu" and (points == points[0]).all():
                 return self._operand(np.asarray(points[0]))
         return self._value(name)
@@ -272,10 +272,10 @@ class _Importer:
     def _tensor(self, source: TensorSource, name: str) -> TensorAttr:
         shape, dtype = describe(source, name)
         if self._model and math.prod(shape) > MAX_INLINE_ELEMENTS:
-            external_paths(source, name, self._path)  # a missing file is reported at once
+            data_files(source, name, self._files)  # a missing file is reported at once
             value = StringAttr(self._model.name_of(source))
         else:
-            value = ElementsAttr(Elements.of(read_array(source, name, self._path), dtype))
+            value = ElementsAttr(Elements.of(read_array(source, name, self._files), dtype))
         return TensorAttr(value, TensorType.of(shape, dtype))
 
     def _attribute(self, attribute: AttributeProto) -> Any:

@@ -11,15 +11,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx.parser
 from google.protobuf.message import DecodeError
 
 from ..dialects.sym.constants import StoreLocation, WeightStore
 from ..errors import ModelError
-from ..files import cache_folder, read_file, write_atomically
+from ..files import StrPath, cache_folder, read_file, write_atomically
 from .ordering import needed_nodes
-from .tensors import TensorSource, dense_parts, describe, external_path, external_paths, read_array
+from .skeleton import read_skeleton
+from .source_files import SourceFiles, WatchedFile
+from .tensors import (
+    TensorSource,
+    data_files,
+    dense_parts,
+    describe,
+    inline_data,
+    read_array,
+    read_chunks,
+)
 
 # The first bytes of files that users take for models.
 _IMPOSTORS = {
@@ -31,15 +42,27 @@ _IMPOSTORS = {
 }
 # An .ort file is a FlatBuffer, whose second word names its kind.
 _ORT_IDENTIFIER = b"ORTM"
+# A file of fewer bytes is parsed whole.
+LARGE_FILE = 1 << 20
+_COPY_CHUNK = 1 << 20
 
 
 class ModelFile:
-    """A model, and every tensor in it under a unique name."""
+    """A model, and every tensor in it under a unique name.
 
-    def __init__(self, proto: onnx.ModelProto, path: Path | None = None) -> None:
+    The `proto` of a large file names that file as the place of its large tensors, in the way of
+    external data. So whatever takes the proto elsewhere must inline those.
+    """
+
+    def __init__(
+        self, proto: onnx.ModelProto, files: SourceFiles | None = None, label: str = "the model"
+    ) -> None:
         self.proto = proto
-        self.path = path
-        self.label = str(path) if path else "the model"
+        self.files = files
+        self.path = files.main.path if files else None
+        self.label = str(self.path or label)
+        # Whether the proto stands for its file, and is not made from another.
+        self.is_as_read = False
         if not proto.HasField("graph"):
             raise ModelError(f"{self.label} has no graph")
         self._functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
@@ -52,20 +75,24 @@ class ModelFile:
             self._names[id(source)] = name
 
     @classmethod
-    def open(
-        cls, source: str | os.PathLike[str] | bytes | onnx.ModelProto | ModelFile
-    ) -> ModelFile:
+    def open(cls, source: StrPath | SourceFiles | bytes | onnx.ModelProto | ModelFile) -> ModelFile:
         if isinstance(source, ModelFile):
             return source
         if isinstance(source, onnx.ModelProto):
             return cls(source)
         if isinstance(source, bytes):
             return cls(_parse(source, "the model"))
-        if not isinstance(source, str | os.PathLike):
+        if not isinstance(source, str | os.PathLike | SourceFiles):
             kind = type(source).__name__
             raise ModelError(f"a model is a path, bytes or an onnx.ModelProto, not {kind}")
-        parse = _parse_text if Path(source).suffix.lower() == ".onnxtxt" else _parse
-        return cls(parse(read_file(source), str(source)), Path(source).absolute())
+        if isinstance(source, SourceFiles):
+            model = cls(_read_proto(source), source)
+            model.is_as_read = True
+            return model
+        if files := SourceFiles.of(source):
+            return cls.open(files)
+        parse = _parse_text if _is_text(source) else _parse
+        return cls(parse(read_file(source), str(source)), label=str(source))
 
     @classmethod
     def of_store(cls, store: WeightStore) -> ModelFile:
@@ -125,9 +152,7 @@ class ModelFile:
         """Fill in the tensors of a model that was made from this one's nodes."""
         for name, source in _tensors_of(other):
             for tensor in dense_parts(source):
-                if external_path(tensor, name, self.path):
-                    array = read_array(tensor, name, self.path)
-                    tensor.CopyFrom(onnx.numpy_helper.from_array(array, tensor.name))
+                inline_data(tensor, name, self.files)
 
     def function_called_by(self, node: onnx.NodeProto) -> onnx.FunctionProto | None:
         return self._functions.get((node.domain, node.op_type, node.overload))
@@ -136,54 +161,87 @@ class ModelFile:
         return self._names[id(source)]
 
     def array(self, name: str) -> Any:
-        if name not in self._sources:
-            raise ModelError(f"{self.label} has no tensor named '{name}'")
-        return read_array(self._sources[name], name, self.path)
+        return read_array(self._source(name), name, self.files)
 
-    def external_files(self) -> list[Path]:
-        files = (
-            path
-            for name, source in self._sources.items()
-            for path in external_paths(source, name, self.path)
-        )
-        return list(dict.fromkeys(files))
+    def chunks(self, name: str) -> Iterator[np.ndarray]:
+        """A tensor's elements in row-major order. Each chunk may be overwritten by the next."""
+        return read_chunks(self._source(name), name, self.files)
+
+    def data_files(self) -> list[WatchedFile]:
+        """The files that tensors are read from, which may include the model's own."""
+        return self._files_of(self._sources)
+
+    def external_files(self) -> list[WatchedFile]:
+        return self._without_own(self.data_files())
 
     def locate(self) -> StoreLocation:
         return self._location
 
+    def _source(self, name: str) -> TensorSource:
+        if name not in self._sources:
+            raise ModelError(f"{self.label} has no tensor named '{name}'")
+        return self._sources[name]
+
+    def _files_of(self, names: Iterable[str]) -> list[WatchedFile]:
+        files = (data_files(self._sources[name], name, self.files) for name in names)
+        return list({file.path: file for some in files for file in some}.values())
+
+    def _without_own(self, files: Iterable[WatchedFile]) -> list[WatchedFile]:
+        return [file for file in files if not self.files or file is not self.files.main]
+
     def _digests_of_all_versions(self) -> Iterator[str]:
         """The digests that IR may have for it. Version 1 left out the files of sparse tensors."""
         yield self.locate().digest
-        dense = (
-            path
-            for name, source in self._sources.items()
-            if len(dense_parts(source)) == 1
-            for path in external_paths(source, name, self.path)
-        )
-        yield _digest(self._bytes(), dict.fromkeys(dense))
-
-    def _bytes(self) -> bytes:
-        return read_file(self.path) if self.path else self.proto.SerializeToString()
+        if self.files:
+            dense = (
+                name for name, source in self._sources.items() if len(dense_parts(source)) == 1
+            )
+            yield _digest(self.files.main.sha256(), self._without_own(self._files_of(dense)))
 
     @cached_property
     def _location(self) -> StoreLocation:
-        data = self._bytes()
-        digest = _digest(data, self.external_files())
-        path = self.path or cache_folder() / "weights" / f"{digest}.onnx"
-        if not self.path and not path.exists():
-            write_atomically(path, [data], make_folder=True)
+        external = self.external_files()
+        if self.files and (self.files.is_lasting or external):
+            return StoreLocation(str(self.path), _digest(self.files.main.sha256(), external))
+        if self.files:
+            main = self.files.main
+            digest = main.sha256().hexdigest()
+            chunks = main.chunks(0, main.size, _COPY_CHUNK)
+        else:
+            chunks = [self.proto.SerializeToString()]
+            digest = hashlib.sha256(chunks[0]).hexdigest()
+        path = cache_folder() / "weights" / f"{digest}.onnx"
+        if not path.exists():
+            write_atomically(path, chunks, make_folder=True)
         return StoreLocation(str(path), digest)
 
 
-def _digest(model: bytes, files: Iterable[Path]) -> str:
-    digest = hashlib.sha256(model)
+def _digest(of_model: Any, files: Iterable[WatchedFile]) -> str:
+    """`of_model` is the hash object of the model's own file."""
     for file in files:
-        with file.open("rb") as stream:
-            digest.update(hashlib.file_digest(stream, "sha256").digest())
-    return digest.hexdigest()
+        of_model.update(file.sha256().digest())
+    return of_model.hexdigest()
 
 
-def _parse(data: bytes, label: str) -> onnx.ModelProto:
+def _is_text(path: StrPath) -> bool:
+    return Path(path).suffix.lower() == ".onnxtxt"
+
+
+def _read_proto(files: SourceFiles) -> onnx.ModelProto:
+    path = files.main.path
+    # A location must be valid text.
+    is_nameable = path.name.isprintable()
+    with files.main.opened() as stream:
+        if files.main.size < LARGE_FILE or _is_text(path) or not is_nameable:
+            data = stream.read()
+        else:
+            _refuse_impostors(stream.read(256), files.label)
+            data = read_skeleton(stream, path.name)
+    parse = _parse_text if _is_text(path) else _parse
+    return parse(data, files.label)
+
+
+def _refuse_impostors(data: bytes, label: str) -> None:
     if not data:
         raise ModelError(f"{label} is empty")
     for start, what in _IMPOSTORS.items():
@@ -194,6 +252,10 @@ def _parse(data: bytes, label: str) -> onnx.ModelProto:
             f"{label} is no ONNX model, but is in onnxruntime's own .ort format; "
             "use the .onnx file that it was converted from"
         )
+
+
+def _parse(data: bytes, label: str) -> onnx.ModelProto:
+    _refuse_impostors(data, label)
     try:
         return onnx.ModelProto.FromString(data)
     except DecodeError as error:

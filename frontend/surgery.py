@@ -59,7 +59,7 @@ def with_outputs(model: ModelFile, names: Sequence[str] | None) -> ModelFile:
     del proto.graph.output[:]
     chosen = dict.fromkeys(value for name in names for value in known[name])
     proto.graph.output.extend(ValueInfoProto(name=name) for name in chosen)
-    return ModelFile(proto, model.path)
+    return ModelFile(proto, model.files)
 
 
 def with_sizes(
@@ -85,7 +85,7 @@ def with_sizes(
     for name, shape in shapes.items():
         sized = onnx.helper.make_tensor_type_proto(tensors[name].elem_type, shape)
         tensors[name].CopyFrom(sized.tensor_type)
-    return ModelFile(proto, model.path)
+    return ModelFile(proto, model.files)
 
 
 def extract(

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import os
-from pathlib import Path, PurePath
-from typing import TypeAlias
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -16,8 +15,22 @@ from ..dialects.sym.size import ceil_div
 from ..dtypes import DType
 from ..errors import ModelError
 from ..files import read_file
+from .source_files import SourceFiles, WatchedFile
 
 TensorSource: TypeAlias = TensorProto | SparseTensorProto | AttributeProto
+# A chunk of this many elements stays in the processor's cache.
+CHUNK_ELEMENTS = 1 << 16
+
+
+class _Span(NamedTuple):
+    file: WatchedFile
+    offset: int
+    length: int
+
+    def read(self) -> np.ndarray:
+        data = np.empty(self.length, np.uint8)
+        self.file.read_into(data.data, self.offset)
+        return data
 
 
 def element_type(code: int, what: str) -> DType:
@@ -37,23 +50,53 @@ def describe(source: TensorSource, name: str) -> tuple[tuple[int, ...], DType]:
     return tuple(tensor.dims), element_type(code, f"tensor '{name}'")
 
 
-def read_array(source: TensorSource, name: str, model: Path | None) -> np.ndarray:
+def read_array(source: TensorSource, name: str, files: SourceFiles | None) -> np.ndarray:
     tensor = _unwrap(source)
     shape, dtype = describe(tensor, name)
     try:
         if isinstance(tensor, SparseTensorProto):
             dense = np.zeros(shape, dtype.numpy)
-            indices = read_array(tensor.indices, name, model)
+            indices = read_array(tensor.indices, name, files)
             at = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)
-            dense.reshape(-1)[at] = read_array(tensor.values, name, model)
+            dense.reshape(-1)[at] = read_array(tensor.values, name, files)
             return dense
-        if path := external_path(tensor, name, model):
-            return _read_external(tensor, name, path)
+        if span := _span(tensor, name, files):
+            if _is_packed(dtype):
+                data = span.read().tobytes()
+                packed = TensorProto(dims=shape, data_type=dtype.onnx_code, raw_data=data)
+                return numpy_helper.to_array(packed)
+            return span.read().view(dtype.numpy).reshape(shape)
         return numpy_helper.to_array(tensor)
     except (ValueError, IndexError, TypeError):
-        raise ModelError(
-            f"the data of tensor '{name}' does not fit its type, {dtype.numpy_name}{list(shape)}"
-        ) from None
+        raise _misfit(tensor, name) from None
+
+
+def read_chunks(source: TensorSource, name: str, files: SourceFiles | None) -> Iterator[np.ndarray]:
+    """A tensor's elements in row-major order. Each chunk may be overwritten by the next."""
+    tensor = _unwrap(source)
+    _, dtype = describe(tensor, name)
+    span = _span(tensor, name, files) if isinstance(tensor, TensorProto) else None
+    if span and not _is_packed(dtype):
+        for chunk in span.file.chunks(span.offset, span.length, CHUNK_ELEMENTS * dtype.bytes):
+            yield np.frombuffer(chunk, dtype.numpy)
+        return
+    elements = read_array(tensor, name, files).reshape(-1)
+    for start in range(0, len(elements), CHUNK_ELEMENTS):
+        yield elements[start : start + CHUNK_ELEMENTS]
+
+
+def inline_data(tensor: TensorProto, name: str, files: SourceFiles | None) -> None:
+    """Put a dense tensor's data into its message, if it is not there."""
+    file = data_file(tensor, name, files)
+    if file is None:
+        return
+    if files and file is files.main:  # as it was in the file, whatever its type
+        span = _Span(file, *(_byte_count(tensor, key, name, file) for key in ("offset", "length")))
+    else:
+        span = _checked_span(tensor, name, file)
+    tensor.raw_data = span.read().tobytes()
+    tensor.ClearField("data_location")
+    tensor.ClearField("external_data")
 
 
 def read_tensor_file(path: str) -> np.ndarray:
@@ -64,7 +107,7 @@ def read_tensor_file(path: str) -> np.ndarray:
         tensor = TensorProto()
     if not tensor.data_type:
         raise ModelError(f"{path} is damaged, or holds no ONNX tensor")
-    return read_array(tensor, path, Path(path).absolute())
+    return read_array(tensor, path, SourceFiles.of(path))
 
 
 def dense_parts(source: TensorSource) -> list[TensorProto]:
@@ -76,72 +119,81 @@ def dense_parts(source: TensorSource) -> list[TensorProto]:
     return [tensor.values, tensor.indices] if isinstance(tensor, SparseTensorProto) else [tensor]
 
 
-def external_paths(source: TensorSource, name: str, model: Path | None) -> list[Path]:
-    """The files, other than the model's own, that a tensor's data is read from."""
-    paths = (external_path(part, name, model) for part in dense_parts(source))
-    return [path for path in paths if path]
+def data_files(source: TensorSource, name: str, files: SourceFiles | None) -> list[WatchedFile]:
+    """The files that a tensor's data is read from."""
+    return list(filter(None, (data_file(part, name, files) for part in dense_parts(source))))
 
 
-def external_path(tensor: TensorProto, name: str, model: Path | None) -> Path | None:
-    """The file that holds a dense tensor's data, if that is not the model's own."""
+def data_file(tensor: TensorProto, name: str, files: SourceFiles | None) -> WatchedFile | None:
+    """The file that holds a dense tensor's data, if its message does not."""
     if tensor.data_location != TensorProto.EXTERNAL:
         return None
     location = _external_field(tensor, "location")
-    relative = PurePath(location.replace("\\", "/"))
-    where = f"tensor '{name}' is stored in '{location}'"
-    if model is None:
-        raise ModelError(f"{where}; pass the model's path, so that this file can be found")
-    path = model.parent / relative
-    if "\0" in location or relative.is_absolute() or ".." in relative.parts:
-        raise ModelError(f"{where}, which is outside the model's folder")
-    if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on a name that is too long)
-        raise ModelError(f"{where}, which is missing from {model.parent}")
-    # In a Hugging Face cache, the model is a link too, into the same folder of blobs.
-    folders = model.parent.resolve(), model.resolve().parent
-    if not any(map(path.resolve().is_relative_to, folders)):
+    if files is None:
         raise ModelError(
-            f"{where}, a link to {path.resolve()}, which is outside the model's folder"
+            f"tensor '{name}' is stored in '{location}'; "
+            "pass the model's path, so that this file can be found"
         )
-    return path
+    return files.at(location, f"tensor '{name}'")
 
 
 def _external_field(tensor: TensorProto, key: str) -> str:
     return next((entry.value for entry in tensor.external_data if entry.key == key), "")
 
 
-def _byte_count(tensor: TensorProto, key: str, name: str, path: Path) -> int:
+def _byte_count(tensor: TensorProto, key: str, name: str, file: WatchedFile) -> int:
     """The offset or the length of external data, or 0 where it is left out."""
     text = _external_field(tensor, key) or "0"
     if not text.strip().isdecimal():
-        raise ModelError(f"the {key} of tensor '{name}' in {path} is '{text}', not a byte count")
+        raise ModelError(
+            f"the {key} of tensor '{name}' in {file.path} is '{text}', not a byte count"
+        )
     return int(text)
 
 
-def _read_external(tensor: TensorProto, name: str, path: Path) -> np.ndarray:
+def _span(tensor: TensorProto, name: str, files: SourceFiles | None) -> _Span | None:
+    """Where a dense tensor's data is, if not in its message."""
+    file = data_file(tensor, name, files)
+    if files is None or file is None:
+        return None
+    if file is files.main and _byte_count(tensor, "length", name, file) != _length(tensor, name):
+        raise _misfit(tensor, name)
+    return _checked_span(tensor, name, file)
+
+
+def _checked_span(tensor: TensorProto, name: str, file: WatchedFile) -> _Span:
     shape, dtype = describe(tensor, name)
-    offset = _byte_count(tensor, "offset", name, path)
-    is_packed = dtype.bits < 8 and dtype is not dtypes.boolean
-    element_bits = dtype.bits if is_packed else 8 * dtype.bytes
-    length = ceil_div(math.prod(shape) * element_bits, 8)
-    declared = _byte_count(tensor, "length", name, path)
+    offset = _byte_count(tensor, "offset", name, file)
+    length = _length(tensor, name)
+    declared = _byte_count(tensor, "length", name, file)
     if declared not in (0, length):
         raise ModelError(
-            f"tensor '{name}' has a length of {declared} bytes in {path}, "
+            f"tensor '{name}' has a length of {declared} bytes in {file.path}, "
             f"but {dtype.numpy_name}{list(shape)} takes {length}"
         )
-    available = path.stat().st_size
-    if offset + length > available:
+    end = offset + length
+    if end > file.size:
         raise ModelError(
-            f"{path} is too short: tensor '{name}' ends at byte {offset + length} of {available}"
+            f"{file.path} is too short: tensor '{name}' ends at byte {end} of {file.size}"
         )
-    try:
-        data = np.memmap(path, np.uint8, "r", offset, length) if length else np.empty(0, np.uint8)
-    except OSError as error:
-        raise ModelError(f"cannot read {path}: {error.strerror}") from None
-    if is_packed:
-        packed = TensorProto(dims=shape, data_type=dtype.onnx_code, raw_data=data.tobytes())
-        return numpy_helper.to_array(packed)
-    return np.asarray(data).view(dtype.numpy).reshape(shape)
+    return _Span(file, offset, length)
+
+
+def _length(tensor: TensorProto, name: str) -> int:
+    shape, dtype = describe(tensor, name)
+    element_bits = dtype.bits if _is_packed(dtype) else 8 * dtype.bytes
+    return ceil_div(math.prod(shape) * element_bits, 8)
+
+
+def _is_packed(dtype: DType) -> bool:
+    return dtype.bits < 8 and dtype is not dtypes.boolean
+
+
+def _misfit(source: TensorSource, name: str) -> ModelError:
+    shape, dtype = describe(source, name)
+    return ModelError(
+        f"the data of tensor '{name}' does not fit its type, {dtype.numpy_name}{list(shape)}"
+    )
 
 
 def _unwrap(source: TensorSource) -> TensorProto | SparseTensorProto:

@@ -141,7 +141,7 @@ def test_an_artifact_holds_both_variants_or_says_what_to_do(builds, tmp_path):
     loaded = pickle.loads(pickle.dumps(stepwell.load("again.stepwell")))
     check(loaded, proto, pair(2, 4, 64), pair(3, 3, 64))
     assert len(builds) == 2
-    assert len(loaded.artifact.weights) == len(builds[0].weights)
+    assert len(loaded.artifact.weights) == len(builds[0].finish().weights)
 
 
 def test_the_command_line(builds, capsys):

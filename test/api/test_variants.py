@@ -11,13 +11,13 @@ from stepwell.api import artifacts, variants
 @pytest.fixture
 def builds(monkeypatch):
     """The artifacts that are built."""
-    built, build = [], artifacts.build
+    built, build = [], artifacts.generate
 
     def record(*arguments):
         built.append(build(*arguments))
         return built[-1]
 
-    monkeypatch.setattr(artifacts, "build", record)
+    monkeypatch.setattr(artifacts, "generate", record)
     return built
 
 

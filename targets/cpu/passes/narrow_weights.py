@@ -11,7 +11,7 @@ Large tables of which data chooses rows, such as embeddings, are stored so too.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -36,9 +36,6 @@ from ....passes.linalg.layouts import insert_copy
 from ....processors import Cpu
 from .. import cost_model
 from .tiling import tiling_of
-
-# Weights are tested by so many at a time. Most that are not exact show it in the first few.
-_CHUNK = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -149,17 +146,25 @@ class _Weights:
 
     def _exact_type_of_stored(self, name: str) -> DType | None:
         if self._model and name not in self._exact_types:
-            values = self._model.array(name).reshape(-1)
-            exact = (dtype for dtype in (bf16, f16) if _holds(dtype, values))
+            exact = (dtype for dtype in (bf16, f16) if _holds(dtype, self._model.chunks(name)))
             self._exact_types[name] = next(exact, None)
         return self._exact_types.get(name)
 
 
-def _holds(dtype: DType, values: np.ndarray) -> bool:
-    """Whether all these numbers come back from the type as they were. A NaN does not."""
-    for start in range(0, values.size, _CHUNK):
-        chunk = values[start : start + _CHUNK]
-        with np.errstate(over="ignore", invalid="ignore"):
-            if not np.array_equal(chunk.astype(dtype.numpy).astype(np.float32), chunk):
-                return False
+def _holds(dtype: DType, chunks: Iterable[np.ndarray]) -> bool:
+    """Whether all these float32 numbers come back from the type as they were. A NaN does not."""
+    lost_bits = 0xFFFF if dtype is bf16 else 0x1FFF
+    for chunk in chunks:
+        if np.bitwise_or.reduce(chunk.view(np.uint32)) & lost_bits or np.isnan(chunk.max()):
+            return False
+        if dtype is f16 and not _is_in_float16_range(chunk):
+            return False
     return True
+
+
+def _is_in_float16_range(values: np.ndarray) -> bool:
+    """Whether each is infinite, or is below 2^16 and a multiple of 2^-24. A cast is much slower."""
+    with np.errstate(over="ignore"):
+        units = np.abs(values) * np.float32(2**24)
+    fits = (units < 2**40) & (np.rint(units) == units)
+    return bool((fits | np.isinf(values)).all())
