@@ -109,7 +109,13 @@ def main() -> None:
     except stepwell.Error as error:
         sys.exit(f"error: {error}")
     if not arguments.skip_tests:
-        tests = [sys.executable, "-m", "pytest", "test/cuda", "test/ops", "--target", "cuda"]
+        folders = (
+            "test/runtime/cuda",
+            "test/runtime/test_streams.py",
+            "test/targets/cuda",
+            "test/ops",
+        )
+        tests = [sys.executable, "-m", "pytest", *folders, "--target", "cuda"]
         if subprocess.run(tests, cwd=Path(__file__).parents[1]).returncode:
             sys.exit("error: the tests failed, so there is nothing to time")
     if has_cuda_provider():

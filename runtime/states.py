@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,21 @@ from .native import Memory, native
 from .signature import with_axis_first
 
 
-class Held:
+class Resident(ABC):
+    """A carried value that stays where the runtime has put it, and in its layout."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def copy(self) -> Resident:
+        """A value that runs from this one do not change."""
+
+    @abstractmethod
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """Always a copy, in the model's order of axes."""
+
+
+class Held(Resident):
     """A state in a block of the runtime, which has `axis` first and may have room for more of it.
 
     `shape` is in the model's order. The values of successive runs share their `block`.
@@ -43,7 +58,6 @@ class Held:
         return self.copy_of(self._view(), self.axis)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        """Always a copy, in the model's order of axes."""
         return np.array(self._view(), dtype, order="C")
 
     def _view(self) -> np.ndarray:
@@ -66,10 +80,15 @@ class Journal:
         self.address = ctypes.addressof(self._latest)
         # Those of the last run, which must outlive what is saved of them.
         self.inputs: Sequence[object] = ()
+        # A GPU keeps the bytes in its own memory, and this puts them back.
+        self.undo_on_device: Callable[[], None] | None = None
 
     def undo(self) -> None:
         if self._latest:
             native().clear_journal(self.address, 1)
+        if self.undo_on_device:
+            self.undo_on_device()
+            self.undo_on_device = None
         self.inputs = ()
 
     def __del__(self) -> None:

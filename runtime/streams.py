@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..forks import new_lock
 from .control import RunOptions
 from .signature import ValueInfo, check_shape, require_dict, to_array
-from .states import Held, Journal
+from .states import Journal, Resident
 
 
 class Runnable(Protocol):
@@ -127,7 +127,7 @@ def _as_arrays(value: Any) -> Any:
 
 def _unshared(value: Any) -> Any:
     """Only what is updated in place is ever changed."""
-    return value.copy() if isinstance(value, Held) else value
+    return value.copy() if isinstance(value, Resident) else value
 
 
 def _unpickle(model: Runnable, state: Mapping[str, Any]) -> Stream:

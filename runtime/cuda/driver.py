@@ -142,6 +142,14 @@ class Device:
             call(function, handle)
 
 
+class CudaStream:
+    """Destroyed when the last reference goes."""
+
+    def __init__(self, device: Device) -> None:
+        self.handle = call("cuStreamCreate", 0)
+        device.release_with(self, "cuStreamDestroy", self.handle)
+
+
 _lock = new_lock()
 _device = cache(Device)
 

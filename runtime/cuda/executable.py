@@ -1,9 +1,10 @@
-"""A program on a GPU. Its weights are uploaded once, and each concurrent call has a stream."""
+"""A program on a GPU. Its weights are uploaded once, and each concurrent call has a queue."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,21 @@ from ..artifact import Artifact
 from ..control import PLAIN_RUN, RunOptions
 from ..executable import Context, Executable
 from ..idle import Shelf
-from ..signature import ValueInfo, bind_inputs, check_type, to_array
+from ..signature import ValueInfo, bind_inputs, check_type, to_array, with_axis_restored
 from .arrays import DeviceArray, borrow, download
 from .driver import Device, DeviceError, api, call
 from .memory import Allocation, is_out_of_memory
+from .queue import Queue
 from .recording import Recording
-from .stream import Stream
+from .states import DeviceState, in_model_order, in_stored_order
 
-# For each stream, the runs that are kept for replay as CUDA graphs.
+# For each queue, the runs that are kept for replay.
 MAX_RECORDINGS = 8
 # Kernels take their buffers to start at multiples of this.
 ALIGNMENT = 16
 DEFAULT_SHARED_BYTES = 48 * 1024
+
+Input = DeviceArray | DeviceState | np.ndarray
 
 
 class CudaExecutable(Executable):
@@ -55,7 +59,8 @@ class CudaExecutable(Executable):
         super().__init__(
             program, [self._weights.address + at for at in artifact.constants], threads
         )
-        self._streams = Shelf[tuple[Stream, Context]]()
+        self._queues = Shelf[tuple[Queue, Context]]()
+        self._output_axes = {state.output: state.axis for state in program.carried}
 
     def _load_kernels(self, artifact: Artifact) -> list[Any]:
         program = artifact.program
@@ -79,105 +84,166 @@ class CudaExecutable(Executable):
         if interface and options.keep_on_device and not interface.has_only_tensors:
             raise InputError("a model with sequences or optionals cannot keep results on the GPU")
         with self._device.current():
-            stream, context = self._streams.take() or (self._new_stream(), self._new_context())
+            queue, context = self._queues.take() or (self._new_queue(), self._new_context())
             try:
                 packed = interface.pack(feeds) if interface else feeds
-                results = self._run_on(stream, context, packed, options)
+                results = self._run_on(queue, context, packed, options)
             except BaseException as error:
                 # What is queued must not outlive the inputs, or leave its error to the next run.
                 with suppress(Error):
-                    stream.finish()
-                # A signal handler raises at any line, after which the stream cannot be trusted.
+                    queue.wait()
+                # A signal handler raises at any line, after which the queue cannot be trusted.
                 if isinstance(error, Error) and not context.call.stopped:
-                    self._keep(stream, context)
+                    self._keep(queue, context)
                 raise
-            self._keep(stream, context)
+            self._keep(queue, context)
         return interface.unpack(results) if interface else results
 
-    def _new_stream(self) -> Stream:
+    def _new_queue(self) -> Queue:
         weights = self._weights.address, self._host_weights
-        return Stream(self._device, self._program.launches, self._functions, weights)
+        return Queue(self._device, self._program.launches, self._functions, weights)
 
-    def _keep(self, stream: Stream, context: Context) -> None:
-        held = stream.peak_bytes
-        stream.end_run()
-        size = stream.peak_bytes
-        self._streams.put((stream, context), size, has_shrunk=size < held)
+    def _keep(self, queue: Queue, context: Context) -> None:
+        held = queue.peak_bytes
+        queue.end_run()
+        size = queue.peak_bytes
+        self._queues.put((queue, context), size, has_shrunk=size < held)
 
     def _run_on(
-        self, stream: Stream, context: Context, feeds: Mapping[str, Any], options: RunOptions
+        self, queue: Queue, context: Context, feeds: Mapping[str, Any], options: RunOptions
     ) -> list[Any]:
-        def convert(info: ValueInfo, value: Any) -> Any:
-            array = borrow(info.name, value, self._device, stream.handle)
-            return check_type(info, array) if array else to_array(info, value)
-
-        arrays, sizes = bind_inputs(self._program.inputs, feeds, convert)
-        stream.pool.reclaim()
+        arrays, sizes = self._inputs(queue, feeds)
+        queue.pool.reclaim()
+        # A part of a model with the fallback gets its stream's journal, but carries nothing.
+        journal = options.journal if self._program.carried else None
+        if journal:
+            queue.keep_journal(journal)
         key = tuple(sizes.values()), tuple(map(_address_in_place, arrays))
-        is_watched = options.timeout or options.observer
-        recording = None if is_watched else stream.take_recording(key)
+        needs_host = options.timeout or options.observer or journal
+        recording = None if needs_host else queue.take_recording(key)
         if recording is None:
-            recording = self._record(stream, context, arrays, sizes, options)
+            recording = self._record(queue, context, arrays, sizes, options)
         else:
-            _copy_inputs(stream, arrays, recording.inputs)
-            recording.replay(self._device, stream.handle)
-        stream.finish()
+            _copy_inputs(queue, arrays, recording.inputs)
+            recording.replay(self._device, queue.stream)
+        queue.finish()
 
-        borrower = stream.pool.lend(recording.blocks)
+        states = self._take_states(queue, recording.results) if journal else {}
+        borrower = queue.pool.lend(recording.blocks or queue.live_blocks())
         if recording.commands:
             recording.loan = borrower.loan
-            stream.recordings = [*stream.recordings[1 - MAX_RECORDINGS :], (key, recording)]
-        words = iter(recording.results)
-        results = list[DeviceArray]()
-        for info in self._program.outputs:
-            address, *shape = (next(words) for _ in range(1 + len(info.shape)))
-            results.append(DeviceArray(self._device, address, info.dtype, tuple(shape), borrower))
-        if options.keep_on_device:
-            return list(results)
-        return [download(result, stream.handle) for result in results]
+            queue.recordings = [*queue.recordings[1 - MAX_RECORDINGS :], (key, recording)]
+        results = list[Any]()
+        for info, address, shape in self._places(recording.results):
+            if info.name in states:
+                results.append(states[info.name])
+                continue
+            array = DeviceArray(self._device, address, info.dtype, shape, borrower)
+            axis = self._output_axes.get(info.name)
+            results.append(_as_output(queue, array, axis, options.keep_on_device))
+        return results
+
+    def _inputs(self, queue: Queue, feeds: Mapping[str, Any]) -> tuple[list[Input], dict[str, int]]:
+        """The inputs in the layouts that the code takes, and the sizes that they give."""
+        infos = self._program.inputs
+        arrays, sizes = bind_inputs(infos, feeds, partial(self._input, queue))
+        for position, (info, array) in enumerate(zip(infos, arrays, strict=True)):
+            if isinstance(array, np.ndarray):
+                arrays[position] = in_stored_order(array, self._input_axes.get(info.name))
+        return arrays, sizes
+
+    def _input(self, queue: Queue, info: ValueInfo, value: Any) -> Input:
+        axis = self._input_axes.get(info.name)
+        if isinstance(value, DeviceState) and value.axis == axis:
+            return check_type(info, value)
+        array = borrow(info.name, value, self._device, queue.stream)
+        if array is None:
+            return to_array(info, value)
+        check_type(info, array)
+        # What is updated in place needs memory of its own, and another order of axes.
+        return array if axis is None else download(array, queue.stream)
 
     def _record(
         self,
-        stream: Stream,
+        queue: Queue,
         context: Context,
-        arrays: Sequence[Any],
+        arrays: Sequence[Input],
         sizes: Mapping[str, int],
         options: RunOptions,
     ) -> Recording:
-        """Run the host function, which queues the work."""
-        recording = stream.recording
+        """Run the host function, which gives the queue its commands."""
+        recording = queue.recording
         if options.timeout or options.observer:
-            stream.step_through(context, options.observer)
+            queue.step_through(context, options.observer)
         for info, array in zip(self._program.inputs, arrays, strict=True):
-            recording.inputs.append(_address_in_place(array) or stream.allocate(array.nbytes))
-            if not recording.inputs[-1]:
-                raise RunError(
-                    f"input '{info.name}' needs {array.nbytes} bytes, which the GPU lacks"
-                )
-        _copy_inputs(stream, arrays, recording.inputs)
+            recording.inputs.append(_memory_for(queue, info, array))
+        _copy_inputs(queue, arrays, recording.inputs)
         draws = self._draws[0]
         try:
-            recording.results = self._call(
-                context, recording.inputs, sizes, options, stream.table()
-            )
+            recording.results = self._call(context, recording.inputs, sizes, options, queue.table())
         except RunError:
-            stream.finish()  # an earlier kernel's error is the cause
+            queue.finish()  # an earlier kernel's error is the cause
             raise
         if self._draws[0] != draws:
             recording.commands = None
-        recording.blocks = stream.all_blocks() if recording.commands else stream.live_blocks()
-        stream.pool.trim()
+        if recording.commands:
+            recording.blocks = queue.all_blocks()
+        queue.pool.trim()
         return recording
 
+    def _places(self, words: Sequence[int]) -> Iterator[tuple[ValueInfo, int, tuple[int, ...]]]:
+        """Each output, with its address and its shape as it is stored."""
+        for info, place in zip(self._program.outputs, self._outputs, strict=True):
+            yield info, words[place.start], tuple(words[place.start + 1 : place.end])
 
-def _address_in_place(array: DeviceArray | np.ndarray) -> int:
+    def _take_states(self, queue: Queue, words: Sequence[int]) -> dict[str, DeviceState]:
+        """The carried outputs. Their memory passes from the run to its stream."""
+        states: dict[str, DeviceState] = {}
+        for info, address, shape in self._places(words):
+            if info.name not in self._output_axes:
+                continue
+            axis = self._output_axes[info.name]
+            if axis is not None:
+                shape = with_axis_restored(shape, axis)
+            memory = queue.live.pop(address)
+            states[info.name] = DeviceState(self._device, memory, shape, info.dtype, axis)
+        return states
+
+
+def _address_in_place(array: Input) -> int:
     """Where kernels can read an input as it lies, or 0 if it must be copied."""
-    return array.address if isinstance(array, DeviceArray) and not array.address % ALIGNMENT else 0
+    return 0 if isinstance(array, np.ndarray) or array.address % ALIGNMENT else array.address
 
 
-def _copy_inputs(stream: Stream, arrays: Sequence[Any], addresses: Sequence[int]) -> None:
+def _memory_for(queue: Queue, info: ValueInfo, array: Input) -> int:
+    """The address that the host function gets for an input."""
+    if isinstance(array, DeviceState):
+        if array.axis is not None:
+            queue.live[array.address] = array.memory
+        return array.address
+    address = _address_in_place(array) or queue.allocate(array.nbytes)
+    if not address:
+        raise RunError(f"input '{info.name}' needs {array.nbytes} bytes, which the GPU lacks")
+    return address
+
+
+def _copy_inputs(queue: Queue, arrays: Sequence[Input], addresses: Sequence[int]) -> None:
     for array, address in zip(arrays, addresses, strict=True):
         if isinstance(array, np.ndarray):
-            stream.upload(array.ctypes.data, address, array.nbytes)
-        elif array.address != address and array.nbytes:
-            call("cuMemcpyDtoDAsync", address, array.address, array.nbytes, stream.handle)
+            queue.upload(array.ctypes.data, address, array.nbytes)
+        elif isinstance(array, DeviceArray) and array.address != address and array.nbytes:
+            call("cuMemcpyDtoDAsync", address, array.address, array.nbytes, queue.stream)
+
+
+def _as_output(
+    queue: Queue, stored: DeviceArray, axis: int | None, keep_on_device: bool
+) -> DeviceArray | np.ndarray:
+    """A result for the caller. If it was stored with `axis` first, the host reorders it."""
+    if keep_on_device and not axis:
+        return stored
+    array = in_model_order(download(stored, queue.stream), axis)
+    if not keep_on_device:
+        return array
+    queue.upload(array.ctypes.data, stored.address, array.nbytes)
+    queue.wait()
+    return stored.reshape(array.shape)

@@ -52,7 +52,7 @@ class Borrower:
 
 
 class Pool:
-    """Serves one stream, on which a block's next user comes after its last."""
+    """Serves one queue, on which a block's next user comes after its last."""
 
     def __init__(self, device: Device) -> None:
         self._device = device

@@ -101,9 +101,10 @@ def test_streams_run_on_several_threads():
             stream.run(case.step(n))
         return stream.state()
 
+    alone = last_state(0)
     with ThreadPoolExecutor(4) as threads:
         for state in threads.map(last_state, range(8)):
-            assert_same(state, last_state(0))
+            assert_same(state, alone)
 
 
 def test_the_calls_of_one_stream_take_turns():

@@ -14,11 +14,18 @@ struct CUgraph_st {
     Handle handle;
     CUgraphNode newest;
 };
+typedef struct {
+    CUgraphNode node;
+    Work *work;
+    bool enabled;
+} Step;
 struct CUgraphExec_st {
     Handle handle;
-    Queue queue;
+    Step *steps;
+    size_t count;
 };
 #define EACH_NODE(n, graph) for (CUgraphNode n = (graph)->newest; n; n = n->older)
+#define EACH_STEP(s, exec) for (Step *s = (exec)->steps; s < (exec)->steps + (exec)->count; s++)
 
 static Work *clone_work(const Work *work) { return memcpy(malloc(work->bytes), work, work->bytes); }
 
@@ -50,11 +57,11 @@ CUresult add_node(CUgraphNode *out, CUgraph graph, const CUgraphNode *dependenci
     return *out = graph->newest = node, CUDA_SUCCESS;
 }
 
-static void place(CUgraphNode node, Queue *queue) {
+static void place(CUgraphNode node, CUgraphExec exec) {
     if (node->placed) return;
     node->placed = true;
-    for (size_t i = node->dependency_count; i--;) place(node->dependencies[i], queue);
-    push(queue, clone_work(node->work));
+    for (size_t i = node->dependency_count; i--;) place(node->dependencies[i], exec);
+    exec->steps[exec->count++] = (Step){node, clone_work(node->work), true};
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *out, CUgraph graph, unsigned long long flags) {
@@ -62,16 +69,44 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *out, CUgraph graph, unsigned l
     VALID(graph, GRAPH);
     if (flags) return report(CUDA_ERROR_NOT_SUPPORTED, "instantiation flags are not simulated");
     *out = new_handle(GRAPH_EXEC, sizeof **out);
-    EACH_NODE(node, graph) node->placed = false;
-    EACH_NODE(node, graph) place(node, &(*out)->queue);
+    size_t count = 0;
+    EACH_NODE(node, graph) node->placed = false, count++;
+    (*out)->steps = calloc(count, sizeof(Step));
+    EACH_NODE(node, graph) place(node, *out);
     return CUDA_SUCCESS;
+}
+
+/* The node must still be in the graph that was instantiated, and have been in it at that time. */
+static CUresult find_step(Step **out, CUgraphExec exec, CUgraphNode node) {
+    VALID(exec, GRAPH_EXEC);
+    REQUIRE(node && node->handle.kind == GRAPH_NODE, INVALID_VALUE);
+    EACH_STEP(step, exec)
+        if (step->node == node) return *out = step, CUDA_SUCCESS;
+    return CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Neither the node itself nor the launches that are queued change. */
+CUresult set_node(CUgraphExec exec, CUgraphNode node, Work *work) {
+    Step *step;
+    CUresult error = find_step(&step, exec, node);
+    if (!error && step->work->run != work->run) error = CUDA_ERROR_INVALID_VALUE;
+    if (error) return free(work), error;
+    free(step->work);
+    return step->work = work, CUDA_SUCCESS;
+}
+
+CUresult cuGraphNodeSetEnabled(CUgraphExec exec, CUgraphNode node, unsigned enabled) {
+    API(IN_CONTEXT);
+    Step *step;
+    TRY(find_step(&step, exec, node));
+    return step->enabled = enabled, CUDA_SUCCESS;
 }
 
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
     API(IN_CONTEXT);
     VALID(graph, GRAPH_EXEC);
-    for (Work *work = graph->queue.head; work; work = work->next)
-        TRY(enqueue(stream, clone_work(work)));
+    EACH_STEP(step, graph)
+        if (step->enabled) TRY(enqueue(stream, clone_work(step->work)));
     return CUDA_SUCCESS;
 }
 
@@ -85,5 +120,6 @@ CUresult cuGraphDestroy(CUgraph graph) {
 CUresult cuGraphExecDestroy(CUgraphExec graph) {
     API(IN_CONTEXT);
     VALID(graph, GRAPH_EXEC);
-    return clear(&graph->queue), graph->handle.kind = DEAD, CUDA_SUCCESS;
+    EACH_STEP(step, graph) free(step->work);
+    return free(graph->steps), graph->handle.kind = DEAD, CUDA_SUCCESS;
 }

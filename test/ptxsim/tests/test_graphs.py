@@ -81,19 +81,59 @@ def test_a_capture_runs_in_order_at_its_launch() -> None:
     assert download(second, np.int32([0])) == 7
 
 
+def copy_of_a_word(target: int, source: int) -> Any:
+    copy = cu.CUDA_MEMCPY3D()
+    copy.srcMemoryType = copy.dstMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_DEVICE
+    copy.srcDevice = source
+    copy.dstDevice = target
+    copy.WidthInBytes = 4
+    copy.Height = copy.Depth = 1
+    return copy
+
+
 @pytest.mark.parametrize(("has_edge", "result"), [(True, 1), (False, 2)])
 def test_a_missing_edge_shows(has_edge: bool, result: int) -> None:
     places = [upload(np.int32([value])) for value in (1, 2, 3)]
     graph, context = check(cu.cuGraphCreate(0)), check(cu.cuCtxGetCurrent())
     after: list[Any] = []
     for source, target in (places[:2], places[1:]):
-        copy = cu.CUDA_MEMCPY3D()
-        copy.srcMemoryType = copy.dstMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_DEVICE
-        copy.srcDevice = source
-        copy.dstDevice = target
-        copy.WidthInBytes = 4
-        copy.Height = copy.Depth = 1
+        copy = copy_of_a_word(target, source)
         node = check(cu.cuGraphAddMemcpyNode(graph, after, len(after), copy, context))
         after = [node] if has_edge else []
     check(cu.cuGraphLaunch(check(cu.cuGraphInstantiate(graph, 0)), 0))
     assert download(places[2], np.int32([0])) == result
+
+
+def test_changing_an_instance_affects_only_its_later_launches() -> None:
+    source, *targets = (upload(np.int32([value])) for value in (7, 0, 0, 0))
+    graph, context = check(cu.cuGraphCreate(0)), check(cu.cuCtxGetCurrent())
+    node = check(cu.cuGraphAddMemcpyNode(graph, [], 0, copy_of_a_word(targets[0], source), context))
+    instance = check(cu.cuGraphInstantiate(graph, 0))
+    for target, is_enabled in zip(targets, (1, 0, 1), strict=True):
+        copy = copy_of_a_word(target, source)
+        check(cu.cuGraphExecMemcpyNodeSetParams(instance, node, copy, context))
+        check(cu.cuGraphNodeSetEnabled(instance, node, is_enabled))
+        check(cu.cuGraphLaunch(instance, 0))
+    assert [download(target, np.int32([0])) for target in targets] == [7, 0, 7]
+
+
+@pytest.mark.parametrize("fault", ["empty", "two rows", "host", "later node", "graph destroyed"])
+def test_a_change_that_the_manual_forbids_is_refused(fault: str) -> None:
+    copy = copy_of_a_word(upload(np.int32([1, 1])), upload(np.int32([2, 2])))
+    graph, context = check(cu.cuGraphCreate(0)), check(cu.cuCtxGetCurrent())
+    node = check(cu.cuGraphAddMemcpyNode(graph, [], 0, copy, context))
+    instance = check(cu.cuGraphInstantiate(graph, 0))
+    check(cu.cuGraphExecMemcpyNodeSetParams(instance, node, copy, context))
+    match fault:
+        case "empty":
+            copy.WidthInBytes = 0
+        case "two rows":
+            copy.Height = 2
+        case "host":
+            copy.srcMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_HOST
+        case "later node":
+            node = check(cu.cuGraphAddMemcpyNode(graph, [], 0, copy, context))
+        case _:
+            check(cu.cuGraphDestroy(graph))
+    with pytest.raises(CudaError, match="INVALID_VALUE"):
+        check(cu.cuGraphExecMemcpyNodeSetParams(instance, node, copy, context))

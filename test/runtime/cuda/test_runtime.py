@@ -4,7 +4,6 @@ import gc
 import os
 import subprocess
 import sys
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ import pytest
 import stepwell
 from devices import is_simulated
 from graphs import Graph, noise
-from stepwell.runtime.cuda import arrays, driver, executable, memory, recording, stream
+from stepwell.runtime.cuda import driver, executable
 from stepwell.runtime.model import CompiledModel
 
 
@@ -33,24 +32,6 @@ def run(model, x, **options):
 
 def expect(y, x):
     np.testing.assert_allclose(y, np.maximum(x, 0).sum() - np.maximum(x, 0), rtol=1e-5)
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    """Counts the driver's calls by name."""
-    counts, call = Counter(), driver.call
-    with driver.device(0).current():
-        assert driver.device(0).copy_stream  # which is kept to the end
-    gc.collect()
-
-    def counting(name, *arguments):
-        result = call(name, *arguments)
-        counts[name] += 1
-        return result
-
-    for module in arrays, driver, executable, memory, recording, stream:
-        monkeypatch.setattr(module, "call", counting)
-    return counts
 
 
 def test_a_repeated_run_is_one_graph_launch_and_allocates_nothing(model, calls):
@@ -87,14 +68,14 @@ def test_memory_is_bounded_for_any_sizes_and_is_returned(calls):
         for _ in range(2):
             assert run(model, noise(size)).sum() == pytest.approx(1, 1e-4)
         assert calls["cuMemAlloc"] - calls["cuMemFree"] <= 4 * executable.MAX_RECORDINGS
-        assert (
-            calls["cuGraphInstantiate"] - calls["cuGraphExecDestroy"] <= executable.MAX_RECORDINGS
-        )
+        graphs = calls["cuGraphInstantiate"] - calls["cuGraphExecDestroy"]
+        assert graphs <= executable.MAX_RECORDINGS + 1  # and one that serves all sizes
     del model
     gc.collect()
     for made, freed in [
         ("cuMemAlloc", "cuMemFree"),
         ("cuGraphInstantiate", "cuGraphExecDestroy"),
+        ("cuGraphCreate", "cuGraphDestroy"),
         ("cuStreamCreate", "cuStreamDestroy"),
         ("cuModuleLoadData", "cuModuleUnload"),
         ("cuCtxPushCurrent", "cuCtxPopCurrent"),
@@ -118,7 +99,7 @@ def test_the_memory_of_a_large_call_is_given_back(model, then):
         if then == "small calls":
             expect(run(model, noise(4)), noise(4))
         else:
-            model.variant_for({"x": large})._executable._streams.sweep()
+            model.variant_for({"x": large})._executable._queues.sweep()
     assert used() < before + large.nbytes
 
 

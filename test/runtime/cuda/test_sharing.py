@@ -12,7 +12,7 @@ import pytest
 import stepwell
 from graphs import Graph, noise
 from stepwell.runtime import dlpack
-from stepwell.runtime.cuda import recording
+from stepwell.runtime.cuda import commands, graphs
 from stepwell.runtime.cuda.driver import api, call, device
 from stepwell.runtime.cuda.memory import Allocation
 
@@ -119,7 +119,8 @@ def test_another_thread_may_wait_for_the_device_while_a_graph_is_built(monkeypat
         waits.append(name)
         return result
 
-    monkeypatch.setattr(recording, "call", call_and_wait)
+    for module in commands, graphs:
+        monkeypatch.setattr(module, "call", call_and_wait)
     for seed in range(3):
         np.testing.assert_array_equal(run(model, noise(9, seed=seed)), -noise(9, seed=seed))
     assert waits.count("cuGraphAddKernelNode") == 1

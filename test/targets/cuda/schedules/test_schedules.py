@@ -7,7 +7,7 @@ import stepwell
 from devices import in_both_orders
 from graphs import Graph, assert_close, noise, reference
 from networks import attention, attention_by_numpy, detector, encoder
-from stepwell.runtime.cuda import stream
+from stepwell.runtime.cuda import queue
 from stepwell.runtime.cuda.driver import device
 from stepwell.targets.cuda import intrinsics as nvptx
 
@@ -163,9 +163,9 @@ def test_a_sum_of_more_inputs_than_a_kernel_has_parameters():
 
 
 def test_arguments_that_do_not_fit_the_parameters_go_through_memory(monkeypatch, tmp_path):
-    """With a lower limit, as kernels that pass the real one take long. The second run replays."""
+    """With a lower limit, as kernels that pass the real one take long. The second is a graph."""
     monkeypatch.setenv("STEPWELL_CACHE", str(tmp_path))
-    for module in nvptx, stream:
+    for module in nvptx, queue:
         monkeypatch.setattr(module, "MAX_KERNEL_ARGUMENTS", 3)
     g = Graph()
     x = g.Softmax(g.Add(g.input("n", "m"), g.input("n", "m")), axis=0)

@@ -1,4 +1,7 @@
-"""What one call at a time needs on a GPU, and the table through which its host function works."""
+"""What one call at a time needs on a GPU, and the table through which its host function works.
+
+The table collects commands, and launches them as one stretch when the host must wait or upload.
+"""
 
 from __future__ import annotations
 
@@ -15,21 +18,37 @@ from ..artifact import Launch
 from ..callbacks import Functions
 from ..control import Observer
 from ..executable import Context
-from .driver import Device, DeviceError, call
+from ..states import Journal
+from .commands import Command, KernelLaunch, copies
+from .driver import CudaStream, Device, DeviceError, call
+from .graphs import MAX_COMMANDS, Stretches
 from .memory import Allocation, Block, Pool, is_out_of_memory
-from .recording import Command, Copy, KernelLaunch, Recording
+from .recording import Recording
+from .states import DeviceJournal
 
 # A kernel reports its launch's number times this, plus its status.
 LAUNCH_CODE = 1 << 20
 MAX_BYTES = 1 << 60
 # Once large runs have come back, their memory is kept through this many small ones in a row.
 PATIENCE = 16
-# The entries of the table that a stream provides. The others are the CPU's.
-_GPU_FUNCTIONS = ("arena", "allocate", "release", "extend", "enqueue", "download", "upload")
+# The entries of the table that a queue provides. The others are the CPU's.
+_GPU_FUNCTIONS = (
+    "arena",
+    "allocate",
+    "release",
+    "extend",
+    "update",
+    "enqueue",
+    "download",
+    "upload",
+)
 
 
-class Stream:
-    """`functions` has the driver's handle for each of the `launches` that is on the GPU."""
+class Queue:
+    """A CUDA stream, with the memory and the graphs that it keeps from call to call.
+
+    `functions` has the driver's handle for each of the `launches` that is on the GPU.
+    """
 
     def __init__(
         self,
@@ -43,16 +62,21 @@ class Stream:
         self._functions = functions
         self._weights = weights
         self.pool = Pool(device)
-        self.handle = call("cuStreamCreate", 0)
-        device.release_with(self, "cuStreamDestroy", self.handle)
+        self._owned_stream = CudaStream(device)
+        self.stream = self._owned_stream.handle
         self._error = Allocation(device, 8)
-        call("cuMemsetD8Async", self._error.address, 0, 8, self.handle)
+        call("cuMemsetD8Async", self._error.address, 0, 8, self.stream)
         self._error_copy = c_int64()
         self._can_fail = any(launch.errors for launch in launches if launch.threads)
         self._arena: Allocation | None = None
         self.recordings: list[tuple[object, Recording]] = []  # the last used comes last
         self.recording = Recording()
-        self.live: dict[int, Block | np.ndarray] = {}
+        self._stretches = Stretches(device, self.stream)
+        self._collected: list[Command] = []
+        self._journal: DeviceJournal | None = None
+        self.live: dict[int, Block | Allocation] = {}
+        self._downloads: dict[int, np.ndarray] = {}
+        # By size. They are used again within the run, and never freed before it ends.
         self._released: dict[int, list[Block]] = {}
         self._context: Context | None = None
         self._observer: Observer | None = None
@@ -64,10 +88,14 @@ class Stream:
         return {name: getattr(self, name) for name in _GPU_FUNCTIONS}
 
     def end_run(self) -> None:
-        """Forget the run that has ended. The stream must be idle."""
+        """Forget the run that has ended, and what it has collected. The stream must be idle."""
         needed = self.recording.bytes
         self.recording = Recording()
+        self._stretches.end_run()
+        self._collected = []
+        self._journal = None
         self.live = {}
+        self._downloads = {}
         self._released = {}
         self._context = None
         self._observer = None
@@ -100,20 +128,46 @@ class Stream:
         self._observer = observer
         self.recording.commands = None
 
+    def keep_journal(self, journal: Journal) -> None:
+        """Save what this run overwrites of its states. A replay could not do that."""
+        self._journal = DeviceJournal(self._device, self._owned_stream)
+        journal.undo_on_device = self._journal.undo
+        self.recording.commands = None
+
     def finish(self) -> None:
-        """Wait for the GPU, and raise the first error that a kernel has met."""
+        """Launch what is collected, and wait for it."""
+        self._flush()
+        self.wait()
+
+    def wait(self) -> None:
+        """Wait for what is launched, and raise the first error that a kernel has met."""
         code = self._error_copy
         if self._can_fail:
-            call("cuMemcpyDtoHAsync", ctypes.addressof(code), self._error.address, 8, self.handle)
-        call("cuStreamSynchronize", self.handle)
+            call("cuMemcpyDtoHAsync", ctypes.addressof(code), self._error.address, 8, self.stream)
+        call("cuStreamSynchronize", self.stream)
         if code.value:
-            call("cuMemsetD8Async", self._error.address, 0, 8, self.handle)
+            call("cuMemsetD8Async", self._error.address, 0, 8, self.stream)
             number, status = divmod(code.value, LAUNCH_CODE)
             raise RunError(self._launches[number].errors[status - 1].format())
 
     def _do(self, command: Command) -> None:
-        command.run(self.handle)
         self.recording.add(command)
+        self._collected.append(command)
+        if len(self._collected) == MAX_COMMANDS:
+            self._flush()
+
+    def _copy(self, target: int, source: int, size: int) -> None:
+        for command in copies(target, source, size):
+            if self._context:
+                command.run(self.stream)
+            else:
+                self._do(command)
+
+    def _flush(self) -> None:
+        commands = self._collected
+        self._collected = []
+        if commands:
+            self._stretches.launch(commands)
 
     def _with_room(self, allocate: Callable[[], Any]) -> Any:
         """None if there is too little memory, even without what is kept for later."""
@@ -123,10 +177,20 @@ class Stream:
             except DeviceError as error:
                 if not is_out_of_memory(error):
                     raise
-            call("cuStreamSynchronize", self.handle)
+            call("cuStreamSynchronize", self.stream)
             self.recordings.clear()
             self.pool.trim(everything=True)
         return None
+
+    def _replace_arena(self, size: int) -> None:
+        """One that has been outgrown gets room to spare, as a length may grow in every run."""
+        roomy = self.pool.size_for(size) if self._arena else max(size, 1)
+        self._flush()  # freeing waits only for what is launched
+        self._arena = None
+        self.recordings.clear()
+        self._arena = self._with_room(lambda: Allocation(self._device, roomy))
+        if self._arena is None and roomy > size > 0:
+            self._arena = self._with_room(lambda: Allocation(self._device, size))
 
     # The table's functions, as `abi.py` describes them.
 
@@ -134,9 +198,7 @@ class Stream:
         if not 0 <= size < MAX_BYTES:
             return 0
         if self._arena is None or self._arena.size < size:
-            self._arena = None
-            self.recordings.clear()
-            self._arena = self._with_room(lambda: Allocation(self._device, max(size, 1)))
+            self._replace_arena(size)
         if self._arena is None:
             return 0
         self.recording.bytes += size
@@ -155,6 +217,7 @@ class Stream:
         return block.address
 
     def release(self, address: int) -> int:
+        self._downloads.pop(address, None)
         if isinstance(block := self.live.pop(address, None), Block):
             self._released.setdefault(block.size, []).append(block)
         return 0
@@ -166,15 +229,31 @@ class Stream:
         if size < 0:
             return 0
         if longer := self.allocate(max(size, 2 * old)):
-            self._do(Copy(longer, address, old))
+            self._copy(longer, address, old)
             self.release(address)
         return longer
+
+    def update(self, address: int, held: int, first: int, end: int, size: int) -> int:
+        state = self.live[address]
+        if size < 0:
+            return 0
+        if size > state.size:
+            if larger := self.allocate(max(size, 2 * state.size)):
+                self._copy(larger, address, held)
+            return larger
+        replaced = min(end, held) - first
+        if self._journal and replaced > 0:
+            backup = self._with_room(lambda: self.pool.take(replaced))
+            if backup is None:
+                return 0
+            self._journal.save(state, first, replaced, backup)
+        return address
 
     def enqueue(self, arguments: int, blocks: int, number: int) -> int:
         launch = self._launches[number]
         if blocks >= 2**31:
             raise RunError(f"{launch.subject} is too large for the GPU: it needs {blocks} blocks")
-        if blocks <= 0 or (self._context and self._context.call.stopped):
+        if self._context and (blocks <= 0 or self._context.call.stopped):
             return 0
         given = (c_int64 * launch.arguments).from_address(arguments)[:]
         words = given
@@ -183,14 +262,15 @@ class Stream:
             argument_block = self._upload_arguments(launch, arguments)
             words = [argument_block.address]
         words = [*words, self._error.address, number * LAUNCH_CODE]
-        command = KernelLaunch(self._functions[number], launch, blocks, words, argument_block)
+        function = self._functions[number]
+        command = KernelLaunch(number, blocks, words, function, launch, argument_block)
         if self._context is None:
             self._do(command)
             return 0
 
         def run() -> None:
-            command.run(self.handle)
-            self.finish()
+            command.run(self.stream)
+            self.wait()
 
         self._context.call.launch = number
         if self._observer:
@@ -201,12 +281,15 @@ class Stream:
         return 0
 
     def _upload_arguments(self, launch: Launch, arguments: int) -> Block:
-        """Into a block that no other command of the run has used, so that replays find them."""
+        """Into a block that no other command of the run has used.
+
+        So replays find them, and the copy may go ahead of the commands that are collected.
+        """
         size = 8 * launch.arguments
         block = self._with_room(lambda: self.pool.take(size))
         if block is None:
             raise RunError(f"{launch.subject} needs {size} bytes of memory, which the GPU lacks")
-        self.upload(arguments, block.address, size)
+        call("cuMemcpyHtoDAsync", block.address, arguments, size, self.stream)
         return block
 
     def download(self, address: int, size: int) -> int:
@@ -215,16 +298,18 @@ class Stream:
         if 0 <= address - start <= len(weights) - size and len(weights):
             return weights.ctypes.data + address - start
         copy = np.empty(size // 8 + 1, np.int64)
+        self._flush()
         if size:
-            call("cuMemcpyDtoHAsync", copy.ctypes.data, address, size, self.handle)
-        self.finish()
-        self.live[copy.ctypes.data] = copy
+            call("cuMemcpyDtoHAsync", copy.ctypes.data, address, size, self.stream)
+        self.wait()
+        self._downloads[copy.ctypes.data] = copy
         return copy.ctypes.data
 
     def upload(self, source: int, address: int, size: int) -> int:
         """Queue a copy to the GPU. The driver has read the source by the time that it returns."""
         if size:
-            call("cuMemcpyHtoDAsync", address, source, size, self.handle)
+            self._flush()
+            call("cuMemcpyHtoDAsync", address, source, size, self.stream)
         return 0
 
     def live_blocks(self) -> list[Block]:
