@@ -14,7 +14,7 @@ from onnx import helper
 from stepwell.driver.registry import find_target
 from stepwell.tools.main import execute
 
-REPLAY = Path(__file__).parent / "interop" / "Inputs" / "replay.c"
+INPUTS = Path(__file__).parent / "interop" / "Inputs"
 
 
 def tool(name):
@@ -28,7 +28,30 @@ def export(model, folder, *options):
     assert execute(["export", str(model), "-o", str(folder), *options]) == 0
 
 
+def encode(array):
+    head = [helper.np_dtype_to_tensor_dtype(array.dtype), array.ndim, *array.shape]
+    return np.int64([*head, array.nbytes]).tobytes() + array.tobytes()
+
+
+class Answers(io.BytesIO):
+    def number(self):
+        return struct.unpack("<q", self.read(8))[0]
+
+    def tensor(self):
+        dtype = helper.tensor_dtype_to_np_dtype(self.number())
+        shape = [self.number() for _ in range(self.number())]
+        return np.frombuffer(self.read(self.number()), dtype).reshape(shape)
+
+    def result(self, count):
+        """That many tensors, or the status and the message."""
+        if status := self.number():
+            return status, self.read(self.number()).decode()
+        return [self.tensor() for _ in range(count)]
+
+
 class Program:
+    source = INPUTS / "replay.c"
+
     def __init__(self, model, folder, target="cpu", options=()):
         is_foreign = (
             find_target(target).processor.triple.startswith("aarch64")
@@ -38,7 +61,7 @@ class Program:
         compiler = [tool("aarch64-linux-gnu-gcc"), "-static"] if is_foreign else [tool("cc")]
         export(model, folder, "--name", "model", "--target", target, *options)
         self.path, self.weights = folder / "replay", folder / "model.weights"
-        sources = [REPLAY, folder / "model.o", "-I", folder]
+        sources = [self.source, folder / "model.o", "-I", folder]
         subprocess.run([*compiler, *sources, "-lm", "-pthread", "-o", self.path], check=True)
 
     def start(self, request=b"", under=(), threads=2):
@@ -48,26 +71,12 @@ class Program:
     def call(self, cases, under=()):
         """For each list of inputs, the outputs, or the status and the message."""
         request = [struct.pack("<q", len(cases))]
-        for array in (array for case in cases for array in case):
-            head = [helper.np_dtype_to_tensor_dtype(array.dtype), array.ndim, *array.shape]
-            request += [np.int64([*head, array.nbytes]).tobytes(), array.tobytes()]
-        done = self.start(b"".join(request), under)
-        assert done.returncode == 0, done.stderr.decode()
-        answers, results = io.BytesIO(done.stdout), []
-
-        def take():
-            return struct.unpack("<q", answers.read(8))[0]
-
-        def tensor():
-            dtype, shape = helper.tensor_dtype_to_np_dtype(take()), [take() for _ in range(take())]
-            return np.frombuffer(answers.read(take()), dtype).reshape(shape)
-
+        request += [encode(array) for case in cases for array in case]
+        answers = self.ask(b"".join(request), under)
         count = int(self.path.with_name("model.h").read_text().split("OUTPUT_COUNT")[1].split()[0])
-        for _ in cases:
-            status = take()
-            results.append(
-                (status, answers.read(take()).decode())
-                if status
-                else [tensor() for _ in range(count)]
-            )
-        return results
+        return [answers.result(count) for _ in cases]
+
+    def ask(self, request, under=()):
+        done = self.start(request, under)
+        assert done.returncode == 0, done.stderr.decode()
+        return Answers(done.stdout)

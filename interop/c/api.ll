@@ -1,6 +1,6 @@
 ; The functions that model.h.in declares. This text follows runtime/native.ll. After it come
-; weights.ll, quota.ll, the model's tables (tables.py), @dispatch (dispatch.py) and @missing_feature
-; (processor.py). Exporting puts the library's name in place of "api.".
+; streams.ll, weights.ll, quota.ll, the model's tables (tables.py), @dispatch (dispatch.py) and
+; @missing_feature (processor.py). Exporting puts the library's name in place of "api.".
 
 ; As in the header:  0 name, 1 description, 2 element type, 3 element bytes, 4 rank, 5 shape
 %Port = type { ptr, ptr, i32, i32, i64, ptr }
@@ -177,8 +177,25 @@ done:
 
 ; Running
 
-; A context that could not be created keeps the message that says why.
+; The code updates carried inputs in place, so they go into a stream of their own.
 define i32 @api.run(ptr %context, ptr %inputs, ptr %outputs) #0 {
+entry:
+  %stream.field = alloca ptr
+  %misfit = call i32 @api.stream_create(ptr %context, ptr %inputs, ptr %stream.field)
+  %fits = icmp eq i32 %misfit, 0
+  br i1 %fits, label %run, label %refused
+refused:
+  ret i32 %misfit
+run:
+  %stream = load ptr, ptr %stream.field
+  %status = call i32 @run(ptr %context, ptr @run_and_copy, ptr null, ptr %stream, ptr %inputs, ptr %outputs)
+  call void @api.stream_free(ptr %stream)
+  ret i32 %status
+}
+
+; Forgets the last call's message and sizes. A context that could not be created is not ready, and
+; keeps the message that says why.
+define internal i1 @begin_call(ptr %context) #0 {
 entry:
   %none = icmp eq ptr %context, null
   br i1 %none, label %unready, label %look
@@ -188,14 +205,29 @@ look:
   %failed = icmp eq i64 %ready, 0
   br i1 %failed, label %unready, label %begin
 unready:
-  ret i32 4
+  ret i1 false
 begin:
   %message = getelementptr %Context, ptr %context, i64 0, i32 4
   store i8 0, ptr %message
   %arguments = getelementptr %Context, ptr %context, i64 0, i32 5, i32 1
-  %results = getelementptr %Context, ptr %context, i64 0, i32 5, i32 2
   %argument_bytes = load i64, ptr @argument_bytes
   call ptr @memset(ptr %arguments, i32 255, i64 %argument_bytes)
+  ret i1 true
+}
+
+; Runs a host function on the stream's state and the other inputs.
+define internal i32 @run(ptr %context, ptr %function, ptr %journal, ptr %stream, ptr %inputs, ptr %outputs) #0 {
+entry:
+  %ready = call i1 @begin_call(ptr %context)
+  br i1 %ready, label %begin, label %unready
+unready:
+  ret i32 4
+begin:
+  %message = getelementptr %Context, ptr %context, i64 0, i32 4
+  %arguments = getelementptr %Context, ptr %context, i64 0, i32 5, i32 1
+  %results = getelementptr %Context, ptr %context, i64 0, i32 5, i32 2
+  %journal.field = getelementptr %Call, ptr %context, i64 0, i32 $journal
+  store ptr %journal, ptr %journal.field
   %count = load i32, ptr @input_count
   br label %next
 next:
@@ -203,7 +235,10 @@ next:
   %more = icmp ult i32 %number, %count
   br i1 %more, label %bind, label %run
 bind:
-  %tensor = getelementptr %Tensor, ptr %inputs, i32 %number
+  %output = call i32 @api.stream_source(i32 %number)
+  %is.carried = icmp sge i32 %output, 0
+  %tensors = select i1 %is.carried, ptr %stream, ptr %inputs
+  %tensor = getelementptr %Tensor, ptr %tensors, i32 %number
   %misfit = call i32 @bind_input(ptr %context, i32 %number, ptr %tensor, ptr %arguments)
   %following = add i32 %number, 1
   %fits = icmp eq i32 %misfit, 0
@@ -211,7 +246,7 @@ bind:
 refused:
   ret i32 %misfit
 run:
-  %status = call i64 @stepwell_run(ptr %context, ptr @dispatch, ptr %arguments, ptr %results)
+  %status = call i64 @stepwell_run(ptr %context, ptr %function, ptr %arguments, ptr %results)
   %fine = icmp eq i64 %status, 0
   br i1 %fine, label %deliver, label %explain
 deliver:

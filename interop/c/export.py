@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from string import Formatter, Template
@@ -33,20 +34,21 @@ from ...files import StrPath, read_file, write_atomically
 from ...frontend.bindings import Bindings
 from ...frontend.model_file import ModelFile
 from ...lowering.loops_to_llvm.host import launches_of
+from ...passes.linalg.update_states import UpdateStates
 from ...processors import Cpu, host_cpu
 from ...runtime.abi import entry_point, with_layout
 from ...runtime.artifact import Artifact, Program
 from ...runtime.compounds import has_open_rank
 from ...runtime.native import native_source
-from ...runtime.signature import ValueInfo, repeats_a_name
+from ...runtime.signature import ValueInfo, repeats_a_name, require_carried_types
 from ...runtime.weights import with_general
 from .dispatch import GENERAL_PREFIX, dispatch
 from .processor import name_processor, processor_check
-from .tables import arrays_type, output_tensors, public_program, tables
+from .tables import arrays_type, output_tensors, public_program, stream_type, tables
 
 _HERE = Path(__file__).parent
 _LEAST_WEIGHTS = 64  # so that every library has a file to check
-_SUPPORT_FILES = ("api.ll", "weights.ll", "quota.ll")
+_SUPPORT_FILES = ("api.ll", "streams.ll", "weights.ll", "quota.ll")
 _TAKEN_NAMES = {"stepwell", "main", "c", "m", "pthread", "stdio", "stdlib", "stdint", "math"}
 
 
@@ -82,6 +84,10 @@ def export(
     if general and shared_axes:
         general_module, other = compile(Bindings(general=True))
         _require_same_ranks(artifact.program, other.program)
+        if artifact.program.carried != other.program.carried:
+            copying = replace(settings, disable=[*settings.disable, UpdateStates.name])
+            note = "no state is updated in place, since the two variants would store it differently"
+            return [*export(model, folder, name, copying, progress, general), note]
         artifact = with_general(artifact, other)
     ports = public_program(artifact).ports
     weights = artifact.weights if len(artifact.weights) else np.zeros(_LEAST_WEIGHTS, np.uint8)
@@ -95,12 +101,15 @@ def export(
         "input_count": len(ports.inputs),
         "output_count": len(ports.outputs),
         "ports": "\n".join([*_list("input", ports.inputs), *_list("output", ports.outputs)]),
+        "streams": "",
     }
 
     def fill(template: str) -> bytes:
         text = (_HERE / f"{template}.in").read_text(encoding="utf-8")
         return Template(text).safe_substitute(fields).encode()
 
+    if artifact.program.carried:
+        fields["streams"] = fill("streams.h").decode()
     files = {f"{name}.o": code, f"{name}.weights": weights.data, f"{name}.h": fill("model.h")}
     notes: list[str] = []
     if shared := _shared_library(code, name, target):
@@ -140,6 +149,8 @@ def _compile(
     for info in (*ports.inputs, *ports.outputs):
         if info.optional or info.kind != "tensor":
             raise ModelError(f"a C library takes and gives only tensors, but there is {info}")
+    carry = {state.output: state.input for state in artifact.program.carried}
+    require_carried_types(carry, ports.inputs, ports.outputs)
     return module, artifact
 
 
@@ -150,6 +161,7 @@ def _whole_program(
     support = [
         f'target triple = "{target.triple}"',
         arrays_type(artifact),
+        stream_type(artifact),
         native_source(target.triple),
         *(with_layout((_HERE / file).read_text(encoding="utf-8")) for file in _SUPPORT_FILES),
         tables(artifact, weights),
@@ -161,11 +173,17 @@ def _whole_program(
             whole.link_in(_variant(general, GENERAL_PREFIX, context))
         whole.link_in(llvm.parse_assembly("\n".join(support), context))
         for value in (*whole.functions, *whole.global_variables):
-            if value.name.startswith("api."):
+            if _is_public(value.name, artifact.program):
                 value.name = f"{name}_{value.name.removeprefix('api.')}"
             elif not value.is_declaration and value.linkage == llvm.Linkage.external:
                 value.linkage = "internal"
         return str(whole)
+
+
+def _is_public(symbol: str, program: Program) -> bool:
+    if symbol.startswith("api.stream_"):
+        return bool(program.carried)
+    return symbol.startswith("api.")
 
 
 def _variant(module: ModuleOp, prefix: str, context: Any) -> llvm.ModuleRef:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _MESSAGES = {
     "conflict": "the model takes %s, but axis %lld of that input is %lld, not %lld. "
     "If axes of one name may differ, export the .onnx file with --general",
     "no_data": "the model takes %s, but that input's data is NULL",
+    "no_state": "there is no memory for a copy of the state",
 }
 _CHECKSUM_CHUNK = 1 << 20
 
@@ -46,6 +48,14 @@ def arrays_type(artifact: Artifact) -> str:
     return f"%Arrays = type {{ {', '.join(f'[{count} x i64]' for count in counts)} }}"
 
 
+def stream_type(artifact: Artifact) -> str:
+    """A tensor for each input, room for the shape of each, and a byte so that it is never empty."""
+    program = public_program(artifact)
+    rank = max((len(info.shape) for info in (*program.inputs, *program.outputs)), default=0)
+    count = len(program.inputs)
+    return f"%Stream = type {{ [{count} x %Tensor], [{count} x [{rank} x i64]], i8 }}"
+
+
 def tables(artifact: Artifact, weights: np.ndarray) -> str:
     program = public_program(artifact)
     arguments = _arguments(program)
@@ -66,6 +76,7 @@ def tables(artifact: Artifact, weights: np.ndarray) -> str:
         slots = (arguments.index(size) if isinstance(size, str) else -1 for size in info.shape)
         lines.append(array(f"slots.{number}", "i64", slots))
     lines.append(array("size_slots", "ptr", (f"@slots.{n}" for n in range(len(program.inputs)))))
+    lines.append(array("carried", "%Carried", _carried(program)))
     return "\n".join(lines)
 
 
@@ -86,6 +97,19 @@ def _offsets(artifact: Artifact) -> list[int]:
 
 def _arguments(program: Program) -> list[object]:
     return [*program.inputs, *program.sizes]
+
+
+def _carried(program: Program) -> Iterator[str]:
+    states = {state.input: state for state in program.carried}
+    outputs = [info.name for info in program.ports.outputs]
+    parts = [info.name for info in program.outputs]
+    words = list(accumulate((1 + len(info.shape) for info in program.outputs), initial=0))
+    for info in program.inputs:
+        if state := states.get(info.name):
+            word = words[parts.index(state.output)]
+            yield f"{{ i32 {outputs.index(state.output)}, i64 {state.axis or 0}, i64 {word} }}"
+        else:
+            yield "{ i32 -1, i64 0, i64 0 }"
 
 
 def _ports(side: str, infos: Sequence[ValueInfo]) -> list[str]:
