@@ -94,7 +94,7 @@ def write_npz(values: Arrays, path: str) -> None:
     with zipfile.ZipFile(data, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                is_numpys = array.dtype.isbuiltin == 1
+                is_numpys = array.dtype.type.__module__ == "numpy"
                 np.save(member, array if is_numpys else array.view(f"V{array.itemsize}"))
     write_atomically(path, [data.getbuffer()])
 

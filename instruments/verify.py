@@ -46,6 +46,7 @@ class Culprit:
     is_alone: bool
     part: Part
     cures: list[str]
+    carry: dict[str, str]
 
 
 def default_reference() -> str:
@@ -150,8 +151,15 @@ class Verifier:
             shapes={name: shape for name, shape in shapes.items() if name in part.feeds},
             disable=(*self._settings.disable, *disable),
             schedules=schedules and replace(schedules, for_a_part=True),
+            carry=self._carry_of(part),
         )
         return compile_with(part.proto, settings).run(part.feeds)
+
+    def _carry_of(self, part: Part) -> dict[str, str]:
+        """The pairs of which the part has both ends."""
+        outputs = {value.name for value in part.proto.graph.output}
+        pairs = self._settings.carry.items()
+        return {new: old for new, old in pairs if new in outputs and old in part.feeds}
 
     def _wrong_values(self, part: Part, *disable: str) -> dict[str, str] | None:
         """Says how each wrong value differs. None if the part does not run at all."""
@@ -187,7 +195,8 @@ class Verifier:
             if self._wrong_values(part, name) == {}:
                 cures.append(name)
         difference = node and next(wrong[name] for name in node.output if name in wrong)
-        return Culprit(node or part.nodes[-1], difference or "", bool(alone), part, cures)
+        carry = self._carry_of(part)
+        return Culprit(node or part.nodes[-1], difference or "", bool(alone), part, cures, carry)
 
     def source_of_non_finite(self, output: str) -> NodeProto | None:
         """Follows NaN, or else infinity, back from an output, unless it comes from an input."""

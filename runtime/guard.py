@@ -7,6 +7,7 @@ in a child process, so that a stray access becomes an error which names the kern
 from __future__ import annotations
 
 import ctypes
+import math
 import mmap
 import os
 import pickle
@@ -22,7 +23,7 @@ from ..errors import Error, InputError, InternalError, RunError
 from .artifact import Artifact
 from .control import RunOptions
 from .executable import Executable
-from .signature import bind_inputs
+from .signature import ValueInfo, bind_inputs
 
 _libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
 
@@ -68,6 +69,19 @@ class _GuardedRun(Executable):
             self._blocks[longer][: len(old)] = old
         return longer
 
+    def _update(self, address: int, _held: int, _first: int, _end: int, size: int) -> int:
+        """A state gets no spare room, and its old block may still be read."""
+        old = self._blocks[address]
+        if size <= len(old):
+            return address
+        if longer := self._allocate(size):
+            self._blocks[longer][: len(old)] = old
+        return longer
+
+    def _copy_input(self, info: ValueInfo, array: np.ndarray) -> int:
+        axis = self._input_axes.get(info.name)
+        return self._copy(np.moveaxis(array, axis, 0).copy() if axis else array)
+
     def run(self, feeds: Mapping[str, Any], options: RunOptions | None = None) -> list[Any]:
         interface = self._program.interface
         functions = {
@@ -75,17 +89,22 @@ class _GuardedRun(Executable):
             "allocate": self._allocate,
             "release": self._release,
             "extend": self._extend,
+            "update": self._update,
         }
         packed = interface.pack(feeds) if interface else feeds
         arrays, sizes = bind_inputs(self._program.inputs, packed)
-        inputs = map(self._copy, arrays)
+        inputs = map(self._copy_input, self._program.inputs, arrays)
         context = self._new_context()
         words = iter(self._call(context, inputs, sizes, options or RunOptions(), functions))
+        axes = {state.output: state.axis for state in self._program.carried}
         results: list[np.ndarray] = []
         for info in self._program.outputs:
             block = self._blocks[next(words)]
             shape = [next(words) for _ in info.shape]
-            results.append(block.copy().view(info.dtype).reshape(shape))
+            array = block[: math.prod(shape) * info.dtype.itemsize].view(info.dtype).reshape(shape)
+            if axis := axes.pop(info.name, None):
+                array = np.moveaxis(array, 0, axis)
+            results.append(array.copy())
         return interface.unpack(results) if interface else results
 
 

@@ -97,6 +97,8 @@ def _explain(culprit: Culprit, arguments: argparse.Namespace) -> None:
     arrays.write_npz(culprit.part.feeds, str(inputs))
     count = len(culprit.part.nodes)
     command = ["stepwell", "verify", str(path), "--inputs", str(inputs)]
+    for output, input in culprit.carry.items():
+        command += ["--carry", f"{output}={input}"]
     for plugin in arguments.plugin:
         command += ["--plugin", plugin]
     if arguments.target != "cpu":

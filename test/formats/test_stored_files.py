@@ -74,3 +74,15 @@ def test_a_stored_schedule_file_still_sets_every_field():
         kernel, _, fields = line.partition("<")
         [now] = [other for other in listing if other.startswith(kernel)]
         assert all(field in now for field in fields.removesuffix(">").split(", "))
+
+
+@pytest.mark.parametrize("name", [ARTIFACT, "linalg.mlir"])
+def test_stored_state_is_still_carried(name):
+    """One state is updated in place, along its second axis, and the other is not."""
+    path = HERE / "2" / "carried" / name
+    model = stepwell.compile(path) if path.suffix == ".mlir" else stepwell.load(path)
+    stream = model.stream({"past": [[1], [2]], "sum": [0, 10]})
+    stream.run({"x": [[3, 4], [5, 6]]})
+    stream.run({"x": [[7], [8]]})
+    state = {name: value.tolist() for name, value in stream.state().items()}
+    assert state == {"past": [[1, 3, 4, 7], [2, 5, 6, 8]], "sum": [8 + 15, 10 + 13 + 21]}
