@@ -1,10 +1,13 @@
 """Real models against onnxruntime. One compile serves all of a model's cases."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import chats
 import graphs
 import numpy as np
 import pytest
@@ -96,3 +99,37 @@ def test_sentence_search_with_minilm():
     script = Path(__file__).parents[1] / "examples" / "sentence_search.py"
     printed = subprocess.check_output([sys.executable, script, "How is bread made?"], text=True)
     assert "Knead the dough" in printed.splitlines()[0]
+
+
+def test_a_stream_of_silero_equals_plain_runs():
+    path, carry = get("silero-vad"), {"stateN": "state"}
+    feeds = dict(np.load(ZOO / "silero-vad" / "case1.npz"))
+    state = feeds.pop("state")
+    stream = stepwell.compile(path, graphs.TARGET, carry=carry).stream({"state": state})
+    session = onnxruntime.InferenceSession(path)
+    for step in range(20):
+        feeds["input"] = np.roll(feeds["input"], step % 3, axis=0)  # each row gets other speech
+        speech, state = session.run(None, feeds | {"state": state})
+        assert_agrees([*stream.run(feeds).values(), *stream.state().values()], [speech, state])
+
+
+@pytest.mark.parametrize("name", ["tiny-gemma2", "smollm2-fused"])
+def test_the_chat_says_what_onnxruntime_says(name, tmp_path, monkeypatch, capsys):
+    folder, questions = get(name).parent, ["What is the capital of France?", "And of Italy?"]
+    if name.startswith("tiny"):  # its own tokenizer has more words than the model
+        folder, questions = shutil.copytree(folder, tmp_path / name), ["hello", "bye"]
+        chats.write_tokenizer(folder, 256)
+    answers = chats.answers_without_a_cache(folder, questions, 12)
+    chats.chat(monkeypatch, folder, questions, 12)
+    assert capsys.readouterr().out == chats.transcript(answers)
+
+
+def test_the_examples_of_the_page_on_decoders_run(tmp_path, monkeypatch):
+    """They are marked `py`, since `test_docs.py` runs those marked `python` without the zoo."""
+    for name in "smollm2-int4", "silero-vad":
+        (tmp_path / name).symlink_to(get(name).parent)
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[1] / "docs" / "decoders.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"^```py\n(.*?)^```", page, re.M | re.S)
+    assert blocks
+    exec("\n".join(blocks), {})
