@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 
+from ..driver.cache import is_worth_keeping
 from ..driver.options import Progress
 from ..driver.registry import find_target
 from ..errors import Error, InputError, ModelError
@@ -42,8 +43,8 @@ def compile_model(
     external = original.external_files()
     key = ahead(partial(files_key, files, external, settings), [files.main, *external])
     compiled = _checked(_compile(original, settings, progress))
-    if isinstance(compiled, CompiledModel):
-        with suppress(ModelError):  # a file has changed since the compiler read it
+    with suppress(Error):  # a file may have changed since the compiler read it
+        if isinstance(compiled, CompiledModel) and is_worth_keeping(len(compiled.artifact.weights)):
             remember(key(), compiled.artifact)
             remember_external_files(files, external, settings)
     return compiled

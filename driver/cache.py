@@ -94,12 +94,17 @@ def entries() -> list[tuple[float, int, Path]]:
     return sorted(stored)
 
 
+def is_worth_keeping(size: int) -> bool:
+    """A larger entry would push most others out."""
+    return size <= size_limit() // 2
+
+
 def make_room(size: int) -> bool:
     """Whether an entry of this size may be written. The folder is measured only now and then."""
     limit = size_limit()
     folder = cache_folder()
     slack = limit // 16
-    if size > limit // 2:
+    if not is_worth_keeping(size):
         return False
     _unchecked_bytes[folder] = _unchecked_bytes.get(folder, slack) + size
     if _unchecked_bytes[folder] > slack:

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import stepwell
 from graphs import Graph, lowered, noise
+from stepwell.dtypes import bf16, f16
+from stepwell.targets.cpu.passes.narrow_weights import _holds
 
 WORDS, WIDTH, COLUMNS = 6000, 96, 203
 
@@ -51,3 +53,13 @@ def test_one_inexact_number_keeps_its_whole_weight_in_float32():
 def test_panels_stay_wide_for_many_rows_or_without_an_instruction(rows, target, is_narrow):
     _, proto = decoder(noise(8, WIDTH), rounded(np.float16, COLUMNS, WIDTH), rows)
     assert (", f16>" in str(lowered(proto, "onnx-to-linalg", target))) == is_narrow
+
+
+@pytest.mark.parametrize("dtype", [bf16, f16], ids=str)
+def test_the_test_of_bits_agrees_with_a_cast(dtype):
+    exponents = np.arange(256, dtype=np.uint32) << 23
+    fractions = np.uint32([0, 1, 1 << 12, 1 << 13, 1 << 15, 1 << 16, 1 << 22, 0x7FE000])
+    for value in -(exponents[:, None] | fractions).view(np.float32).reshape(-1, 1):
+        with np.errstate(all="ignore"):
+            is_exact = value.astype(dtype.numpy).astype(np.float32) == value
+        assert _holds(dtype, [value]) == is_exact, value
