@@ -11,14 +11,16 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import FixedBitwidthType
 from xdsl.ir import SSAValue
 
-from ..dialects.lin.ops import AssertOp, GenericOp, IndexOp, LoopNestOp, ReadOp, ReduceOp
+from ..dialects.lin.ops import AssertOp, GenericOp, IndexOp, LoopNestOp, Loops, ReadOp, ReduceOp
 from ..dialects.sym.size import Size, estimate, substitute, symbol, symbols_of
+from .code_blocks import CodeBlocks
 from .declined import Declined
 from .generics import (
     Dependencies,
     constant_number,
     contraction_in,
     factors,
+    is_contraction,
     ranges_in,
     read_of,
     reads_behind,
@@ -63,9 +65,44 @@ def plain_contraction(generic: LoopNestOp) -> ReduceOp | Declined:
     reduce = contraction_in(generic) if isinstance(generic, GenericOp) else None
     if reduce is None:
         return Declined("it is not one sum of products that reuses a factor")
+    return plain_sum(reduce, generic)
+
+
+def plain_sum(reduce: ReduceOp, generic: LoopNestOp) -> ReduceOp | Declined:
+    """The same for one of a generic's sums. Of a sum of `CodeBlocks`, it is that within a block."""
+    if not is_contraction(reduce, generic):
+        return Declined("it is not one sum of products that reuses a factor")
+    if blocks := CodeBlocks.of(reduce, generic):
+        return blocks.terms
     if any(isinstance(op, AssertOp | IndexOp | ReduceOp) for op in reduce.body.ops):
         return Declined("its terms hold a check, an index from data or another reduction")
     return reduce
+
+
+def outermost(reduce: ReduceOp) -> ReduceOp:
+    """The sum of blocks that a sum is in, or else itself."""
+    parent = reduce.parent_op()
+    return parent if isinstance(parent, ReduceOp) else reduce
+
+
+def loops_of_sum(reduce: ReduceOp) -> Loops:
+    """With those of the sum of blocks that it is in."""
+    blocks = outermost(reduce)
+    return reduce.loops if blocks is reduce else blocks.loops + reduce.loops
+
+
+def packed_reads(generic: LoopNestOp, reduce: ReduceOp, packed: SSAValue) -> list[ReadOp]:
+    """Those behind a packed factor, the largest first, and then those that scale its blocks."""
+    reads = reads_behind(packed, generic)
+    of_weights = symbols_of(*(index for read in reads for index in read.indices))
+    around = outermost(reduce).body.ops if outermost(reduce) is not reduce else ()
+    of_blocks = (op for op in around if isinstance(op, ReadOp) and op not in reads)
+    parallel = set(generic.symbols_inside())
+    for read in of_blocks:
+        varying = symbols_of(*read.indices) & parallel
+        if varying and varying <= of_weights:
+            reads.append(read)
+    return reads
 
 
 def possible_columns(
@@ -87,7 +124,7 @@ def possible_columns(
     declined = Declined("no factor is a weight, or is read often enough to repay packing it")
     for streamed, packed in pair, pair[::-1]:
         read = read_of(packed)
-        reads = [read] if read else reads_behind(packed, generic)
+        reads = packed_reads(generic, reduce, packed)
         if all(read.source in constants for read in reads):
             weights.add(packed)
         only_streamed = dependencies.of(streamed) - dependencies.of(packed)

@@ -175,13 +175,17 @@ def contraction_in(generic: GenericOp) -> ReduceOp | None:
     if len(candidates) != 1:
         return None
     [reduce] = candidates
-    pair = factors(reduce)
-    if pair is None:
-        return None
+    return reduce if is_contraction(reduce, generic) else None
+
+
+def is_contraction(reduce: ReduceOp, generic: LoopNestOp) -> bool:
+    """A sum of blocks is one if the sum within a block is."""
+    if factors(reduce) is None:
+        return False
     dependencies = Dependencies(generic)
     parallel = set(generic.symbols_inside())
-    left, right = (dependencies.of(factor) & parallel for factor in pair)
-    return reduce if left != right else None
+    pairs = filter(None, map(factors, [reduce, *reductions(reduce)]))
+    return any(dependencies.of(a) & parallel != dependencies.of(b) & parallel for a, b in pairs)
 
 
 def constant_number(value: SSAValue) -> float | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..dialects.lin.ops import GenericOp, ReadOp, ScheduledOp, WriteOp
 from ..dialects.lin.winograd import winograd_in
-from .generics import contraction_in, reductions
+from .generics import is_contraction, reductions
 from .products import attend_in
 
 # The kinds that a target's general schedule cannot run.
@@ -18,8 +18,9 @@ def kind_of(op: ScheduledOp) -> str:
         return "attention"
     if winograd_in(op):
         return "winograd"
-    if reductions(op):
-        return "contraction" if contraction_in(op) else "reduction"
+    if sums := reductions(op):
+        is_tiled = len(sums) == 1 or "columns" in (op.schedule.values if op.schedule else ())
+        return "contraction" if is_tiled and is_contraction(sums[0], op) else "reduction"
     write = op.body.last_op
     if isinstance(write, WriteOp) and isinstance(write.value.owner, ReadOp):
         return "copy"

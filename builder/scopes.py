@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import Operation
 
 from ..dialects.sym.size import Size, symbol, symbols_of
 from ..dtypes import DType
+
+T = TypeVar("T")
 
 
 class Scope:
@@ -20,8 +22,8 @@ class Scope:
     def __init__(self) -> None:
         self.ops: list[Operation] = []
         self.evaluations: list[Any] = []  # what the evaluator notes of each node that it has run
-        # The symbol that stands for each named size, and for each tensor that was read as one.
-        self.names: dict[Hashable, Size] = {}
+        self.names: dict[Size, Size] = {}  # the symbol that stands for each named size
+        self.shared: dict[Hashable, Any] = {}  # what `Scopes.shared` has made here
         self._merged_into: Scope | None = None
 
     def add(self, op: Operation) -> Operation:
@@ -34,6 +36,7 @@ class Scope:
         other.ops += self.ops
         other.evaluations += self.evaluations
         other.names |= self.names
+        other.shared |= self.shared
         self._merged_into = other
 
 
@@ -63,6 +66,15 @@ class Scopes:
             yield scope
         finally:
             self._scopes.pop()
+
+    def shared(self, make: Callable[..., T], *arguments: Hashable) -> T:
+        """`make(self, *arguments)`. All nodes that ask with the same tensors get one result."""
+        key = make, *arguments
+        for scope in self._scopes:
+            if key in scope.shared:
+                return scope.shared[key]
+        made = self.scope.shared[key] = make(self, *arguments)
+        return made
 
     def new_symbol(self) -> Size:
         return symbol(f"v{next(self._symbols)}")

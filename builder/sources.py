@@ -153,14 +153,6 @@ class Sources(Requirements):
     def size_from(self, formula: Callable[[], Operand]) -> Size:
         return self.sizes_from(formula)[0]
 
-    def size_in(self, x: Tensor) -> Size:
-        """The one element of a tensor as a size. All nodes that ask get the same symbol."""
-        for scope in self._scopes:
-            if x in scope.names:
-                return scope.names[x]
-        size = self.scope.names[x] = self.size_from(x.item)
-        return size
-
     def draw(self, repeatable: bool) -> Size:
         """A number that differs each time that this point of the model is reached."""
         number = self.new_symbol()

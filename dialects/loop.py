@@ -155,6 +155,24 @@ class DotOp(PlainOp):
             raise VerifyException("the operands must have twice the lanes of the result")
 
 
+@irdl_op_definition
+class PairDotOp(PlainOp):
+    """Multiplies unsigned by signed bytes, and adds each two neighbouring products into one lane.
+
+    Their sum must fit that lane.
+    """
+
+    name = "loop.pair_dot"
+    left = operand_def(VectorType.constr(i8))
+    right = operand_def(VectorType.constr(i8))
+    result = result_def(VectorType.constr(i16))
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        if {*map(lanes_of, self.operand_types)} != {2 * (lanes_of(self.result.type) or 0)}:
+            raise VerifyException("the operands must have twice the lanes of the result")
+
+
 class ByteDotOp(PlainOp):
     """Multiplies bytes, and adds each four neighbouring products to one lane of `total`."""
 
@@ -281,6 +299,7 @@ Loop = Dialect(
         *LANEWISE.values(),
         StepOp,
         DotOp,
+        PairDotOp,
         SignedDotOp,
         MixedDotOp,
         GatherOp,

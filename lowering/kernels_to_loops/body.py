@@ -125,10 +125,14 @@ class Body:
         self.emit(self.info.ops_behind(value))
         return self.values[value]
 
-    def finish(self, results: Mapping[SSAValue, SSAValue]) -> None:
-        """Emit the rest of the generic's body, given the values of the op that a schedule runs."""
+    def assume(self, results: Mapping[SSAValue, SSAValue]) -> None:
+        """Take these values for the results of ops that a schedule has run in its own way."""
         self.values.update(results)
         self.emitted.update(result.owner for result in results if isinstance(result, OpResult))
+
+    def finish(self, results: Mapping[SSAValue, SSAValue]) -> None:
+        """Emit the rest of the generic's body, given such results."""
+        self.assume(results)
         self.emit(self.info.generic.body.ops)
 
     def emit_ready(self) -> None:

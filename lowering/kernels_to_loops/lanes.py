@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import loop
 from ...dialects.loop import element_of, lanes_of
-from ...dialects.sym.size import Size, stride, substitute
+from ...dialects.sym.size import Size, as_int, stride, substitute
 from .loop_builder import LoopBuilder, Values, vector_of
 
 
@@ -109,7 +109,21 @@ def load(
     def scattered(indices: SSAValue, mask: SSAValue) -> Values:
         return [b.pure(loop.GatherOp, [memory, indices, mask, fill()], type)]
 
+    step = stride(at, str(lanes.index))
+    if mask is None and step in range(2, b.max_loaded_stride + 1) and lanes.count > 2:
+        start = substitute(at, {str(lanes.index): 0})
+        if not b.is_vector(start):
+            return _load_with_gaps(b, memory, start, as_int(step or 0), lanes.count)
     return _access(b, at, lanes, mask, contiguous, scattered)[0]
+
+
+def _load_with_gaps(b: LoopBuilder, memory: SSAValue, at: Size, step: int, count: int) -> SSAValue:
+    """Picks the lanes from two loads, which overlap so as to end at the last lane's element."""
+    half = count * step // 2
+    second = (count - 1) * step + 1 - half
+    low, high = (b.load(memory, at + start, half, constant=True) for start in (0, second))
+    places = (lane * step for lane in range(count))
+    return b.shuffle(low, high, [n if n < half else n - second + half for n in places])
 
 
 def store(b: LoopBuilder, value: SSAValue, memory: SSAValue, at: Size, lanes: Lanes | None) -> None:

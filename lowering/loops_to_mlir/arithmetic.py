@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import IntegerType, VectorType, i1, i32
+from xdsl.dialects.builtin import IntegerType, VectorType, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.loop import LanewiseOp, element_of, lanes_of
@@ -68,19 +68,19 @@ def step(w: MlirWriter, op: Operation) -> str:
     return w.let(f"vector.step : {op.results[0].type}")
 
 
-@emits("loop.dot", "loop.sdot", "loop.usdot")
+@emits("loop.dot", "loop.pair_dot", "loop.sdot", "loop.usdot")
 def dot(w: MlirWriter, op: Operation) -> str:
     """Multiplies widened lanes, and adds the first product of each run, the second, and so on."""
     *totals, left, right = op.operands
     type = op.results[0].type
     count = lanes_of(left.type) or 0
     run = count // (lanes_of(type) or 1)
-    wide = VectorType(i32, [count])
+    wide = VectorType(element_of(type), [count])
 
     def widen(factor: SSAValue, extension: str) -> str:
         return w.let(f"arith.{extension} {w[factor]} : {factor.type} to {wide}")
 
-    wide_left = widen(left, "extui" if op.name == "loop.usdot" else "extsi")
+    wide_left = widen(left, "extui" if op.name in ("loop.usdot", "loop.pair_dot") else "extsi")
     wide_right = widen(right, "extsi")
     products = w.let(f"arith.muli {wide_left}, {wide_right} : {wide}")
     terms = [w[total] for total in totals]

@@ -76,7 +76,7 @@ def group_query_attention(
     batch, _, length, _ = q.shape
     past_key, past_value = _pasts(b, past_key, past_value, k)
     capacity = past_key.shape[2]
-    total = b.size_in(total_sequence_length)
+    total = b.shared(_size_in, total_sequence_length)
 
     last_positions = _for_each_sequence(b, seqlens_k, batch, "seqlens_k")
     if query_seqlens is not None:
@@ -149,6 +149,10 @@ def group_query_attention(
         raise ModelError("qk_output is not supported with sliding_window_cache")
     y = attend(b, q, keys, values, scale or None, weigh)
     return [merge_heads(b, y), *presents, *(scores.cast(q.dtype) for scores in reported)]
+
+
+def _size_in(b: Builder, x: Tensor) -> Size:
+    return b.size_from(x.item)
 
 
 def _check_window(causal: int, window: int, is_cache_a_window: int) -> None:

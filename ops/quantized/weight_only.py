@@ -6,6 +6,7 @@ The weights are packed into 32-bit words while compiling, and unpacked in regist
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 
 from ...builder.builder import Builder
@@ -89,6 +90,74 @@ def _regrouped_product(
     return b.standard("MatMul", x.cast(f32), weights).cast(x.dtype)
 
 
+@dataclass(frozen=True)
+class PackedWeights:
+    """MatMulNBits's. `bytes` has a row of codes for each column, and the tables take a block."""
+
+    bits: int
+    block: int
+    bytes: Tensor
+    scale: Table
+    zero: Table | None  # None for the middle of the codes' range
+
+    @classmethod
+    def of(
+        cls,
+        b: Builder,
+        x: Tensor,
+        codes: Tensor,
+        scales: Tensor,
+        zeros: Tensor | None,
+        sizes: tuple[int, int],
+        bits: int,
+        block: int,
+    ) -> PackedWeights:
+        """`sizes` are the depth and the columns."""
+        if bits not in (2, 4, 8) or block < 1 or block * bits % 8:
+            raise ModelError("bits must be 2, 4 or 8, and a block must be some whole bytes")
+        if not x.rank or x.dtype.compute is not f32 or codes.dtype is not u8:
+            raise ModelError("the input must be floats with at least 1 axis, and the weights uint8")
+        depth, columns = sizes
+        b.require_equal(x.shape[-1], depth, "the input's last axis is {}, but K is {}")
+        blocks = ceil_div(depth, block)
+        per_byte = 8 // bits
+        zero = None
+        if zeros is not None and zeros.dtype is u8:
+            packed = rows_of(b, zeros, columns, ceil_div(blocks, per_byte), "bytes of zero points")
+            zero = _fields(packed, bits)
+        elif zeros is not None:
+            zero = _table(rows_of(b, zeros, columns, blocks, "zero points"))
+        bytes = rows_of(b, codes, columns, blocks * block // per_byte, "bytes of weights")
+        return cls(bits, block, bytes, _table(rows_of(b, scales, columns, blocks, "scales")), zero)
+
+    @property
+    def middle(self) -> int:
+        return 2 ** (self.bits - 1)
+
+
+def rows_of(b: Builder, tensor: Tensor, rows: int, length: Size, what: str) -> Tensor:
+    b.require_equal(tensor.count, rows * length, f"there are {{}} {what}, but there must be {{}}")
+    return b.reshape(tensor, [rows, length])
+
+
+def _fields(tensor: Tensor, bits: int) -> Table:
+    per_byte = 8 // bits
+
+    def field(n: Size, k: Size) -> Scalar:
+        byte = tensor.read([n, k // per_byte], 0).cast(i32)
+        return (byte >> scalar(k % per_byte * bits, i32)) & (2**bits - 1)
+
+    return field
+
+
+def _table(tensor: Tensor) -> Table:
+    return lambda n, number: tensor[n, number]
+
+
+def with_bias(b: Builder, y: Tensor, bias: Tensor | None, columns: int) -> Tensor:
+    return y if bias is None else y + b.reshape(rows_of(b, bias, columns, 1, "biases"), [columns])
+
+
 @built_in("com.microsoft", "MatMulNBits")
 def matmul_n_bits(
     b: Builder,
@@ -106,47 +175,21 @@ def matmul_n_bits(
     accuracy_level: int = 0,
     weight_prepacked: int = 0,
 ) -> Tensor:
-    """Every accuracy level is computed as the most accurate one."""
-    if bits not in (2, 4, 8) or block_size < 1 or block_size * bits % 8:
-        raise ModelError("bits must be 2, 4 or 8, and a block must be some whole bytes")
+    """In float32, which every accuracy level allows. See `integer-blocks` for level 4."""
     if weight_prepacked:
         raise ModelError(
             f"weight_prepacked is {weight_prepacked}, a layout of onnxruntime's CUDA kernels; "
             "export the model with 0"
         )
-    if not x.rank or x.dtype.compute is not f32 or codes.dtype is not u8:
-        raise ModelError("the input must be floats with at least 1 axis, and the weights uint8")
-    b.require_equal(x.shape[-1], K, "the input's last axis is {}, but K is {}")
+    w = PackedWeights.of(b, x, codes, scales, zeros, (K, N), bits, block_size)
     blocks = ceil_div(K, block_size)
-    per_byte = 8 // bits
-
-    def rows(tensor: Tensor, length: int, what: str) -> Tensor:
-        b.require_equal(tensor.count, N * length, f"there are {{}} {what}, but there must be {{}}")
-        return b.reshape(tensor, [N, length])
-
-    def unpacked(tensor: Tensor) -> Table:
-        def field(n: Size, k: Size) -> Scalar:
-            byte = tensor.read([n, k // per_byte], 0).cast(i32)
-            return (byte >> scalar(k % per_byte * bits, i32)) & (2**bits - 1)
-
-        return field
-
-    def table(tensor: Tensor) -> Table:
-        return lambda n, number: tensor[n, number]
-
-    if zeros is None:
-        zero = table(b.full([N, blocks], 2 ** (bits - 1), f32))
-    elif zeros.dtype is u8:
-        zero = unpacked(rows(zeros, ceil_div(blocks, per_byte), "bytes of zero points"))
-    else:
-        zero = table(rows(zeros, blocks, "zero points"))
-    code = unpacked(rows(codes, blocks * block_size // per_byte, "bytes of weights"))
-    scale = table(rows(scales, blocks, "scales"))
+    code = _fields(w.bytes, bits)
+    zero = w.zero or _table(b.full([N, blocks], w.middle, f32))
     if groups is None:
-        y = _blockwise_product(b, x, N, bits, block_size, code, zero, scale)
+        y = _blockwise_product(b, x, N, bits, block_size, code, zero, w.scale)
     else:
-        y = _regrouped_product(b, x, N, blocks, groups, code, zero, scale)
-    return y if bias is None else y + b.reshape(rows(bias, 1, "biases"), [N])
+        y = _regrouped_product(b, x, N, blocks, groups, code, zero, w.scale)
+    return with_bias(b, y, bias, N)
 
 
 @built_in("stepwell", "BlockwiseMatMul")

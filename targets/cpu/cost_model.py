@@ -18,7 +18,7 @@ from ...analysis.products import count_of
 from ...dialects.lin.ops import AccessOp, ReadOp
 from ...dialects.sym.size import Size, ceil_div, estimate, product, substitute, symbols_of
 from ...dialects.sym.types import shaped_type
-from ...processors import KIB, L1_BYTES, Cpu
+from ...processors import KIB, L1_BYTES, SCRATCH_BYTES, Cpu
 from .convolutions import Convolution
 
 # Fusion
@@ -115,6 +115,10 @@ MAX_UNROLLED_STEPS = 8
 UNROLL_FACTORS = (4, 3, 2, 1)
 # A longer epilogue stays a loop, to keep the code small.
 MAX_UNROLLED_EPILOGUE_OPS = 64
+# Storing a panel's floats costs about as much as computing them for one more tile.
+MIN_STAGED_TILES = 3
+# More rows of blocks of codes would spill too many sums.
+MAX_BLOCK_TILE_ROWS = 4
 # The first tiles of a block share the prefetching of the next panel.
 PREFETCHING_TILES = 8
 # Panels of 16-bit floats are for few rows, and have half the lines. A lone tile must ask for all.
@@ -139,6 +143,21 @@ def tile_rows(cpu: Cpu, vectors: int) -> int:
     """As many rows as leave registers for a step's vectors and one broadcast."""
     fitting = (cpu.registers - vectors - 1) // vectors
     return max(min(fitting, MAX_ROWS), 1)
+
+
+def block_tile_rows(cpu: Cpu, vectors: int) -> int:
+    """Blocks of codes have two sums for each result, of which the floats may spill."""
+    return min(tile_rows(cpu, vectors + 1), MAX_BLOCK_TILE_ROWS)
+
+
+def block_unroll(steps: int, most: int) -> int:
+    return next(n for n in range(min(most, MAX_UNROLLED_STEPS), 0, -1) if steps % n == 0)
+
+
+def staging_tiles(sizes: ProductSizes, height: int, panel_bytes: Size) -> int:
+    """From how many tiles on a panel that takes arithmetic is computed once, or 0 for never."""
+    has_few_rows = isinstance(sizes.rows, int) and sizes.rows <= (MIN_STAGED_TILES - 1) * height
+    return 0 if has_few_rows or estimate(panel_bytes) > SCRATCH_BYTES // 2 else MIN_STAGED_TILES
 
 
 def panel_width(columns: Columns, cpu: Cpu) -> int:

@@ -8,7 +8,7 @@ from functools import reduce
 from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects.loop import element_of, lanes_of
+from ...dialects.loop import MixedDotOp, PairDotOp, element_of, lanes_of
 from ...lowering.loops_to_llvm.writer import Emitters, Writer, llvm_type, result_type
 from ...runtime.abi import CHECKPOINT_OFFSET, FUEL_OFFSET
 
@@ -25,6 +25,9 @@ _DOT_INSTRUCTIONS = {
     ("loop.dot", 4): (["sse3"], "llvm.x86.sse2.pmadd.wd"),
     ("loop.dot", 8): (["avx2"], "llvm.x86.avx2.pmadd.wd"),
     ("loop.dot", 16): (["avx512bw"], "llvm.x86.avx512.pmaddw.d.512"),
+    ("loop.pair_dot", 8): (["ssse3"], "llvm.x86.ssse3.pmadd.ub.sw.128"),
+    ("loop.pair_dot", 16): (["avx2"], "llvm.x86.avx2.pmadd.ub.sw"),
+    ("loop.pair_dot", 32): (["avx512bw"], "llvm.x86.avx512.pmaddubs.w.512"),
     ("loop.usdot", 4): (_VNNI, "llvm.x86.avx512.vpdpbusd.128"),
     ("loop.usdot", 8): (_VNNI, "llvm.x86.avx512.vpdpbusd.256"),
     ("loop.usdot", 16): (_VNNI[:1], "llvm.x86.avx512.vpdpbusd.512"),
@@ -32,7 +35,7 @@ _DOT_INSTRUCTIONS = {
 }
 
 
-@INTRINSICS.emits("loop.dot", "loop.sdot", "loop.usdot")
+@INTRINSICS.emits("loop.dot", "loop.pair_dot", "loop.sdot", "loop.usdot")
 def dot(w: Writer, op: Operation) -> str:
     """A processor without the instruction runs it too, if only slowly."""
     type = result_type(op)
@@ -41,15 +44,17 @@ def dot(w: Writer, op: Operation) -> str:
     if any(map(w.processor.has, features)):
         return w.call(type, instruction, *map(w.argument, op.operands))
     *total, left, right = op.operands
-    terms = _products(w, [left, right], lanes, "zext" if op.name == "loop.usdot" else "sext")
+    terms = _products(w, op, [left, right])
     return reduce(lambda a, b: w.let(f"add {type} {a}, {b}"), [*terms, *(w[t] for t in total)])
 
 
-def _products(w: Writer, factors: Sequence[SSAValue], lanes: int, extension: str) -> list[str]:
+def _products(w: Writer, op: Operation, factors: Sequence[SSAValue]) -> list[str]:
     """The first product of each lane, then the second, and so on."""
+    lanes = lanes_of(op.results[0].type) or 0
     count = lanes_of(factors[0].type) or 0
-    wide = f"<{count} x i32>"
+    wide = f"<{count} x {llvm_type(element_of(op.results[0].type))}>"
     terms = count // lanes
+    extension = "zext" if isinstance(op, MixedDotOp | PairDotOp) else "sext"
     left = w.let(f"{extension} {w.typed(factors[0])} to {wide}")
     right = w.let(f"sext {w.typed(factors[1])} to {wide}")
     products = w.let(f"mul {wide} {left}, {right}")

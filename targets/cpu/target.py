@@ -72,9 +72,10 @@ class CpuTarget(Target[Cpu]):
             case Level.ONNX:
                 # These import onnx; see `onnx_stage`.
                 from .passes.fold_scales import FoldScales
+                from .passes.integer_blocks import IntegerBlocks
                 from .passes.integer_products import IntegerProducts
 
-                return onnx_stage(IntegerProducts(), FoldScales())
+                return onnx_stage(IntegerProducts(), IntegerBlocks(), FoldScales())
             case Level.LINALG:
                 return [
                     UpdateStates(),

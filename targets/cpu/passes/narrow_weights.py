@@ -20,7 +20,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, SSAValue
 
-from ....analysis.generics import constant_number, generics, read_of
+from ....analysis.generics import constant_number, generics
 from ....dialects.levels import Level
 from ....dialects.lin.concat import ConcatOp
 from ....dialects.lin.ops import GenericOp, IndexOp, ReadOp
@@ -59,8 +59,9 @@ class NarrowWeights(Pass):
 
         block = main_function(module).body.block
         for generic in generics(block):
-            if (panels := _streaming_panels(generic)) and (type := narrowed(panels)):
-                retype(panels, type)
+            for panels in _streaming_panels(generic):
+                if type := narrowed(panels):
+                    retype(panels, type)
         for table, reads in _lookups(block, cpu).items():
             if type := narrowed(table):
                 copy = insert_copy(table, type, on_behalf_of=reads[0].parent_op() or reads[0])
@@ -93,18 +94,22 @@ def _takes_rows(read: ReadOp, generic: GenericOp) -> bool:
     return bool(from_data & symbols_of(*outer)) and not from_data & symbols_of(last)
 
 
-def _streaming_panels(generic: GenericOp) -> SSAValue | None:
+def _streaming_panels(generic: GenericOp) -> list[SSAValue]:
     """The float32 panels that only this product reads, if waiting for them may take its time."""
     tiling = tiling_of(generic)
-    read = read_of(tiling.packed) if tiling else None
-    if read is None or not isinstance(read.source.owner, GenericOp):
-        return None
-    type = tensor_type(read.source)
-    if type != TensorType.of(type.shape, f32) or not read.source.has_one_use() or read.padding:
-        return None
-    of_weights = symbols_of(*read.indices)
+    if tiling is None:
+        return []
+    of_weights = symbols_of(*tiling.reads[0].indices)
     rows = product(extent for name, extent in generic.loops if name not in of_weights)
-    return read.source if cost_model.waits_for_weights(rows, type.bytes) else None
+    if not cost_model.waits_for_weights(rows, tensor_type(tiling.reads[0].source).bytes):
+        return []
+    return [read.source for read in tiling.reads if _is_own_float32(read)]
+
+
+def _is_own_float32(read: ReadOp) -> bool:
+    type = tensor_type(read.source)
+    is_own = isinstance(read.source.owner, GenericOp) and read.source.has_one_use()
+    return is_own and type == TensorType.of(type.shape, f32) and not read.padding
 
 
 def _common(types: Iterator[DType | None]) -> DType | None:

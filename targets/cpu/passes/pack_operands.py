@@ -22,7 +22,9 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
-from ....analysis.generics import constant_tensors, generics, ranges_in, read_of, reads_behind
+from ....analysis.code_blocks import CodeBlocks
+from ....analysis.columns import loops_of_sum, outermost
+from ....analysis.generics import constant_tensors, generics, ranges_in, read_of
 from ....builder.body import body, build_generic, indices_of
 from ....builder.scalars import Scalar, scalar
 from ....dialects.ctrl import host_ops
@@ -31,11 +33,12 @@ from ....dialects.lin.ops import GenericOp, ReadOp
 from ....dialects.rewriting import remove_dead_ops
 from ....dialects.sym.size import Size, ceil_div, stride, substitute, symbol, symbols_of
 from ....dialects.sym.types import SizesAttr, TensorType, tensor_type
+from ....dtypes import i8, u8
 from ....passes.base import FunctionPass
 from ....passes.linalg.layouts import insert_for
 from ....passes.linalg.operands import block_weights, order_reduction
 from ....processors import Cpu
-from ..dots import terms_per_step
+from ..dots import DOT_TERMS, terms_per_step
 from .tiling import Tiling, select_missing_tiles, tiling_of
 
 
@@ -56,7 +59,6 @@ class PackOperands(FunctionPass):
         constants = constant_tensors(host_ops(block))
         for generic in generics(block):
             if tiling := tiling_of(generic):
-                order_reduction(generic, tiling.reduce, tiling.streamed)
                 _pack(generic, tiling, cpu)
             else:
                 block_weights(generic, constants)
@@ -64,10 +66,14 @@ class PackOperands(FunctionPass):
 
 
 def _pack(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> None:
-    terms = _terms_side_by_side(generic, tiling, cpu)
-    for read in reads_behind(tiling.packed, generic):
+    if blocks := CodeBlocks.of(outermost(tiling.reduce), generic):
+        terms = {blocks.code_read: DOT_TERMS[i8, u8]}
+    else:
+        order_reduction(generic, tiling.reduce, tiling.streamed)
+        terms = dict.fromkeys(tiling.reads, _terms_side_by_side(generic, tiling, cpu))
+    for read in tiling.reads:
         if tiling.columns[0] in symbols_of(*read.indices):
-            _read_from_panels(generic, tiling, read, terms)
+            _read_from_panels(generic, tiling, read, terms.get(read, 1))
 
 
 def _terms_side_by_side(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> int:
@@ -94,7 +100,7 @@ def _read_from_panels(generic: GenericOp, tiling: Tiling, read: ReadOp, terms: i
     used = symbols_of(*read.indices)
     dtype = tensor_type(read.source).dtype.compute
     batch = tuple(loop for loop in generic.loops if loop[0] in used and loop[0] != name)
-    steps = tuple(loop for loop in tiling.reduce.loops if loop[0] in used)
+    steps = tuple(loop for loop in loops_of_sum(tiling.reduce) if loop[0] in used)
     needs_zeros = extent % width != 0 or read.padding is not None
 
     def element(*at: Size) -> Scalar:

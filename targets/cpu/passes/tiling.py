@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from ....analysis.columns import can_be_packed, plain_contraction, streamed_and_packed
+from ....analysis.columns import can_be_packed, packed_reads, plain_contraction, streamed_and_packed
 from ....analysis.declined import Declined
-from ....analysis.generics import reads_behind
-from ....dialects.lin.ops import GenericOp, Loop, ReduceOp
+from ....dialects.lin.ops import GenericOp, Loop, ReadOp, ReduceOp
 from ....processors import Cpu
 from ...base import Target
 from ..schedules.register_tile import RegisterTile
@@ -19,13 +18,14 @@ from .select_tiles import SelectTiles
 
 @dataclass(frozen=True)
 class Tiling:
-    """What `packed` is read from goes into panels, `width` wide along the loop `columns`."""
+    """What the `reads` read goes into panels, `width` wide along the loop `columns`."""
 
     reduce: ReduceOp
     streamed: SSAValue
     packed: SSAValue
     columns: Loop
     width: int
+    reads: list[ReadOp]  # the factor's, and those that scale its blocks
 
 
 def select_missing_tiles(module: ModuleOp, target: Target[Cpu]) -> None:
@@ -50,10 +50,11 @@ def tiling_of(generic: GenericOp) -> Tiling | None:
     if isinstance(pair, Declined):
         return None
     streamed, packed = pair
-    if not can_be_packed(generic, reads_behind(packed, generic)):
+    reads = packed_reads(generic, reduce, packed)
+    if not can_be_packed(generic, reads):
         return None
     columns = schedule.columns, loops[schedule.columns]
-    return Tiling(reduce, streamed, packed, columns, schedule.width)
+    return Tiling(reduce, streamed, packed, columns, schedule.width, reads)
 
 
 def _has_panels(generic: GenericOp) -> bool:

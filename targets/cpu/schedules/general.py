@@ -10,12 +10,13 @@ from xdsl.ir import Operation
 from ....analysis.kernel_info import KernelInfo
 from ....analysis.nests import Nest, typical_stride
 from ....analysis.products import count_of
-from ....dialects.lin.ops import AccessOp, LoopNestOp, ReduceOp, WriteOp
+from ....dialects.lin.ops import AccessOp, LoopNestOp, ReadOp, ReduceOp, WriteOp
 from ....dialects.lin.routines import LoadOp
 from ....dialects.lin.schedules import list_of, loop_name, number, one_of, optional
-from ....dialects.sym.size import estimate, symbols_of
+from ....dialects.sym.size import estimate, stride, symbols_of
 from ....lowering.kernels_to_loops.body import ReductionPlan
 from ....lowering.kernels_to_loops.lanes import lanes_for
+from ....lowering.kernels_to_loops.loop_builder import LoopBuilder
 from ...schedule import Schedule, require, require_loop
 from .. import cost_model
 from ..cost_model import ARITHMETIC_COST, HORIZONTAL_COST, SCATTER_COST
@@ -110,10 +111,16 @@ class VectorCosts:
             return estimate(count_of(op.loops)) * step
         if not isinstance(op, AccessOp):
             return ARITHMETIC_COST
-        is_contiguous = typical_stride(self._kernel.address_in(nest, op), along) <= 1
-        if is_contiguous and not self._has_data_index(op, nest, along):
-            return 1
-        lanes = lanes_for(dict(nest.loops)[along], self._lanes)
+        address = self._kernel.address_in(nest, op)
+        extent = dict(nest.loops)[along]
+        lanes = lanes_for(extent, self._lanes)
+        if not self._has_data_index(op, nest, along):
+            if typical_stride(address, along) <= 1:
+                return 1
+            step = stride(address, along)
+            is_plain = isinstance(op, ReadOp) and op.padding is None and extent % lanes == 0
+            if is_plain and isinstance(step, int) and 0 < step <= LoopBuilder.max_loaded_stride:
+                return step + 1
         return lanes * SCATTER_COST if isinstance(op, WriteOp) else lanes
 
     def _has_data_index(self, op: AccessOp, nest: Nest, along: str) -> bool:

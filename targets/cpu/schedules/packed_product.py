@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from ....analysis.columns import plain_contraction, streamed_and_packed
+from ....analysis.code_blocks import CodeBlocks
+from ....analysis.columns import loops_of_sum, packed_reads, plain_sum, streamed_and_packed
 from ....analysis.declined import Declined
 from ....analysis.generics import factors, integer_factors, read_of, reads_behind
 from ....analysis.kernel_info import KernelInfo
@@ -15,9 +16,10 @@ from ....analysis.products import count_of
 from ....dialects.lin.ops import IndexOp, Loops, ReadOp, ReduceOp
 from ....dialects.sym.size import Size, ceil_div, product, stride, substitute, symbol, symbols_of
 from ....dialects.sym.types import shaped_type
-from ....dtypes import DType
+from ....dtypes import DType, i8, i16, u8
+from ....processors import Cpu
 from ...schedule import IllegalScheduleError, require, require_loop
-from ..dots import DOT_TERMS
+from ..dots import DOT_TERMS, code_types
 
 _REPACK = "set the width before pack-operands runs, or with --schedules on the model"
 _PANEL = symbol("_panel")
@@ -27,38 +29,51 @@ _LANE = symbol("_lane")
 class PackedProduct:
     """`packed` varies along the `batch` loops and the columns, but not along the `rows`."""
 
-    def __init__(self, kernel: KernelInfo, name: str, width: int) -> None:
+    def __init__(self, kernel: KernelInfo, whole: ReduceOp, name: str, width: int) -> None:
         generic = kernel.generic
         require_loop("columns", name, generic.loops)
-        reduce = plain_contraction(generic)
+        reduce = plain_sum(whole, generic)
         if isinstance(reduce, Declined):
             raise IllegalScheduleError(reduce.reason)
         roles = streamed_and_packed(generic, reduce, name, width)
         if isinstance(roles, Declined):
             raise IllegalScheduleError(roles.reason)
         self._kernel = kernel
+        assert isinstance(kernel.processor, Cpu)
+        self._cpu = kernel.processor
         self._name = name
         self._width = width
         self.reduce = reduce
+        self.result = whole.result
+        self.blocks = CodeBlocks.of(whole, generic)
         self.streamed, self.packed = roles
         self.streamed_read = read_of(self.streamed)
-        self._packed_reads = reads_behind(self.packed, generic)
-        require(self._packed_reads, f"the factor that varies along {name} reads no tensor")
-        self.packed_read = self._packed_reads[0]
-        self.element_bytes = shaped_type(self.packed_read.source).dtype.bytes
+        self.packed_reads = packed_reads(generic, reduce, self.packed)
+        require(self.packed_reads, f"the factor that varies along {name} reads no tensor")
+        self.packed_read = self.packed_reads[0]
+        self.element_bytes = self.bytes_of(self.packed_read)
 
         others = [loop for loop in generic.loops if loop[0] != name]
         self.batch = dict(loop for loop in others if loop[0] in kernel.dependencies.of(self.packed))
         self.rows = dict(loop for loop in others if loop[0] not in self.batch)
         self.row_count = product(self.rows.values())
         self.columns = dict(generic.loops)[name]
-        self.depth = count_of(reduce.loops)
+        self.depth = count_of(loops_of_sum(reduce))
 
     @property
-    def panel_elements(self) -> Size:
+    def is_computed(self) -> bool:
+        """Whether the packed factor is floats that take some arithmetic, as those of codes do."""
+        return len(self.packed_reads) > 1 and not self.blocks
+
+    @staticmethod
+    def bytes_of(read: ReadOp) -> int:
+        return shaped_type(read.source).dtype.bytes
+
+    def panel_elements(self, read: ReadOp) -> Size:
         """A factor that is unpacked from words has fewer elements than the sum has terms."""
-        used = symbols_of(*self.packed_read.indices)
-        return self._width * product(extent for name, extent in self.reduce.loops if name in used)
+        used = symbols_of(*read.indices)
+        loops = loops_of_sum(self.reduce)
+        return self._width * product(extent for name, extent in loops if name in used)
 
     def gathers(self, read: ReadOp) -> bool:
         """Whether one of a read's indices comes from data."""
@@ -67,12 +82,14 @@ class PackedProduct:
 
     @cached_property
     def group(self) -> str | None:
-        """The innermost loop of the sum, if both factors lie as a dot product needs them."""
+        """The loop of the sum along which both factors lie as a dot product needs them."""
         nest = self._kernel.nest(self.reduce)
-        terms = DOT_TERMS.get(integer_factors(self.reduce))
-        if not (terms and self.streamed_read and nest.loops):
+        terms = DOT_TERMS.get((i8, u8) if self.blocks else integer_factors(self.reduce))
+        of_packed = self._kernel.varies_with(nest, self.packed_read)
+        loops = [loop for loop in nest.loops if not self.blocks or loop[0] in of_packed]
+        if not (terms and self.streamed_read and loops):
             return None
-        name, extent = nest.loops[-1]
+        name, extent = loops[-1]
         for read in self.streamed_read, self.packed_read:
             is_adjacent = stride(self._kernel.address_in(nest, read), name) == 1
             if read.padding or self.gathers(read) or not is_adjacent:
@@ -83,11 +100,20 @@ class PackedProduct:
     @property
     def dot_types(self) -> tuple[DType, DType] | None:
         """Those of the streamed and of the packed factor, if a step is a dot product."""
+        if self.blocks:
+            types = code_types(self.blocks.greatest, self._cpu)
+            return i8, types[0] if types else u8
         types = integer_factors(self.reduce)
         pair = factors(self.reduce)
         if not (self.group and types and pair):
             return None
         return types[pair.index(self.streamed)], types[pair.index(self.packed)]
+
+    @property
+    def sums_pairs(self) -> bool:
+        """Whether a block's sums start in 16 bits, since no instruction takes four bytes."""
+        types = self.blocks and code_types(self.blocks.greatest, self._cpu)
+        return bool(types and types[1] is i16)
 
     @property
     def terms(self) -> int:
@@ -102,10 +128,12 @@ class PackedProduct:
 
     def require_panels(self, lanes: int) -> None:
         """Require that a tile can load whole vectors of the packed factor, even past its end."""
+        reason = f"its codes are not packed in fours; {_REPACK}"
+        require(self.group or not self.blocks, reason)
         lengths = symbols_of(self.depth)
         varies = any(self._kernel.dependencies.of_symbol(name) for name in lengths)
         require(not varies, "the length of its sum differs from result to result")
-        for read in self._packed_reads:
+        for read in self.packed_reads:
             if self._name not in self._kernel.dependencies.of(read):
                 continue
             require(not self.gathers(read), f"along {self._name}, it reads at indices from data")

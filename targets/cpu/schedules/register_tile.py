@@ -4,55 +4,43 @@ The rows are all parallel loops that the packed factor does not vary along, flat
 of a convolution, or the tokens of a batch. A task is one block of rows and one panel.
 
     for tile in block:                      # heights differ by at most one, so no tile is thin
-        acc[row][vector] = 0
-        for k, the innermost loop unrolled:
-            prefetch this tile's share of the next panel
-            acc[row][vector] += broadcast(streamed[row, k]) * panel[k, vector]
-        for row, vector: the rest of the body, on acc
-
-A long sum of floats leaves the registers after each block of terms; see `sums`.
-Where integer factors are packed in groups, a step takes two or four terms, as a dot product.
+        for each product: its sums, in registers; see `panel_sums` and `block_sums`
+        for row, vector: the rest of the body, on those sums
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Self
 
 from xdsl.dialects import arith
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import f32
 
-from ....analysis.columns import MIN_WIDTH, lanes_of_sum, plain_contraction
+from ....analysis.columns import MIN_WIDTH, lanes_of_sum, plain_sum
 from ....analysis.declined import Declined
+from ....analysis.generics import reductions
 from ....analysis.kernel_info import KernelInfo
-from ....dialects.lin.ops import ReadOp, ReduceOp
+from ....analysis.products import count_of
+from ....dialects.lin.ops import ReduceOp
 from ....dialects.lin.schedules import FieldValue, flag, loop_name, number, one_of
 from ....dialects.sym.indexing import indices_in
-from ....dialects.sym.size import Size, ceil_div, minimum, stride
+from ....dialects.sym.size import Size, as_int, ceil_div, minimum
 from ....lowering.kernels_to_loops.body import Body, is_float_sum
 from ....lowering.kernels_to_loops.lanes import Lanes, vector_fold
 from ....lowering.kernels_to_loops.loop_builder import LoopBuilder, Values
-from ....lowering.kernels_to_loops.sums import Blocks, Limits
-from ....processors import CACHE_LINE, Cpu
+from ....processors import Cpu
 from ...base import Target
 from ...schedule import require
 from .. import cost_model
+from ..dots import steps_in_16_bits
+from .block_sums import BlockSums
 from .packed_product import PackedProduct, packing_of
-from .tiles import (
-    MultiplyingSchedule,
-    RowTiles,
-    Step,
-    multiply,
-    prefetch,
-    prefetch_share,
-    require_width,
-)
+from .panel_sums import LIMITS, Panel, PanelSums
+from .tiles import MultiplyingSchedule, RowTiles, require_scratch, require_width
 
-_LIMITS = Limits(plain=1024, block=256)
-
-Rows = Sequence[Mapping[str, Size]]
+_NO_SUM = Declined("it is not one sum of products that reuses a factor")
 
 
 class RegisterTile(MultiplyingSchedule):
@@ -70,12 +58,14 @@ class RegisterTile(MultiplyingSchedule):
     prefetchers = number(0, 64, "the tiles that share the prefetching of the next panel")
     ahead = number(0, 64, "how many tiles early the rows are prefetched, or 0 for never")
     unroll_epilogue = flag("whether the rest of the body is repeated for each vector")
+    stage = number(0, 4096, "from so many tiles on, a task computes its panel once; 0 for never")
 
     @classmethod
     def select(cls, kernel: KernelInfo, target: Target[Cpu], given: Self | None) -> Self | Declined:
         if given is None:
             return Declined("no factor is packed")
-        reduce = plain_contraction(kernel.generic)
+        sums = reductions(kernel.generic)
+        reduce = plain_sum(sums[0], kernel.generic) if sums else _NO_SUM
         if isinstance(reduce, Declined):
             return reduce
         schedule = given
@@ -87,12 +77,24 @@ class RegisterTile(MultiplyingSchedule):
             schedule = schedule.filled(columns=columns, width=width)
         schedule = schedule.with_lanes(reduce, target)
         cpu = target.processor
-        product = schedule._product(kernel)
+        products = schedule._products(kernel)
+        product = products[0]
         sizes = cost_model.ProductSizes(
             product.row_count, product.depth, product.columns, product.element_bytes
         )
-        schedule = schedule.filled(rows=cost_model.tile_rows(cpu, schedule.width // schedule.lanes))
+        vectors = schedule.width // schedule.lanes
+        if product.blocks:
+            schedule = schedule.filled(
+                rows=cost_model.block_tile_rows(cpu, vectors),
+                unroll=cost_model.block_unroll(
+                    as_int(count_of(product.steps)), _most_steps(product)
+                ),
+            )
+        schedule = schedule.filled(rows=cost_model.tile_rows(cpu, vectors))
+        can_stage = all(map(_can_be_staged, products))
+        panel_bytes = 4 * schedule.width * sum(product.depth for product in products)
         schedule = schedule.filled(
+            stage=cost_model.staging_tiles(sizes, schedule.rows, panel_bytes) if can_stage else 0,
             unroll=cost_model.unroll_factor(product.steps[-1][1]),
             block=cost_model.tiles_per_block(sizes, product.streamed_read, schedule.rows, cpu),
             bands=cost_model.tile_bands(sizes, schedule.rows, cpu),
@@ -100,7 +102,7 @@ class RegisterTile(MultiplyingSchedule):
             unroll_epilogue=len(kernel.generic.body.ops) <= cost_model.MAX_UNROLLED_EPILOGUE_OPS,
             grain=cost_model.grain(kernel),
         )
-        if product.element_bytes == 2 and is_float_sum(reduce):
+        if product.blocks or (product.element_bytes == 2 and is_float_sum(reduce)):
             return schedule.filled(prefetchers=cost_model.PREFETCHING_TILES_OF_HALVES)
         if product.row_count == 1:  # each weight is read once, in order
             return schedule.filled(prefetchers=0)
@@ -120,11 +122,30 @@ class RegisterTile(MultiplyingSchedule):
 
     def check(self, kernel: KernelInfo, target: Target[Cpu]) -> None:
         require_width(self.width, self.lanes, target)
-        product = self._product(kernel)
-        product.require_panels(self.lanes)
-        steps = product.steps[-1][1]
+        first, *others = products = self._products(kernel)
+        for product in products:
+            product.require_panels(self.lanes)
+            self._check_steps(product)
+        is_alike = all((other.rows, other.batch) == (first.rows, first.batch) for other in others)
+        require(is_alike, "its products differ in their rows")
+        needs = (kernel.ops_behind(product.result) for product in products)
+        is_apart = all(len(set(ops) & set(reductions(kernel.generic))) == 1 for ops in needs)
+        require(is_apart, "one of its products needs another")
+        if self.stage:
+            reason = "only float32 that is computed from several weights is staged"
+            require(all(map(_can_be_staged, products)), reason)
+            sizes = (4 * self.width * as_int(product.depth) for product in products)
+            require_scratch(sizes, "take a narrower panel, or stage = 0")
+
+    def _check_steps(self, product: PackedProduct) -> None:
+        steps = count_of(product.steps) if product.blocks else product.steps[-1][1]
         reason = f"unroll {self.unroll} does not divide the {steps} steps of the innermost loop"
         require(steps % self.unroll == 0, reason)
+        if product.blocks:
+            most = _most_steps(product)
+            require(self.unroll <= most, f"a sum of 16 bits holds only {most} steps")
+            blocks = as_int(count_of(product.blocks.blocks.loops))
+            require(blocks <= LIMITS.plain, f"it sums more than {LIMITS.plain} blocks")
 
     def choices(self, kernel: KernelInfo) -> Mapping[str, Iterable[FieldValue]]:
         return {
@@ -136,19 +157,23 @@ class RegisterTile(MultiplyingSchedule):
             "prefetchers": (0, 2, 8),
             "ahead": (0, 1, 3),
             "unroll_epilogue": (True, False),
+            "stage": (0, 1, 3),
         }
 
     def tasks(self, kernel: KernelInfo) -> Size:
-        return math.prod(self._grid(self._product(kernel)))
+        return math.prod(self._grid(self._products(kernel)[0]))
 
     def emit(self, body: Body, task: Size) -> None:
-        product = self._product(body.info)
-        *batch, block, panel = body.b.locate(task, self._grid(product))
-        body = body.at(dict(zip(product.batch, batch, strict=True)))
-        _Task(self, product, self._row_tiles(product), body, panel).emit(block)
+        products = self._products(body.info)
+        first = products[0]
+        *batch, block, panel = body.b.locate(task, self._grid(first))
+        body = body.at(dict(zip(first.batch, batch, strict=True)))
+        _Task(self, products, self._row_tiles(first), body, panel).emit(block)
 
-    def _product(self, kernel: KernelInfo) -> PackedProduct:
-        return PackedProduct(kernel, self.columns, self.width)
+    def _products(self, kernel: KernelInfo) -> list[PackedProduct]:
+        sums = reductions(kernel.generic)
+        require(sums, _NO_SUM.reason)
+        return [PackedProduct(kernel, reduce, self.columns, self.width) for reduce in sums]
 
     def _row_tiles(self, product: PackedProduct) -> RowTiles:
         return RowTiles(product.row_count, self.rows, self.block, self.bands)
@@ -158,31 +183,58 @@ class RegisterTile(MultiplyingSchedule):
         return [*product.batch.values(), self._row_tiles(product).blocks, panels]
 
 
+def _can_be_staged(product: PackedProduct) -> bool:
+    return product.is_computed and product.packed.type == f32 and isinstance(product.depth, int)
+
+
+def _most_steps(product: PackedProduct) -> int:
+    """Of a block, in one trip."""
+    assert product.blocks is not None
+    if product.sums_pairs:
+        return steps_in_16_bits(product.blocks.greatest)
+    return as_int(count_of(product.steps))
+
+
 class _Task:
-    """Builds the loops for one panel. A tile passes from the sum to the epilogue in `_sums`."""
+    """Builds the loops for one panel."""
 
     def __init__(
         self,
         schedule: RegisterTile,
-        product: PackedProduct,
+        products: list[PackedProduct],
         tiles: RowTiles,
         body: Body,
         panel: Size,
     ) -> None:
         self._schedule = schedule
-        self._product = product
+        self._product = products[0]
         self._tiles = tiles
         self._body = body
-        self._info = body.info
         self._name = schedule.columns
         self._column = panel * schedule.width
-        self._sums = body.b.stack(product.reduce.result.type, schedule.rows * schedule.width)
+        shape = schedule.width, schedule.lanes, schedule.rows, schedule.unroll
+        place = Panel(self._name, self._column, *shape, schedule.prefetchers, schedule.ahead)
+        self._sums = [(BlockSums if x.blocks else PanelSums)(x, place, body) for x in products]
 
     def emit(self, block: Size) -> None:
         b = self._body.b
+        stage = self._schedule.stage
+        is_staged = b.compare("ule", stage, self._tiles.count_in(b, block)) if stage else None
+        if is_staged:
+            with b.when(is_staged):
+                for sums in self._sums:
+                    sums.stage()
 
         def tile(number: Size, start: Size, height: Size) -> None:
-            self._tiles.for_height(b, height, partial(self._multiply, number, start))
+            def multiply(from_scratch: bool) -> Values:
+                run = partial(self._multiply, number, start, from_scratch)
+                self._tiles.for_height(b, height, run)
+                return []
+
+            if is_staged:
+                b.choose(is_staged, partial(multiply, True), partial(multiply, False))
+            else:
+                multiply(False)
             self._each_row(b, start, height, self._finish)
 
         self._tiles.each_tile(b, block, tile)
@@ -218,117 +270,11 @@ class _Task:
 
         b.fold(count, [b.size(first[name]) for name in moving], step)
 
-    def _multiply(self, tile: Size, start: Size, height: int, used: Size) -> None:
-        """Fill `_sums` for a tile of `height` rows. Those past the `used` ones repeat the last."""
-        b = self._body.b
-        reduce = self._product.reduce
-        unroll = self._schedule.unroll
+    def _multiply(self, tile: Size, start: Size, is_staged: bool, height: int, used: Size) -> None:
+        """For a tile of `height` rows. Those past the `used` ones repeat the last."""
         rows = [self._row(start + minimum(row, used - 1)) for row in range(height)]
-        *outer, (inner, steps) = self._product.steps
-        trips = [*(count for _, count in outer), steps // unroll]
-        blocks = Blocks.of(trips, _LIMITS.in_steps_of(unroll)) if is_float_sum(reduce) else None
-
-        def whole_loop(body: Body, depth: int, totals: Values) -> Values:
-            if outer and depth == len(outer):
-                self._prefetch_rows(body.at({self._name: self._column, inner: 0}), rows)
-            if not blocks or depth != blocks.depth:
-                return stretch(body, depth, 0, trips[depth], totals)
-
-            def block(blocks: Blocks, first: Size, count: Size, totals: Values) -> Values:
-                return self._add_block(blocks, stretch(body, depth, first, count, totals))
-
-            return blocks.fold(b, trips[depth], totals, partial(block, blocks))
-
-        def stretch(body: Body, depth: int, first: Size, count: Size, totals: Values) -> Values:
-            def descend(index: Size, totals: Values) -> Values:
-                return whole_loop(body.at({outer[depth][0]: first + index}), depth + 1, totals)
-
-            def at(trip: Size, offset: Size) -> Body:
-                return body.at({inner: (first + trip) * unroll + offset})
-
-            if depth < len(outer):
-                return b.fold(count, totals, descend)
-            return multiply(
-                b,
-                totals,
-                count * unroll,
-                lambda trip, offset: self._step(at(trip, offset), rows),
-                unroll=unroll,
-                before_trip=lambda trip: self._prefetch_panel(at(trip, 0), inner, tile),
-                dot_types=self._product.dot_types,
-            )
-
-        body = self._body.entering(self._info.nest(reduce))
-        if self._product.group:
-            body = body.at({self._product.group: 0})
-        lanes = self._schedule.lanes
-        zeros = [b.zero(reduce.result.type, lanes)] * (height * self._schedule.width // lanes)
-        if blocks:
-            self._store(zeros)
-            whole_loop(body, 0, zeros)
-        else:
-            self._store(whole_loop(body, 0, zeros))
-
-    def _store(self, totals: Values) -> None:
-        for position, total in enumerate(totals):
-            self._body.b.store(total, self._sums, position * self._schedule.lanes)
-
-    def _add_block(self, blocks: Blocks, partials: Values) -> Values:
-        """Add the registers to `_sums`. Returns what the next block starts from."""
-        b = self._body.b
-        lanes = self._schedule.lanes
-        remainders: Values = []
-        for position, partial_sum in enumerate(partials):
-            so_far = b.load(self._sums, position * lanes, lanes)
-            total, remainder = blocks.add(b, so_far, partial_sum)
-            b.store(total, self._sums, position * lanes)
-            remainders.append(remainder)
-        return remainders
-
-    def _step(self, body: Body, rows: Rows) -> Step:
-        product = self._product
-        count = self._schedule.lanes
-        firsts = [self._column + offset for offset in range(0, self._schedule.width, count)]
-        in_rows = (body.at({**row, self._name: self._column}) for row in rows)
-        if product.group:
-            streamed = product.streamed_read
-            assert streamed is not None
-            places = (body.at({self._name: first}) for first in firsts)
-            vectors = [self._load_groups(at, product.packed_read, count) for at in places]
-            return (self._load_groups(at, streamed, 1) for at in in_rows), vectors
-        lanes = Lanes.first(body.b, count, count)
-        places = (body.at({self._name: first + lanes.index}, lanes) for first in firsts)
-        vectors = [at.evaluate(product.packed) for at in places]
-        return (at.evaluate(product.streamed) for at in in_rows), vectors
-
-    def _load_groups(self, at: Body, read: ReadOp, groups: int) -> SSAValue:
-        address = at.resolve(self._info.address(read))
-        count = groups * self._product.terms
-        return at.b.load(at.values[read.source], address, count, constant=True)
-
-    def _prefetch_rows(self, body: Body, rows: Rows) -> None:
-        read = self._product.streamed_read
-        moving = [name for name, extent in self._product.rows.items() if extent != 1]
-        if not (self._schedule.ahead and read and moving) or self._product.gathers(read):
-            return
-        for row in rows:
-            ahead = {moving[-1]: row[moving[-1]] + self._schedule.ahead * len(rows)}
-            prefetch(body.at({**row, **ahead}), read)
-
-    def _prefetch_panel(self, body: Body, inner: str, tile: Size) -> None:
-        """For the lines that a trip reads, ask for a share of those one panel further on."""
-        product = self._product
-        read = product.packed_read
-        if not self._schedule.prefetchers or product.gathers(read):
-            return
-        step = stride(self._info.address_in(self._info.nest(product.reduce), read), inner)
-        elements = self._schedule.unroll * step if isinstance(step, int) else 0
-        line = CACHE_LINE // product.element_bytes
-        lines = math.ceil(max(elements, self._schedule.width) / line)
-        here = body.at({self._name: self._column}).resolve(self._info.address(read))
-        memory = body.values[read.source]
-        ahead = here + product.panel_elements
-        prefetch_share(body.b, memory, ahead, lines, line, tile, self._schedule.prefetchers)
+        for sums in self._sums:
+            sums.multiply(tile, rows, is_staged)
 
     def _finish(self, row: Size, indices: Mapping[str, Size]) -> None:
         b = self._body.b
@@ -337,8 +283,8 @@ class _Task:
 
         def vector(index: Size, lanes: Lanes, _: Values) -> Values:
             at = self._body.at({**indices, self._name: self._column + index}, lanes)
-            sums = b.load(self._sums, row * width + index - lanes.index, lanes.count)
-            at.finish({self._product.reduce.result: sums})
+            place = row * width + index - lanes.index
+            at.finish({x.product.result: b.load(x.memory, place, lanes.count) for x in self._sums})
             return []
 
         extent = width if columns % width == 0 else b.let(minimum(columns - self._column, width))

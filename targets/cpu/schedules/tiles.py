@@ -73,7 +73,9 @@ def multiply(
                 updated += [multiply_add(b, scalar, vector, total) for vector, total in pairs]
                 continue
             terms = list(range(lanes_of(scalar.type) or 1))
-            repeated = b.shuffle(scalar, scalar, terms * (lanes_of(row[0].type) or 1))
+            repeated = b.shuffle(
+                scalar, scalar, terms * ((lanes_of(vectors[0].type) or 1) // len(terms))
+            )
             updated += [add_dot(b, repeated, vector, total, dot_types) for vector, total in pairs]
         return updated
 
@@ -96,6 +98,11 @@ class RowTiles:
         self.height = height
         self.tiles = ceil_div(rows, height)
         self.blocks = ceil_div(self.tiles, tiles_per_block * bands) * bands
+
+    def count_in(self, b: LoopBuilder, block: Size) -> Size:
+        tiles = b.let(self.tiles)
+        blocks = b.let(self.blocks)
+        return (block + 1) * tiles // blocks - block * tiles // blocks
 
     def each_tile(
         self, b: LoopBuilder, block: Size, run: Callable[[Size, Size, Size], None]

@@ -21,6 +21,7 @@ kern.kernel @tour [] (%x: memref<?xf32>, %task: index) tasks 1 {
   %left = loop.extsi %bytes : vector<8xi16>
   %right = loop.extui %bytes : vector<8xi16>
   %pairs = loop.dot %left, %right : vector<4xi32>
+  %narrow = loop.pair_dot %bytes, %bytes : vector<4xi16>
   %sums = vector.shuffle %pairs, %pairs [0, 1] : vector<4xi32>, vector<4xi32>
   %more = loop.sdot %sums, %bytes, %bytes : vector<2xi32>
   %most = loop.usdot %more, %bytes, %bytes : vector<2xi32>
