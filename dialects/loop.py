@@ -267,6 +267,27 @@ class ScratchOp(PlainOp):
 
 
 @irdl_op_definition
+class CommonOp(PlainOp):
+    """The scratch memory of the thread that has launched the kernel, from a byte offset on.
+
+    It is the same for all tasks. One may read what another wrote only after `loop.arrive`.
+    """
+
+    name = "loop.common"
+    offset = operand_def(IndexType)
+    result = result_def(MemRefType)
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class ArriveOp(PlainOp):
+    """How often the launch has passed here before. What those tasks wrote can now be read."""
+
+    name = "loop.arrive"
+    result = result_def(IndexType)
+
+
+@irdl_op_definition
 class PollOp(PlainOp):
     """Counts `work` more operations as done.
 
@@ -307,6 +328,8 @@ Loop = Dialect(
         PrefetchOp,
         AllocaOp,
         ScratchOp,
+        CommonOp,
+        ArriveOp,
         CountOp,
         PollOp,
         ReturnOp,

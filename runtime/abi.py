@@ -32,6 +32,11 @@ MAX_KERNEL_ARGUMENTS = 4096 // 8 - 2
 # from the fuel. Below zero it calls `i64 checkpoint(scratch)`, and ends unless that returns 0.
 FUEL_OFFSET = -8
 CHECKPOINT_OFFSET = -16
+# The same for the `Call`, and in its own thread's memory for the count of `loop.arrive`.
+CALL_OFFSET = -56
+ARRIVALS_OFFSET = -40
+# From where `Call.scratch` points to that memory.
+SCRATCH_HEADER = 64
 # An arena of at most this size is kept for good.
 SMALL_BYTES = 8 << 20
 

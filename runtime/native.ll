@@ -16,7 +16,7 @@
 
 ; A thread's scratch memory lies in this, where kernels find the fields before it too (abi.py).
 ; 0 the serial number of the launch that it last served, 1 the call, 2 the function that asks the
-; call whether to stop, 4 @checkpoint, 5 fuel, 6 the memory
+; call whether to stop, 3 the launch's arrivals, 4 @checkpoint, 5 fuel, 6 the memory
 %Scratch = type { i64, ptr, ptr, [3 x i64], ptr, i64, [$SCRATCH_BYTES x i8] }
 
 ; Counters that threads contend for have a cache line each.
@@ -612,6 +612,8 @@ begin:
   %scratch = load ptr, ptr %scratch.field
   %memory = getelementptr %Scratch, ptr %scratch, i64 0, i32 6
   store i64 0, ptr %memory
+  %arrivals = getelementptr %Scratch, ptr %scratch, i64 0, i32 3
+  store i64 0, ptr %arrivals
   %served.field = getelementptr %Scratch, ptr %scratch, i64 0, i32 1
   store ptr %call, ptr %served.field
   %pool.field = getelementptr %Call, ptr %call, i64 0, i32 $pool

@@ -25,7 +25,7 @@ def attention_in(kernel: KernelInfo) -> Attention:
     attention = Attention.of(kernel.generic, attend, kernel.nest(kernel.generic))
     has_checks = any(isinstance(op, AssertOp) for op in attend.walk())
     is_uneven = any(map(kernel.dependencies.of_symbol, symbols_of(count_of(attend.loops))))
-    if not (attention and attention.queries and attention.features) or has_checks or is_uneven:
+    if not (attention and attention.features) or has_checks or is_uneven:
         raise IllegalScheduleError("only the forms that fuse-attention makes can be scheduled")
     return attention
 

@@ -95,7 +95,8 @@ dialects alone, with `gpu`, `nvgpu` and `nvvm` for a GPU. It leaves out the host
 
 A buffer that may be indexed before its first element, as one with a halo is, has the type
 `memref<?xf32, strided<[1], offset: ?>>`. Pass a view that runs from that element to the end of its
-memory. The first 8 bytes of the scratch memory must be zero when a launch starts.
+memory. The first 8 bytes of the scratch memory must be zero when a launch starts. The tasks of a
+kernel with `loop.arrive` must run in turn, on one scratch memory.
 
 {sections}
 

@@ -25,6 +25,7 @@ from ..sym.types import ShapedType
 from .bounds import find_escape
 
 _LOADS = memref.LoadOp | vector.LoadOp | simt.LoadOp
+_SCRATCH = loop.ScratchOp | loop.CommonOp
 _STORES = memref.StoreOp | vector.StoreOp | simt.StoreOp
 
 
@@ -121,7 +122,7 @@ def _room_of(memory: SSAValue) -> _Room | None:
         return _Room(0, op.result.type.element_count() * _bytes_of(op.result.type.element_type))
     if isinstance(op, host.ConstantOp):
         return _Room(0, op.bytes.value.data)
-    if not isinstance(op, host.AllocateOp | host.ArenaOp | host.OffsetOp | loop.ScratchOp):
+    if not isinstance(op, host.AllocateOp | host.ArenaOp | host.OffsetOp | _SCRATCH):
         return None
     number = _number(op.operands[-1])
     if number is None:

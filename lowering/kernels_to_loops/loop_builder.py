@@ -240,11 +240,18 @@ class LoopBuilder(BlockBuilder):
 
     def scratch(self, element: Any, count: int) -> SSAValue:
         """Memory of the thread's own, for what is too large for a stack or outlives a task."""
+        return self.pure(loop.ScratchOp, [self._reserve(element, count)], memory_of(element))
+
+    def common(self, element: Any, count: int) -> SSAValue:
+        """Memory that all tasks of the launch share. See `loop.arrive`."""
+        return self.pure(loop.CommonOp, [self._reserve(element, count)], memory_of(element))
+
+    def _reserve(self, element: Any, count: int) -> SSAValue:
         offset = self._scratch_bytes
         cache_lines = as_int(ceil_div(count * element.size, CACHE_LINE))
         self._scratch_bytes += cache_lines * CACHE_LINE
         assert self._scratch_bytes <= SCRATCH_BYTES
-        return self.pure(loop.ScratchOp, [self.size(offset)], memory_of(element))
+        return self.size(offset)
 
     def load(
         self, memory: SSAValue, at: Size, lanes: int | None = None, constant: bool = False

@@ -174,8 +174,19 @@ def count_elements(w: MlirWriter, size: str, offset: SSAValue, type: MemRefType)
     return w.let(f"arith.divui {rest}, {width} : index")
 
 
-@emits("loop.scratch")
-def scratch(w: MlirWriter, op: loop.ScratchOp) -> str:
+@emits("loop.arrive")
+def arrive(w: MlirWriter, op: Operation) -> str:
+    """Counts in the first word of the scratch memory, which all tasks must then share."""
+    zero = w.constant(0)
+    word = w.let(f"memref.view {SCRATCH}[{zero}][] : {SCRATCH_TYPE} to memref<1xindex>")
+    earlier = w.let(f"memref.load {word}[{zero}] : memref<1xindex>")
+    count = w.let(f"arith.addi {earlier}, {w.constant(1)} : index")
+    w.do(f"memref.store {count}, {word}[{zero}] : memref<1xindex>")
+    return earlier
+
+
+@emits("loop.scratch", "loop.common")
+def scratch(w: MlirWriter, op: loop.ScratchOp | loop.CommonOp) -> str:
     count = count_elements(w, w.constant(SCRATCH_BYTES), op.offset, op.result.type)
     operands = f"{SCRATCH}[{w[op.offset]}][{count}]"
     return w.let(f"memref.view {operands} : {SCRATCH_TYPE} to {op.result.type}")

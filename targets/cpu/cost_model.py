@@ -29,8 +29,6 @@ LEAST_TASKS = 2
 MAX_SERIAL_ELEMENTS = 8192
 # A head's queries and results must fit the L1 cache.
 MAX_HEAD_SIZE = 128
-# Attention's vectors run along the queries, so fewer than these are faster unfused.
-MIN_QUERIES = 4
 
 # Tasks
 
@@ -315,6 +313,31 @@ MAX_GROUPS = 16
 TILES_OF_KEYS = 16
 # Hides the cost of the loop around the products.
 ATTENTION_UNROLL = 4
+# Up to so many queries for each lane, running them one by one beats a group with idle lanes.
+FEW_QUERIES_PER_LANE = 1
+# The floats of keys and values that repay a task, and joining its sums with the others'.
+MIN_PART_FLOATS = 16384
+# Enough tasks for the cores that can read at the same time.
+ATTENTION_SLOTS = 48
+
+
+def few_queries(queries: Size, keys: Size, cpu: Cpu) -> int:
+    """None get code of their own if the keys are few whenever the queries are, as in an encoder."""
+    few = FEW_QUERIES_PER_LANE * cpu.lanes
+    fewest = dict.fromkeys(symbols_of(queries), 1)
+    keys_then = substitute(keys, fewest)
+    has_few_keys = bool(fewest) and isinstance(keys_then, int) and keys_then <= few
+    return 0 if has_few_keys or estimate(substitute(queries, fewest)) > few else few
+
+
+def queries_together(queries: Size, cpu: Cpu) -> int:
+    """Four sums of each must fit the registers, beside a vector of each and one of a key."""
+    most = min((cpu.registers - 1) // 5, 4)
+    return next(count for count in range(most, 0, -1) if queries % count == 0)
+
+
+def least_keys(floats_of_a_key: int) -> int:
+    return max(MIN_PART_FLOATS // floats_of_a_key, 1)
 
 
 def attention_groups(group_bytes: int, cpu: Cpu) -> int:

@@ -10,7 +10,14 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects.loop import MixedDotOp, PairDotOp, element_of, lanes_of
 from ...lowering.loops_to_llvm.writer import Emitters, Writer, llvm_type, result_type
-from ...runtime.abi import CHECKPOINT_OFFSET, FUEL_OFFSET
+from ...runtime.abi import (
+    ARRIVALS_OFFSET,
+    CALL_OFFSET,
+    CHECKPOINT_OFFSET,
+    FUEL_OFFSET,
+    SCRATCH_HEADER,
+    Call,
+)
 
 INTRINSICS = Emitters()
 
@@ -89,6 +96,26 @@ def library_call(w: Writer, op: Operation) -> str:
 @INTRINSICS.emits("loop.scratch")
 def scratch(w: Writer, op: Operation) -> str:
     return w.let(f"getelementptr i8, ptr %scratch, {w.typed(*op.operands)}")
+
+
+@INTRINSICS.emits("loop.common")
+def common(w: Writer, op: Operation) -> str:
+    return w.let(f"getelementptr i8, ptr {_callers_scratch(w)}, {w.typed(*op.operands)}")
+
+
+@INTRINSICS.emits("loop.arrive")
+def arrive(w: Writer, op: Operation) -> str:
+    arrivals = w.let(f"getelementptr i8, ptr {_callers_scratch(w)}, i64 {ARRIVALS_OFFSET}")
+    return w.let(f"atomicrmw add ptr {arrivals}, i64 1 acq_rel")
+
+
+def _callers_scratch(w: Writer) -> str:
+    def field(record: str, offset: int) -> str:
+        address = w.let(f"getelementptr i8, ptr {record}, i64 {offset}")
+        return w.let(f"load ptr, ptr {address}")
+
+    header = field(field("%scratch", CALL_OFFSET), Call.scratch.offset)
+    return w.let(f"getelementptr i8, ptr {header}, i64 {SCRATCH_HEADER}")
 
 
 @INTRINSICS.emits("loop.count")

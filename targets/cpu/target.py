@@ -86,7 +86,7 @@ class CpuTarget(Target[Cpu]):
                     NarrowConcats(),
                     Fuse(cost_model.LEAST_TASKS, cost_model.MAX_SERIAL_ELEMENTS),
                     HoistInvariants(),
-                    FuseAttention(cost_model.MAX_HEAD_SIZE, cost_model.MIN_QUERIES),
+                    FuseAttention(cost_model.MAX_HEAD_SIZE),
                     WidenStorage(),
                     SelectTiles(),
                     BlockChannels(),

@@ -1,90 +1,45 @@
-"""The schedule of attention on a CPU. Vectors run along the queries.
+"""The schedule of attention on a CPU. One kernel serves a prompt and a single token.
 
-So keys and values are broadcast, and the softmax needs no work across lanes. A task has a few
-groups of queries, each as wide as the register tile. The heads that share their keys count as
-queries too, so each key is read once for all of them.
-
-    copy the queries, transposed
-    for each block of keys:
-        copy them and their values, in whichever direction they are contiguous
-        for each group, unless a mask hides the whole block from it:
-            for a few keys at a time: scores = keys * queries, and the rest of the score on each
-            raise each query's peak, and turn the scores into weights
-            for a few features at a time: sums = rescaled sums + values * weights
-        after many blocks: set the sums aside, and start again from zero
-    the rest of the body, on the sums and the totals
-
-The values are scaled down as they are copied, and the totals at the end, so that no sum overflows.
+Many queries run in groups, with a lane for each; see `attention_groups`. A few would leave most
+lanes idle, so they run one by one, on parts of the keys; see `attention_rows`.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Self
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import Self, TypeVar
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, i1, i32, i64
-from xdsl.dialects.math import FmaOp
 from xdsl.ir import SSAValue
 
 from ....analysis.declined import Declined
 from ....analysis.kernel_info import KernelInfo
 from ....analysis.nests import typical_stride
 from ....analysis.products import Attention, attend_in, count_of, only_read
-from ....builder.elementary import softmax_weight
 from ....dialects.lin.ops import Loops
 from ....dialects.lin.schedules import FieldValue, flag, number, one_of
-from ....dialects.sym.indexing import indices_in
-from ....dialects.sym.size import Size, as_int, ceil_div, estimate, minimum, product, substitute
+from ....dialects.sym.size import (
+    Size,
+    as_int,
+    estimate,
+    maximum,
+    minimum,
+    product,
+    substitute,
+)
 from ....lowering.kernels_to_loops.body import Body
-from ....lowering.kernels_to_loops.formulas import apply_formula, finite_peak, headroom
-from ....lowering.kernels_to_loops.lanes import Lanes, vector_fold
-from ....lowering.kernels_to_loops.loop_builder import LoopBuilder, Values
+from ....lowering.kernels_to_loops.loop_builder import Values
 from ....processors import Cpu
 from ...attention import NO_ATTENTION, attention_in, masks_of
 from ...base import Target
 from ...schedule import require
 from .. import cost_model
-from .tiles import MultiplyingSchedule, Step, multiply, require_scratch
+from .attention_groups import Groups, GroupsTask
+from .attention_rows import Rows, RowsTask
+from .tiles import MultiplyingSchedule, require_scratch
 
-# A sum is set aside after so many blocks, so that it does not grow until it rounds them away.
-BLOCKS_PER_ROUND = 64
-
-
-@dataclass(frozen=True)
-class _Matrix:
-    """Scratch memory, with the steps from one row to the next and from one column to the next."""
-
-    b: LoopBuilder
-    memory: SSAValue
-    steps: tuple[int, int]
-
-    def at(self, row: Size, column: Size) -> Size:
-        return row * self.steps[0] + column * self.steps[1]
-
-    def __getitem__(self, place: tuple[Size, Size]) -> SSAValue:
-        return self.b.load(self.memory, self.at(*place))
-
-    def load(self, row: Size, lanes: int) -> Values:
-        starts = range(0, self.steps[0], lanes)
-        return [self.b.load(self.memory, self.at(row, start), lanes) for start in starts]
-
-    def store(self, row: Size, vectors: Values, lanes: int) -> None:
-        """More vectors than a row has go on into the next."""
-        for position, vector in enumerate(vectors):
-            self.b.store(vector, self.memory, self.at(row, position * lanes))
-
-
-@dataclass(frozen=True)
-class _State:
-    """For each group of queries: the peak so far, and the total and the sums relative to it."""
-
-    peaks: _Matrix
-    totals: _Matrix
-    sums: _Matrix
+Form = TypeVar("Form", Groups, Rows)
 
 
 class FlashAttention(MultiplyingSchedule):
@@ -99,6 +54,10 @@ class FlashAttention(MultiplyingSchedule):
     transpose_keys = flag("whether vectors run from key to key as the keys are copied")
     transpose_values = flag("the same for the values")
     skip_hidden = flag("whether to pass over the blocks of keys that a mask hides from a group")
+    few = number(0, 32, "up to so many queries run one by one, and not in groups")
+    together = number(1, 8, "of those, how many share each load of a key or a value")
+    least_keys = number(1, 2**30, "for those, the fewest keys that are worth a task")
+    slots = number(1, 256, "for those, the most tasks among which the keys are split")
 
     @classmethod
     def select(cls, kernel: KernelInfo, target: Target[Cpu], given: Self | None) -> Self | Declined:
@@ -112,7 +71,13 @@ class FlashAttention(MultiplyingSchedule):
             vectors=max(min(cost_model.ATTENTION_VECTORS, query_vectors), 1)
         )
         sizes = as_int(count_of(head.loops)) + as_int(count_of(attention.features))
+        queries = count_of(attention.queries)
+        keys = count_of(attention.attend.loops)
         return schedule.filled(
+            few=cost_model.few_queries(queries, keys, cpu),
+            together=cost_model.queries_together(queries, cpu),
+            least_keys=cost_model.least_keys(sizes),
+            slots=cost_model.ATTENTION_SLOTS,
             rows=cost_model.tile_rows(cpu, schedule.vectors),
             groups=cost_model.attention_groups(4 * schedule.vectors * cpu.lanes * sizes, cpu),
             block=cost_model.TILES_OF_KEYS,
@@ -128,15 +93,11 @@ class FlashAttention(MultiplyingSchedule):
     def check(self, kernel: KernelInfo, target: Target[Cpu]) -> None:
         attention = attention_in(kernel)
         require(kernel.nest(attention.reduce).loops, "a query has only one element")
-        lanes = kernel.processor.lanes
-        width = self.vectors * lanes
-        keys = self.block * self.rows
-        depth = as_int(count_of(attention.reduce.loops))
-        features = as_int(count_of(attention.features))
-        state = [self.groups * width, self.groups * width, self.groups * width * features]
-        copies = [(keys + lanes) * (size + lanes) for size in (depth, features)]
-        counts = [self.groups * width * depth, (keys + 1) * width, *state, *state, *copies]
-        require_scratch([4 * count for count in counts], "take fewer groups or a smaller block")
+        counts = [
+            *self._form(Rows).scratch_floats(kernel),
+            *self._form(Groups).scratch_floats(kernel),
+        ]
+        require_scratch([4 * count for count in counts], "take fewer groups, slots or keys")
 
     def choices(self, kernel: KernelInfo) -> Mapping[str, Iterable[FieldValue]]:
         return {
@@ -148,18 +109,45 @@ class FlashAttention(MultiplyingSchedule):
             "transpose_keys": (True, False),
             "transpose_values": (True, False),
             "skip_hidden": (True, False),
+            "few": (0, 4, 12, 32),
+            "together": (1, 2, 3, 4),
+            "least_keys": (3, 64, 256),
+            "slots": (1, 16, 64),
         }
 
-    def grid(self, kernel: KernelInfo) -> list[Size]:
-        attention = attention_in(kernel)
-        groups = ceil_div(count_of(attention.queries), self.vectors * kernel.processor.lanes)
-        return [*(extent for _, extent in attention.batch), ceil_div(groups, self.groups)]
-
     def tasks(self, kernel: KernelInfo) -> Size:
-        return product(self.grid(kernel))
+        return self._either(kernel, product(self._form(Groups).grid(kernel)))
+
+    def launched_tasks(self, kernel: KernelInfo) -> Size:
+        worthwhile = count_of(kernel.generic.loops) // self.grain + 1
+        return self._either(kernel, minimum(product(self._form(Groups).grid(kernel)), worthwhile))
 
     def emit(self, body: Body, task: Size) -> None:
-        _Task(self, body, task).emit()
+        def in_rows() -> Values:
+            RowsTask(self._form(Rows), body, task).emit()
+            return []
+
+        def in_groups() -> Values:
+            GroupsTask(self._form(Groups), body, task).emit()
+            return []
+
+        has_few = self._has_few(body.info)
+        if isinstance(has_few, int):
+            (in_rows if has_few else in_groups)()
+        else:
+            body.b.choose(body.b.compare("ne", has_few, 0), in_rows, in_groups)
+
+    def _has_few(self, kernel: KernelInfo) -> Size:
+        """1 or 0."""
+        queries = count_of(attention_in(kernel).queries)
+        return minimum(maximum(self.few + 1 - queries, 0), 1) if self.few else 0
+
+    def _either(self, kernel: KernelInfo, tasks_of_groups: Size) -> Size:
+        has_few = self._has_few(kernel)
+        return has_few * product(self._form(Rows).grid(kernel)) + (1 - has_few) * tasks_of_groups
+
+    def _form(self, kind: type[Form]) -> Form:
+        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
 
 def _lies_along_keys(
@@ -174,369 +162,3 @@ def _lies_along_keys(
     address = kernel.nest(kernel.generic).ranges.within(head.loops).simplify(address)
     between_keys = typical_stride(address, attention.attend.loops[0][0])
     return 0 < between_keys < typical_stride(address, loops[-1][0])
-
-
-class _Task:
-    """Builds the loops for some groups of queries."""
-
-    def __init__(self, schedule: FlashAttention, body: Body, task: Size) -> None:
-        b = body.b
-        kernel = body.info
-        attention = attention_in(kernel)
-        self._schedule = schedule
-        self._info = kernel
-        self._attention = attention
-        self._lanes = kernel.processor.lanes
-        # Open loops go first, so that a query's indices take only divisions by numbers.
-        self._query_loops = sorted(attention.queries, key=lambda loop: isinstance(loop[1], int))
-        self._queries = count_of(attention.queries)
-        self._key, self._keys = attention.attend.loops[0]
-        self._head = kernel.nest(attention.reduce)
-        self._masks = masks_of(attention, kernel) if schedule.skip_hidden else []
-        self._vectors = schedule.vectors
-        self._width = schedule.vectors * self._lanes
-        self._height = schedule.rows
-        self._block = schedule.block * schedule.rows
-        self._depth = as_int(count_of(self._head.loops))
-        self._features = as_int(count_of(attention.features))
-
-        grid = schedule.grid(kernel)
-        *batch, part = b.locate(task, grid)
-        body = body.entering(kernel.nest(kernel.generic)).entering_loops(attention.attend.loops)
-        self._body = body.at(dict(zip(dict(attention.batch), batch, strict=True)))
-        parts = grid[-1]
-        all_groups = ceil_div(self._queries, self._width)
-        self._first_group = b.let(part * all_groups // parts)
-        self._groups = b.let((part + 1) * all_groups // parts - self._first_group)
-
-        self._packed = self._new_rows(schedule.groups * self._depth)
-        self._weights = self._new_rows(self._block + 1)
-        self._state = self._new_state()
-        key_count = b.apply(arith.IndexCastOp, b.size(self._keys), element=i64)
-        self._scale = apply_formula(b, headroom, b.apply(arith.SIToFPOp, key_count, element=f32))
-
-    def _new_rows(self, count: int) -> _Matrix:
-        """Each has an element for every query of a group."""
-        b = self._body.b
-        return _Matrix(b, b.scratch(f32, count * self._width), (self._width, 1))
-
-    def _new_state(self) -> _State:
-        groups = self._schedule.groups
-        return _State(
-            peaks=self._new_rows(groups),
-            totals=self._new_rows(groups),
-            sums=self._new_rows(groups * self._features),
-        )
-
-    def emit(self) -> None:
-        body = self._body
-        b = body.b
-        b.repeat(self._groups, partial(self._start, body.entering(self._head)))
-        blocks = ceil_div(self._keys, self._block)
-        if isinstance(blocks, int) and blocks <= BLOCKS_PER_ROUND:
-            b.repeat(blocks, self._attend_to_block)
-        else:
-            self._in_rounds(b.let(blocks))
-        b.repeat(self._groups, partial(self._finish, body))
-
-    def _attend_to_block(self, number: Size) -> None:
-        body = self._body
-        b = body.b
-        attention = self._attention
-        schedule = self._schedule
-        first = number * self._block
-        count = b.let(minimum(self._keys - first, self._block))
-        copy = partial(self._copy, first, count)
-        in_head = body.entering(self._head)
-        keys = copy(in_head, attention.key, self._head.loops, schedule.transpose_keys)
-        value = attention.attend.value
-        values = copy(body, value, attention.features, schedule.transpose_values, self._scale)
-
-        def attend(group: Size) -> None:
-            old_peaks = self._state.peaks.load(group, self._lanes)
-            peaks = self._score(body, group, keys, first, count, old_peaks)
-            self._state.peaks.store(group, peaks, self._lanes)
-            shifts = [apply_formula(b, finite_peak, peak) for peak in peaks]
-            scales = [_weight(b, *pair) for pair in zip(old_peaks, shifts, strict=True)]
-            self._weigh(b, group, count, shifts, scales)
-            self._add_values(b, group, values, count, scales)
-
-        def attend_if_visible(group: Size) -> None:
-            with b.when(self._sees_a_key(group, first, count)):
-                attend(group)
-
-        b.repeat(self._groups, attend_if_visible if self._masks else attend)
-
-    def _sees_a_key(self, group: Size, first: Size, count: Size) -> SSAValue:
-        """Whether the masks show any of these keys to any query of the group."""
-        b = self._body.b
-        vectors = self._query_vectors(group)
-        true = b.constant(1, i1)
-
-        def is_shown(at: Body) -> SSAValue:
-            tests: Values = []
-            for condition, shows in self._masks:
-                test = b.splat(at.evaluate(condition), self._lanes)
-                tests.append(test if shows else b.apply(arith.XOrIOp, test, true))
-            return reduce(partial(b.apply, arith.AndIOp), tests)
-
-        def step(row: Size, _: Values) -> Values:
-            key = {self._key: first + row}
-            shown = [is_shown(self._body.at(key | query, lanes)) for query, lanes in vectors]
-            in_any = b.apply(
-                arith.ExtUIOp, reduce(partial(b.apply, arith.OrIOp), shown), element=i32
-            )
-            is_seen = b.apply(arith.TruncIOp, b.reduce_lanes("maxui", in_any), element=i1)
-            return [b.apply(arith.XOrIOp, is_seen, true), is_seen]
-
-        return b.fold_while(count, [b.zero(i1)], step)[0]
-
-    def _query_vectors(self, group: Size) -> list[tuple[dict[str, Size], Lanes]]:
-        """The indices and the lanes of each vector of a group's queries."""
-        b = self._body.b
-        start, used = self._span(b, group)
-        vectors: list[tuple[dict[str, Size], Lanes]] = []
-        for offset in range(0, self._width, self._lanes):
-            lanes = Lanes.first(
-                b, self._lanes, self._lanes if used == self._width else used - offset
-            )
-            vectors.append((self._query_at(start + offset + lanes.index), lanes))
-        return vectors
-
-    def _in_rounds(self, blocks: Size) -> None:
-        """Runs the blocks. If they take several rounds, `aside` gathers the sums of each."""
-        b = self._body.b
-        groups = self._groups
-        state = self._state
-        aside = self._new_state()
-        has_rounds = b.compare("ult", BLOCKS_PER_ROUND, blocks)
-
-        def gather(is_last: SSAValue, group: Size) -> None:
-            peaks = state.peaks.load(group, self._lanes)
-            shifts = [apply_formula(b, finite_peak, peak) for peak in peaks]
-            pairs = zip(aside.peaks.load(group, self._lanes), shifts, strict=True)
-            scales = [_weight(b, *pair) for pair in pairs]
-            aside.peaks.store(group, peaks, self._lanes)
-
-            def add(source: _Matrix, target: _Matrix, row: Size) -> None:
-                sums = self._rescaled(target, row, scales, source.load(row, self._lanes))
-                target.store(row, sums, self._lanes)
-                kept = [b.apply(arith.SelectOp, is_last, x, b.zero(f32)) for x in sums]
-                source.store(row, kept, self._lanes)
-
-            add(state.totals, aside.totals, group)
-            first = group * self._features
-            b.repeat(self._features, lambda row: add(state.sums, aside.sums, first + row))
-
-        def one_round(number: Size) -> None:
-            first = number * BLOCKS_PER_ROUND
-            count = b.let(minimum(blocks - first, BLOCKS_PER_ROUND))
-            b.repeat(count, lambda block: self._attend_to_block(first + block))
-            with b.when(has_rounds):
-                is_last = b.compare("ule", blocks, first + BLOCKS_PER_ROUND)
-                b.repeat(groups, partial(gather, is_last))
-
-        with b.when(has_rounds):
-            b.repeat(groups, partial(self._clear, b, aside))
-        b.repeat(ceil_div(blocks, BLOCKS_PER_ROUND), one_round)
-
-    def _query_at(self, number: Size) -> dict[str, Size]:
-        return indices_in(number, self._query_loops)
-
-    def _span(self, b: LoopBuilder, group: Size) -> tuple[Size, Size]:
-        """A group's first query, and how many it has."""
-        first = (self._first_group + group) * self._width
-        if self._queries % self._width == 0:
-            return first, self._width
-        return first, b.let(minimum(self._queries - first, self._width))
-
-    def _start(self, body: Body, group: Size) -> None:
-        """Lanes past the last query repeat it."""
-        b = body.b
-        first, used = self._span(b, group)
-
-        def copy(lane: Size, term: Size) -> None:
-            query = self._query_at(first + minimum(lane, used - 1))
-            at = body.at(query | indices_in(term, self._head.loops))
-            value = at.evaluate(self._attention.query)
-            b.store(value, self._packed.memory, self._packed.at(group * self._depth + term, lane))
-
-        b.repeat(self._width, lambda lane: b.repeat(self._depth, partial(copy, lane)))
-        self._clear(b, self._state, group)
-
-    def _clear(self, b: LoopBuilder, state: _State, group: Size) -> None:
-        def fill(matrix: _Matrix, value: float, row: Size) -> None:
-            vector = b.splat(b.constant(value, f32), self._lanes)
-            matrix.store(row, [vector] * self._vectors, self._lanes)
-
-        b.repeat(self._features, lambda row: fill(state.sums, 0, group * self._features + row))
-        fill(state.peaks, -math.inf, group)
-        fill(state.totals, 0, group)
-
-    def _copy(
-        self,
-        first: Size,
-        count: Size,
-        body: Body,
-        value: SSAValue,
-        loops: Loops,
-        along_keys: bool,
-        scale: SSAValue | None = None,
-    ) -> _Matrix:
-        """A row for each of a block's keys. Strided rows would compete for a few cache sets."""
-        b = body.b
-        size = as_int(count_of(loops))
-        memory = b.scratch(f32, (self._block + self._lanes) * (size + self._lanes))
-        *outer, (name, extent) = loops
-        if along_keys:
-            matrix = _Matrix(b, memory, (1, self._block + self._lanes))
-            lines = extent
-            length = count
-        else:
-            matrix = _Matrix(b, memory, (size + -size % self._lanes, 1))
-            lines = count
-            length = extent
-
-        def vector(line: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
-            key, column = (index, line) if along_keys else (line, index)
-            at = body.at({self._key: first + key, name: column} | indices_in(part, outer), lanes)
-            place = matrix.at(key, part * extent + column) - lanes.index
-            copied = at.evaluate(value)
-            if scale:
-                copied = b.apply(arith.MulfOp, copied, scale)
-            b.store(b.splat(copied, lanes.count), matrix.memory, place)
-            return []
-
-        def line(number: Size, part: Size) -> None:
-            vector_fold(b, length, self._lanes, (), partial(vector, number, part))
-
-        b.repeat(lines, lambda number: b.repeat(count_of(tuple(outer)), partial(line, number)))
-        return matrix
-
-    def _score(
-        self, body: Body, group: Size, keys: _Matrix, first: Size, count: Size, peaks: Values
-    ) -> Values:
-        """Store the scores of a block, and return the new peaks. Rows past the end are ignored."""
-        b = body.b
-        attention = self._attention
-        ops = self._info.ops_behind(attention.attend.score)
-        vectors = self._query_vectors(group)
-
-        def finish(row: Size, peaks: Values) -> Values:
-            scores: Values = []
-            products = self._weights.load(row, self._lanes)
-            for vector, (query, lanes) in zip(products, vectors, strict=True):
-                at = body.at({self._key: first + row} | query, lanes)
-                at.values[attention.reduce.result] = vector
-                at.emit(op for op in ops if not attention.reduce.is_ancestor(op))
-                scores.append(at.values[attention.attend.score])
-            self._weights.store(row, scores, self._lanes)
-            return [_greater(b, *pair) for pair in zip(scores, peaks, strict=True)]
-
-        def tile(number: Size, peaks: Values) -> Values:
-            top = number * self._height
-
-            def step(term: Size) -> Step:
-                scalars = [keys[top + row, term] for row in range(self._height)]
-                return scalars, self._packed.load(group * self._depth + term, self._lanes)
-
-            zeros = [b.zero(f32, self._lanes)] * (self._height * self._vectors)
-            self._weights.store(top, self._multiply(b, self._depth, zeros, step), self._lanes)
-            rows = minimum(count - top, self._height)
-            return b.fold(rows, peaks, lambda row, so_far: finish(top + row, so_far))
-
-        return b.fold(ceil_div(count, self._height), peaks, tile)
-
-    def _multiply(
-        self, b: LoopBuilder, count: Size, totals: Values, step: Callable[[Size], Step]
-    ) -> Values:
-        unroll = self._schedule.unroll
-        return multiply(b, totals, count, lambda trip, n: step(trip * unroll + n), unroll=unroll)
-
-    def _weigh(
-        self, b: LoopBuilder, group: Size, count: Size, shifts: Values, scales: Values
-    ) -> None:
-        """Two rows make one long vector, whose parts hide each other's latency."""
-        lanes = 2 * self._width
-        weights = self._weights
-        shift = b.shuffle(shifts[0], shifts[-1], [lane % self._width for lane in range(lanes)])
-        # An odd number of rows gets one more, which weighs nothing.
-        no_score = b.splat(b.constant(-math.inf, f32), self._width)
-        b.store(no_score, weights.memory, weights.at(count, 0))
-
-        def step(pair: Size, total: Values) -> Values:
-            both = _weight(b, b.load(weights.memory, pair * lanes, lanes), shift)
-            b.store(both, weights.memory, pair * lanes)
-            halves = (b.shuffle(both, both, range(n, n + self._width)) for n in (0, self._width))
-            return [b.apply(arith.AddfOp, total[0], b.apply(arith.AddfOp, *halves))]
-
-        [total] = b.fold(ceil_div(count, 2), [b.zero(f32, self._width)], step)
-        starts = range(0, self._width, self._lanes)
-        parts = [b.shuffle(total, total, range(n, n + self._lanes)) for n in starts]
-        totals = self._state.totals
-        totals.store(group, self._rescaled(totals, group, scales, parts), self._lanes)
-
-    def _rescaled(self, matrix: _Matrix, row: Size, scales: Values, added: Values) -> Values:
-        """`matrix[row] * scales + added`"""
-        operands = zip(matrix.load(row, self._lanes), scales, added, strict=True)
-        return [matrix.b.apply(FmaOp, *three) for three in operands]
-
-    def _add_values(
-        self, b: LoopBuilder, group: Size, values: _Matrix, count: Size, scales: Values
-    ) -> None:
-        sums = self._state.sums
-
-        def tile(start: int, height: int, number: Size) -> None:
-            features = [start + number * height + row for row in range(height)]
-            rows = [group * self._features + feature for feature in features]
-
-            def step(key: Size) -> Step:
-                return [values[key, f] for f in features], self._weights.load(key, self._lanes)
-
-            zeros = [b.zero(f32, self._lanes)] * (height * self._vectors)
-            products = self._multiply(b, count, zeros, step)
-            for number, row in enumerate(rows):
-                added = products[number * self._vectors : (number + 1) * self._vectors]
-                sums.store(row, self._rescaled(sums, row, scales, added), self._lanes)
-
-        # Heights that differ by at most one, so that no tile is thin.
-        tiles = math.ceil(self._features / self._height)
-        least, taller = divmod(self._features, tiles)
-        b.repeat(taller, partial(tile, 0, least + 1))
-        b.repeat(tiles - taller, partial(tile, taller * (least + 1), least))
-
-    def _finish(self, body: Body, group: Size) -> None:
-        b = body.b
-        attention = self._attention
-        first, used = self._span(b, group)
-        *outer, (name, extent) = attention.features
-        line = b.stack(f32, self._features + self._lanes)
-
-        def vector(lane: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
-            features = indices_in(part, outer) | {name: index}
-            at = body.at(self._query_at(first + lane) | features, lanes)
-            sums = b.load(line, part * extent + index - lanes.index, lanes.count)
-            total = b.apply(arith.MulfOp, self._state.totals[group, lane], self._scale)
-            at.finish({attention.attend.sum: sums, attention.attend.total: total})
-            return []
-
-        def gather(lane: Size, feature: Size) -> None:
-            b.store(self._state.sums[group * self._features + feature, lane], line, feature)
-
-        def vectors(lane: Size, part: Size) -> None:
-            vector_fold(b, extent, self._lanes, (), partial(vector, lane, part))
-
-        def query(lane: Size) -> None:
-            b.repeat(self._features, partial(gather, lane))
-            b.repeat(count_of(tuple(outer)), partial(vectors, lane))
-
-        b.repeat(used, query)
-
-
-def _weight(b: LoopBuilder, score: SSAValue, shift: SSAValue) -> SSAValue:
-    return apply_formula(b, softmax_weight, b.apply(arith.SubfOp, score, shift))
-
-
-def _greater(b: LoopBuilder, score: SSAValue, peak: SSAValue) -> SSAValue:
-    """One instruction, which may drop a NaN. Its weight is NaN all the same."""
-    return b.apply(arith.SelectOp, b.compare_floats("ogt", score, peak), score, peak)

@@ -3,6 +3,8 @@ kern.kernel @tour [] (%x: memref<?xf32>, %task: index) tasks 1 {
   %zero = arith.constant 0 : index
   %stack = loop.alloca : memref<4xf32>
   %scratch = loop.scratch %zero : memref<?xf32>
+  %common = loop.common %zero : memref<?xf32>
+  %earlier = loop.arrive : index
   loop.prefetch %x, %task
   %floats = vector.load %x[%zero] : memref<?xf32>, vector<4xf32>
   %lanes = loop.step : vector<4xindex>
