@@ -68,6 +68,11 @@ class Line:
         chosen = [site for site in of_kind if set(site.nodes) == set(self.nodes)] or of_kind
         return chosen if self.number is None else chosen[self.number - 1 : self.number]
 
+    def parts_among(self, sites: Sequence[Site]) -> list[Site]:
+        """The products that will be paired in the kernel of all these nodes."""
+        parts = [site for site in sites if site.nodes and set(site.nodes) <= set(self.nodes)]
+        return parts if self.kind in (None, "contraction") else []
+
     def applied_to(self, old: ScheduleAttr | None) -> ScheduleAttr:
         """The fields that the line leaves out stay as they are."""
         if old is None or type(old) is not type(self.schedule):
@@ -157,7 +162,7 @@ class SetSchedules(Pass):
         sites = [Site(tuple(nodes_of(op)), _kind(op), op) for op in ops]
         sites = [site for site in sites if site.kind in KINDS[:2]]
         for line in self.lines:
-            for site in line.choose(sites):
+            for site in line.choose(sites) or line.parts_among(sites):
                 site.op.set_schedule(line.applied_to(site.op.schedule))
 
     def _set_on_kernels(self, module: ModuleOp) -> None:

@@ -23,6 +23,7 @@ from ...passes.linalg.hoist_checks import HoistChecks
 from ...passes.linalg.hoist_constants import HoistConstants
 from ...passes.linalg.hoist_invariants import HoistInvariants
 from ...passes.linalg.merge_differences import MergeDifferences
+from ...passes.linalg.merge_products import MergeProducts
 from ...passes.linalg.narrow_concats import NarrowConcats
 from ...passes.linalg.round_halves import RoundHalves
 from ...passes.linalg.update_states import UpdateStates
@@ -39,7 +40,9 @@ from .passes.fuse_multiply_add import FuseMultiplyAdd
 from .passes.group_terms import GroupTerms
 from .passes.narrow_weights import NarrowWeights
 from .passes.pack_operands import PackOperands
+from .passes.pair_products import PairProducts
 from .passes.select_tiles import SelectTiles
+from .passes.share_embeddings import ShareEmbeddings
 from .passes.widen_storage import WidenStorage
 from .passes.winograd import RewriteWinograd
 from .passes.write_halos import WriteHalos
@@ -86,6 +89,7 @@ class CpuTarget(Target[Cpu]):
                     NarrowConcats(),
                     Fuse(cost_model.LEAST_TASKS, cost_model.MAX_SERIAL_ELEMENTS),
                     HoistInvariants(),
+                    MergeProducts(),
                     FuseAttention(cost_model.MAX_HEAD_SIZE),
                     WidenStorage(),
                     SelectTiles(),
@@ -94,7 +98,9 @@ class CpuTarget(Target[Cpu]):
                     GroupTerms(),
                     AddHalos(),
                     PackOperands(),
+                    ShareEmbeddings(),
                     NarrowWeights(),
+                    PairProducts(),
                     HoistConstants(),
                 ]
             case Level.KERNELS:

@@ -13,20 +13,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from ....analysis.generics import constant_number, generics
 from ....dialects.levels import Level
 from ....dialects.lin.concat import ConcatOp
-from ....dialects.lin.ops import GenericOp, IndexOp, ReadOp
+from ....dialects.lin.ops import GenericOp, ReadOp
 from ....dialects.module import main_function
 from ....dialects.rewriting import retype
-from ....dialects.sym.constants import of_each_layer, store_of
+from ....dialects.sym.constants import of_each_layer
 from ....dialects.sym.ops import ConstantOp
 from ....dialects.sym.size import product, symbols_of
 from ....dialects.sym.types import TensorType, tensor_type
@@ -35,6 +34,7 @@ from ....passes.base import Pass
 from ....passes.linalg.layouts import insert_copy
 from ....processors import Cpu
 from .. import cost_model
+from .stored import StoredWeights, lookups_in
 from .tiling import tiling_of
 
 
@@ -62,40 +62,15 @@ class NarrowWeights(Pass):
             for panels in _streaming_panels(generic):
                 if type := narrowed(panels):
                     retype(panels, type)
-        for table, reads in _lookups(block, cpu).items():
-            if type := narrowed(table):
+        for table, reads in lookups_in(block, cpu).items():
+            if tensor_type(table).dtype is f32 and (type := narrowed(table)):
                 copy = insert_copy(table, type, on_behalf_of=reads[0].parent_op() or reads[0])
                 for read in reads:
                     read.operands[0] = copy
 
 
-def _lookups(block: Block, cpu: Cpu) -> dict[SSAValue, list[ReadOp]]:
-    """The large float32 weights that are read at indices from data, such as embeddings."""
-    lookups: dict[SSAValue, list[ReadOp]] = {}
-    for generic in generics(block):
-        for read in generic.reads():
-            type = tensor_type(read.source)
-            is_weight = isinstance(read.source.owner, ConstantOp) and type.dtype is f32
-            if (
-                is_weight
-                and cost_model.is_large_table(type.bytes, cpu)
-                and _takes_rows(read, generic)
-            ):
-                lookups.setdefault(read.source, []).append(read)
-    return lookups
-
-
-def _takes_rows(read: ReadOp, generic: GenericOp) -> bool:
-    """Whether data chooses where it reads, but not along the last axis."""
-    from_data = {op.loop[0] for op in generic.body.ops if isinstance(op, IndexOp)}
-    if read.padding or read.parent_op() is not generic:
-        return False
-    *outer, last = read.indices
-    return bool(from_data & symbols_of(*outer)) and not from_data & symbols_of(last)
-
-
 def _streaming_panels(generic: GenericOp) -> list[SSAValue]:
-    """The float32 panels that only this product reads, if waiting for them may take its time."""
+    """The float32 panels of a product, if waiting for them may take its time."""
     tiling = tiling_of(generic)
     if tiling is None:
         return []
@@ -103,13 +78,16 @@ def _streaming_panels(generic: GenericOp) -> list[SSAValue]:
     rows = product(extent for name, extent in generic.loops if name not in of_weights)
     if not cost_model.waits_for_weights(rows, tensor_type(tiling.reads[0].source).bytes):
         return []
-    return [read.source for read in tiling.reads if _is_own_float32(read)]
+    return [read.source for read in tiling.reads if _is_plain_float32(read)]
 
 
-def _is_own_float32(read: ReadOp) -> bool:
+def _is_plain_float32(read: ReadOp) -> bool:
+    """Whether it reads a copy, which nothing uses but to read it without padding."""
     type = tensor_type(read.source)
-    is_own = isinstance(read.source.owner, GenericOp) and read.source.has_one_use()
-    return is_own and type == TensorType.of(type.shape, f32) and not read.padding
+    users = (use.operation for use in read.source.uses)
+    is_only_read = all(isinstance(user, ReadOp) and user.padding is None for user in users)
+    is_a_copy = isinstance(read.source.owner, GenericOp)
+    return is_a_copy and is_only_read and type == TensorType.of(type.shape, f32)
 
 
 def _common(types: Iterator[DType | None]) -> DType | None:
@@ -119,15 +97,8 @@ def _common(types: Iterator[DType | None]) -> DType | None:
 
 class _Weights:
     def __init__(self, module: ModuleOp) -> None:
-        self._store = store_of(module)
+        self._stored = StoredWeights(module)
         self._exact_types: dict[str, DType | None] = {}
-
-    @cached_property
-    def _model(self) -> Any:
-        # This imports onnx, which takes longer than most runs of `opt` at this level.
-        from ....frontend.model_file import ModelFile
-
-        return self._store and ModelFile.of_store(self._store)
 
     def exact_type(self, tensor: SSAValue) -> DType | None:
         """The type of 16 bits that holds a weight, or a rearranged copy of one, exactly."""
@@ -150,8 +121,8 @@ class _Weights:
         return self._exact_type_of_stored(value.data) if isinstance(value, StringAttr) else None
 
     def _exact_type_of_stored(self, name: str) -> DType | None:
-        if self._model and name not in self._exact_types:
-            exact = (dtype for dtype in (bf16, f16) if _holds(dtype, self._model.chunks(name)))
+        if self._stored and name not in self._exact_types:
+            exact = (dtype for dtype in (bf16, f16) if _holds(dtype, self._stored.chunks(name)))
             self._exact_types[name] = next(exact, None)
         return self._exact_types.get(name)
 

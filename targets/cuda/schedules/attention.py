@@ -80,7 +80,9 @@ class FlashAttention(TiledSchedule):
 
     def check(self, kernel: KernelInfo, target: Target[Gpu]) -> None:
         gpu = target.processor
-        self.check_instructions(_factors(attention_in(kernel)), gpu)
+        attention = attention_in(kernel)
+        require(attention.queries, "it has only one query")
+        self.check_instructions(_factors(attention), gpu)
         block = _Block(self, kernel)
         needed = max(block.panel_bytes, block.result_bytes)
         reason = f"it needs {needed} bytes of shared memory, and {gpu.cpu} has {gpu.shared_bytes}"
