@@ -70,7 +70,7 @@ class Executable:
         # By the names of the states that are updated in place, the axis that is first in memory.
         in_place = [state for state in program.carried if state.axis is not None]
         self._input_axes = {state.input: state.axis for state in in_place}
-        self._outputs = _output_places(program)
+        self.outputs = _output_places(program)
 
     def run(self, feeds: Mapping[str, Any], options: RunOptions = PLAIN_RUN) -> list[Any]:
         if options.keep_on_device:
@@ -80,33 +80,42 @@ class Executable:
         if options.journal:
             options.journal.inputs = arrays
         addresses = (x.address if type(x) is Held else x.ctypes.data for x in arrays)
-        context = self._idle.take() or self._new_context()
-        held = context.call.arena_bytes
-        try:
-            words = self._call(context, addresses, sizes, options)
-        finally:
-            size = context.call.arena_bytes
-            self._idle.put(context, size, has_shrunk=size < held)
-        results = self._results(words, arrays)
+        results = self._results(self.call(addresses, sizes, options), arrays)
         if self._input_axes and options.journal is None:
             results = [np.asarray(result) for result in results]
         return interface.unpack(results) if interface else results
 
+    def call(
+        self, inputs: Iterable[int], sizes: Mapping[str, int], options: RunOptions
+    ) -> list[int]:
+        """Run on the CPU. Returns the address of each output, followed by its sizes."""
+        context = self._idle.take() or self._new_context()
+        held = context.call.arena_bytes
+        try:
+            return self._call(context, inputs, sizes, options)
+        finally:
+            size = context.call.arena_bytes
+            self._idle.put(context, size, has_shrunk=size < held)
+
+    def array_at(self, place: OutputPlace, words: list[int]) -> np.ndarray:
+        """Take over a block that a call has returned."""
+        start, end, dtype, typestr, _ = place
+        shape = tuple(words[start + 1 : end])
+        stored_as = typestr or f"<u{dtype.itemsize}"
+        array = np.asarray(Memory(words[start], shape, stored_as, self._native.free_block))
+        return array if typestr else array.view(dtype)
+
     def _results(self, words: list[int], inputs: Sequence[Any]) -> list[Any]:
-        """Take over the blocks that a call has returned."""
         results = list[Any]()
-        for start, end, dtype, typestr, input in self._outputs:
-            address = words[start]
-            shape = tuple(words[start + 1 : end])
-            if input is None:
-                stored_as = typestr or f"<u{dtype.itemsize}"
-                array = np.asarray(Memory(address, shape, stored_as, self._native.free_block))
-                results.append(array if typestr else array.view(dtype))
+        for place in self.outputs:
+            if place.input is None:
+                results.append(self.array_at(place, words))
                 continue
-            old = inputs[input]
+            old = inputs[place.input]
+            address = words[place.start]
             block = old.block if address == old.address else own_block(address)
-            shape = with_axis_restored(shape, old.axis)
-            results.append(Held(address, block, shape, dtype, old.axis))
+            shape = with_axis_restored(words[place.start + 1 : place.end], old.axis)
+            results.append(Held(address, block, shape, place.dtype, old.axis))
         return results
 
     def _convert(self, info: ValueInfo, value: Any) -> np.ndarray | Held:

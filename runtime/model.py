@@ -28,6 +28,7 @@ from .signature import (
     repeats_a_name,
     require_names,
 )
+from .steps import Steps
 from .streams import Stream, start_stream
 from .weights import with_aligned_weights, with_general
 
@@ -76,6 +77,10 @@ class Model(ABC):
     @abstractmethod
     def variant_for(self, inputs: Mapping[str, Any]) -> Model:
         """The model that has the code for these inputs. It is compiled now if need be."""
+
+    def steps_of(self, variant: Model) -> Steps | None:
+        """The quick way for a stream to run a variant again, if inputs that fit it may take it."""
+        return None
 
     @abstractmethod
     def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]:
@@ -150,6 +155,9 @@ class CompiledModel(Model):
             raise
         return dict(zip(self._output_names, results, strict=False))
 
+    def steps_of(self, variant: Model) -> Steps | None:
+        return require_compiled(variant)._steps
+
     @property
     def artifact(self) -> Artifact:
         return self._artifact
@@ -186,6 +194,13 @@ class CompiledModel(Model):
         if self._general is None or self._artifact.general:
             return self._artifact
         return with_general(self._artifact, self._general.artifact)
+
+    @cached_property
+    def _steps(self) -> Steps | None:
+        program = self._artifact.program
+        if program.chip or all(state.axis is None for state in program.carried):
+            return None
+        return Steps(program, self._executable)
 
     @cached_property
     def _executable(self) -> Executable:

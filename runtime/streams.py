@@ -11,7 +11,8 @@ from ..errors import InputError
 from ..forks import new_lock
 from .control import RunOptions
 from .signature import ValueInfo, check_shape, require_dict, to_array
-from .states import Journal, Resident
+from .states import Held, Journal, Resident
+from .steps import InPlace, Steps
 
 
 class Runnable(Protocol):
@@ -27,14 +28,17 @@ class Runnable(Protocol):
 
     def run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Any]: ...
 
+    def steps_of(self, variant: Any) -> Steps | None: ...
+
     def stream(self, initial: Mapping[str, Any]) -> Stream: ...
 
 
 class _State(NamedTuple):
-    """The carried inputs. They are whole once the journal is undone."""
+    """The carried inputs, as `values` or `in_place`. They are whole once the journal is undone."""
 
     values: dict[str, Any]
     journal: Journal
+    in_place: InPlace | None = None
 
 
 class Stream:
@@ -46,6 +50,7 @@ class Stream:
     def __init__(self, model: Runnable, values: dict[str, Any]) -> None:
         self._model = model
         self._carry = model.carry
+        self._carried = frozenset(self._carry.values())
         # A run ends by replacing this, so wherever it fails or is interrupted, the old one stands.
         self._state = _State(values, Journal())
         self._lock = new_lock()
@@ -63,16 +68,31 @@ class Stream:
         """
         require_dict(inputs)
         with self._lock:
-            values = self._values()
-            if not values.keys().isdisjoint(inputs):
-                name = next(name for name in values if name in inputs)
+            if not self._carried.isdisjoint(inputs):
+                name = next(name for name in inputs if name in self._carried)
                 raise InputError(f"input '{name}' is carried; give it to model.stream() instead")
-            feeds = {**inputs, **values}
-            options = RunOptions(keep_on_device, timeout, journal=self._state.journal)
-            outputs = self._model.variant_for(feeds).run_with(feeds, options)
-            following = {input: outputs.pop(output) for output, input in self._carry.items()}
-            self._state = _State(following, Journal())
+            values, journal, in_place = self._state
+            journal.undo()
+            options = RunOptions(keep_on_device, timeout, journal=journal)
+            stepped = in_place and in_place.step({**inputs, **values}, options)
+            outputs, in_place = stepped or self._run_any_variant(inputs, options)
+            kept = self._carry.keys() & outputs.keys()
+            following = {self._carry[output]: outputs.pop(output) for output in kept}
+            self._state = _State(following, Journal(), in_place)
             return outputs
+
+    def _run_any_variant(
+        self, inputs: Mapping[str, Any], options: RunOptions
+    ) -> tuple[dict[str, Any], InPlace | None]:
+        """The outputs but for those that are in place."""
+        feeds = {**inputs, **self._values()}
+        variant = self._model.variant_for(feeds)
+        outputs = variant.run_with(feeds, options)
+        steps = self._model.steps_of(variant)
+        if steps is None:
+            return outputs, None
+        held = [name for name, value in outputs.items() if isinstance(value, Held)]
+        return outputs, steps.gather({self._carry[name]: outputs.pop(name) for name in held})
 
     def state(self) -> dict[str, Any]:
         """Copies of the carried values, by the names of their inputs."""
@@ -92,8 +112,11 @@ class Stream:
         return f"<stepwell.Stream of {', '.join(self._carry.values())}>"
 
     def _values(self) -> dict[str, Any]:
-        self._state.journal.undo()
-        return self._state.values
+        """In the order of `carry`."""
+        values, journal, in_place = self._state
+        journal.undo()
+        values = values | in_place.values() if in_place else values
+        return {name: values[name] for name in self._carry.values()}
 
 
 def start_stream(model: Runnable, initial: Mapping[str, Any]) -> Stream:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from xdsl.dialects import arith
+from xdsl.dialects.math import FmaOp
 from xdsl.ir import SSAValue
 
 from ..analysis.declined import Declined
@@ -28,6 +29,26 @@ def attention_in(kernel: KernelInfo) -> Attention:
     if not (attention and attention.features) or has_checks or is_uneven:
         raise IllegalScheduleError("only the forms that fuse-attention makes can be scheduled")
     return attention
+
+
+def bias_of(attention: Attention, kernel: KernelInfo) -> SSAValue | None:
+    """What the score adds last, if it needs no product and differs from key to key.
+
+    Exporters write masks so, with the least float for a hidden key.
+    """
+    last = attention.attend.score.owner
+    while isinstance(last, arith.SelectOp):
+        shown = [x for x in (last.lhs, last.rhs) if constant_number(x) != -math.inf]
+        if len(shown) != 1:
+            return None
+        last = shown[0].owner
+    if not isinstance(last, arith.AddfOp | FmaOp):
+        return None
+    [key] = attention.attend.symbols_inside()
+    for term in last.operands[-1:] if isinstance(last, FmaOp) else last.operands:
+        if attention.reduce not in kernel.ops_behind(term) and key in kernel.dependencies.of(term):
+            return term
+    return None
 
 
 def masks_of(attention: Attention, kernel: KernelInfo) -> list[tuple[SSAValue, bool]]:

@@ -193,7 +193,7 @@ class CudaExecutable(Executable):
 
     def _places(self, words: Sequence[int]) -> Iterator[tuple[ValueInfo, int, tuple[int, ...]]]:
         """Each output, with its address and its shape as it is stored."""
-        for info, place in zip(self._program.outputs, self._outputs, strict=True):
+        for info, place in zip(self._program.outputs, self.outputs, strict=True):
             yield info, words[place.start], tuple(words[place.start + 1 : place.end])
 
     def _take_states(self, queue: Queue, words: Sequence[int]) -> dict[str, DeviceState]:

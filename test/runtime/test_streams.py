@@ -66,7 +66,7 @@ def test_the_room_of_a_growing_state_doubles():
     address = None
     for _ in range(256):
         stream.run(case.step(0))
-        held = stream._state.values["past"]
+        held = stream._values()["past"]
         moves += held.address != address
         address = held.address
     assert moves <= 9

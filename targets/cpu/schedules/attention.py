@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Self, TypeVar
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ....analysis.declined import Declined
 from ....analysis.kernel_info import KernelInfo
@@ -31,7 +31,7 @@ from ....dialects.sym.size import (
 from ....lowering.kernels_to_loops.body import Body
 from ....lowering.kernels_to_loops.loop_builder import Values
 from ....processors import Cpu
-from ...attention import NO_ATTENTION, attention_in, masks_of
+from ...attention import NO_ATTENTION, attention_in, bias_of, masks_of
 from ...base import Target
 from ...schedule import require
 from .. import cost_model
@@ -86,7 +86,7 @@ class FlashAttention(MultiplyingSchedule):
             transpose_values=_lies_along_keys(
                 kernel, attention, attention.attend.value, attention.features
             ),
-            skip_hidden=bool(masks_of(attention, kernel)),
+            skip_hidden=bool(masks_of(attention, kernel) or _bias_of_each_query(kernel, attention)),
             grain=cost_model.grain(kernel),
         )
 
@@ -148,6 +148,15 @@ class FlashAttention(MultiplyingSchedule):
 
     def _form(self, kind: type[Form]) -> Form:
         return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
+
+
+def _bias_of_each_query(kernel: KernelInfo, attention: Attention) -> bool:
+    """One that is the same for all queries hides only padding, which is seldom a whole block."""
+    bias = bias_of(attention, kernel)
+    if bias is None or not isinstance(bias.owner, Operation):
+        return False
+    varying = kernel.varies_with(kernel.nest(kernel.generic), bias.owner)
+    return not varying.isdisjoint(dict(attention.queries))
 
 
 def _lies_along_keys(

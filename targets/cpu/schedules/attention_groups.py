@@ -5,27 +5,29 @@ groups of queries, each as wide as the register tile. The heads that share their
 queries too, so each key is read once for all of them.
 
     copy the queries, transposed
-    for each block of keys:
+    for each block of keys that the masks show to some group:
         copy them and their values, in whichever direction they are contiguous
-        for each group, unless a mask hides the whole block from it:
+        for each such group:
             for a few keys at a time: scores = keys * queries, and the rest of the score on each
             raise each query's peak, and turn the scores into weights
             for a few features at a time: sums = rescaled sums + values * weights
         after many blocks: set the sums aside, and start again from zero
     the rest of the body, on the sums and the totals
 
-The values are scaled down as they are copied, and the totals at the end, so that no sum overflows.
+A bias that differs from query to query must be gathered, unless it has one value in a whole block,
+as a mask has in most. The values are scaled down as they are copied, and the totals at the end, so
+that no sum overflows.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, i1, i32
+from xdsl.dialects.builtin import f32, i64
 from xdsl.dialects.math import FmaOp
 from xdsl.ir import SSAValue
 
@@ -37,8 +39,9 @@ from ....dialects.sym.size import Size, as_int, ceil_div, minimum
 from ....lowering.kernels_to_loops.body import Body
 from ....lowering.kernels_to_loops.formulas import apply_formula, finite_peak
 from ....lowering.kernels_to_loops.lanes import Lanes, vector_fold
-from ....lowering.kernels_to_loops.loop_builder import LoopBuilder, Values
-from ...attention import attention_in, masks_of
+from ....lowering.kernels_to_loops.loop_builder import INDEX, LoopBuilder, Values
+from ...attention import attention_in, bias_of, masks_of
+from .masks import HIDING_BIAS, LEAST_PEAK, KeyBlock, in_any_lane, is_above, is_shown, negated
 from .softmax import greater, scale_of_values, weight_of
 from .tiles import Step, multiply
 
@@ -126,6 +129,7 @@ class GroupsTask:
         self._key, self._keys = attention.attend.loops[0]
         self._head = kernel.nest(attention.reduce)
         self._masks = masks_of(attention, kernel) if schedule.skip_hidden else []
+        self._bias = bias_of(attention, kernel) if schedule.skip_hidden else None
         self._vectors = schedule.vectors
         self._width = schedule.vectors * self._lanes
         self._height = schedule.rows
@@ -172,13 +176,39 @@ class GroupsTask:
         b.repeat(self._groups, partial(self._finish, body))
 
     def _attend_to_block(self, number: Size) -> None:
+        b = self._body.b
+        first = number * self._block
+        count = b.let(minimum(self._keys - first, self._block))
+        block = KeyBlock(self._body, self._key, first, count)
+        if not (self._masks or self._bias):
+            b.repeat(self._groups, self._copied(block))
+            return
+        seeing = b.stack(i64, self._schedule.groups)
+
+        def note(group: Size, found: Values) -> Values:
+            """Adds the group to the list, which grows only if it sees a key."""
+            b.store(
+                b.apply(arith.IndexCastOp, b.size(group), element=i64), seeing, b.bind(found[0])
+            )
+            grown = b.apply(arith.AddiOp, found[0], b.size(1))
+            return [b.apply(arith.SelectOp, self._sees_a_key(group, block), grown, found[0])]
+
+        def listed(place: Size) -> Size:
+            return b.bind(b.apply(arith.IndexCastOp, b.load(seeing, place), element=INDEX))
+
+        found = b.bind(b.fold(self._groups, [b.size(0)], note)[0])
+        with b.when(b.compare("ne", found, 0)):
+            attend = self._copied(block)
+            b.repeat(found, lambda place: attend(listed(place)))
+
+    def _copied(self, block: KeyBlock) -> Callable[[Size], None]:
+        """Copy a block's keys and values. Returns what makes a group attend to them."""
         body = self._body
         b = body.b
         attention = self._attention
         schedule = self._schedule
-        first = number * self._block
-        count = b.let(minimum(self._keys - first, self._block))
-        copy = partial(self._copy, first, count)
+        count = block.count
+        copy = partial(self._copy, block.first, count)
         in_head = body.entering(self._head)
         keys = copy(in_head, attention.key, self._head.loops, schedule.transpose_keys)
         value = attention.attend.value
@@ -186,42 +216,36 @@ class GroupsTask:
 
         def attend(group: Size) -> None:
             old_peaks = self._state.peaks.load(group, self._lanes)
-            peaks = self._score(body, group, keys, first, count, old_peaks)
+            peaks = self._score(body, group, keys, block, old_peaks)
             self._state.peaks.store(group, peaks, self._lanes)
             shifts = [apply_formula(b, finite_peak, peak) for peak in peaks]
             scales = [weight_of(b, *pair) for pair in zip(old_peaks, shifts, strict=True)]
             self._weigh(b, group, count, shifts, scales)
             self._add_values(b, group, values, count, scales)
 
-        def attend_if_visible(group: Size) -> None:
-            with b.when(self._sees_a_key(group, first, count)):
-                attend(group)
+        return attend
 
-        b.repeat(self._groups, attend_if_visible if self._masks else attend)
-
-    def _sees_a_key(self, group: Size, first: Size, count: Size) -> SSAValue:
-        """Whether the masks show any of these keys to any query of the group."""
+    def _sees_a_key(self, group: Size, block: KeyBlock) -> SSAValue:
+        """Whether any key of the block may have a weight for any query of the group."""
         b = self._body.b
-        vectors = self._query_vectors(group)
-        true = b.constant(1, i1)
+        bias = self._bias
+        if bias is None:
+            return self._for_any(group, block, partial(is_shown, self._masks))
+        # While all that a query has met is hidden too, hidden keys share its weight.
+        peaks = self._state.peaks.load(group, self._lanes)
+        are_low = [negated(b, is_above(b, peak, LEAST_PEAK)) for peak in peaks]
+        has_a_low_peak = in_any_lane(b, reduce(partial(b.apply, arith.OrIOp), are_low))
 
-        def is_shown(at: Body) -> SSAValue:
-            tests: Values = []
-            for condition, shows in self._masks:
-                test = b.splat(at.evaluate(condition), self._lanes)
-                tests.append(test if shows else b.apply(arith.XOrIOp, test, true))
-            return reduce(partial(b.apply, arith.AndIOp), tests)
+        def may_count(at: Body) -> SSAValue:
+            is_high = is_above(b, at.evaluate(bias), HIDING_BIAS)
+            counts = b.apply(arith.OrIOp, is_high, has_a_low_peak)
+            return b.apply(arith.AndIOp, is_shown(self._masks, at), counts)
 
-        def step(row: Size, _: Values) -> Values:
-            key = {self._key: first + row}
-            shown = [is_shown(self._body.at(key | query, lanes)) for query, lanes in vectors]
-            in_any = b.apply(
-                arith.ExtUIOp, reduce(partial(b.apply, arith.OrIOp), shown), element=i32
-            )
-            is_seen = b.apply(arith.TruncIOp, b.reduce_lanes("maxui", in_any), element=i1)
-            return [b.apply(arith.XOrIOp, is_seen, true), is_seen]
+        return self._for_any(group, block, may_count)
 
-        return b.fold_while(count, [b.zero(i1)], step)[0]
+    def _for_any(self, group: Size, block: KeyBlock, test: Callable[[Body], SSAValue]) -> SSAValue:
+        first, used = self._span(self._body.b, group)
+        return block.any(test, used, lambda lane: self._query_at(first + lane))
 
     def _query_vectors(self, group: Size) -> list[tuple[dict[str, Size], Lanes]]:
         """The indices and the lanes of each vector of a group's queries."""
@@ -346,24 +370,30 @@ class GroupsTask:
         return matrix
 
     def _score(
-        self, body: Body, group: Size, keys: _Matrix, first: Size, count: Size, peaks: Values
+        self, body: Body, group: Size, keys: _Matrix, block: KeyBlock, peaks: Values
     ) -> Values:
         """Store the scores of a block, and return the new peaks. Rows past the end are ignored."""
         b = body.b
         attention = self._attention
         ops = self._info.ops_behind(attention.attend.score)
         vectors = self._query_vectors(group)
+        count = block.count
+        uniform = self._uniform_bias(group, block)
 
-        def finish(row: Size, peaks: Values) -> Values:
+        def finish(given: Mapping[SSAValue, SSAValue], row: Size, peaks: Values) -> Values:
             scores: Values = []
             products = self._weights.load(row, self._lanes)
             for vector, (query, lanes) in zip(products, vectors, strict=True):
-                at = body.at({self._key: first + row} | query, lanes)
-                at.values[attention.reduce.result] = vector
+                at = body.at({self._key: block.first + row} | query, lanes)
+                at.assume({attention.reduce.result: vector, **given})
                 at.emit(op for op in ops if not attention.reduce.is_ancestor(op))
-                scores.append(at.values[attention.attend.score])
+                scores.append(self._of_queries(at, at.values[attention.attend.score]))
             self._weights.store(row, scores, self._lanes)
             return [greater(b, *pair) for pair in zip(scores, peaks, strict=True)]
+
+        def finish_rows(top: Size, peaks: Values, given: Mapping[SSAValue, SSAValue]) -> Values:
+            rows = minimum(count - top, self._height)
+            return b.fold(rows, peaks, lambda row, so_far: finish(given, top + row, so_far))
 
         def tile(number: Size, peaks: Values) -> Values:
             top = number * self._height
@@ -374,10 +404,31 @@ class GroupsTask:
 
             zeros = [b.zero(f32, self._lanes)] * (self._height * self._vectors)
             self._weights.store(top, self._multiply(b, self._depth, zeros, step), self._lanes)
-            rows = minimum(count - top, self._height)
-            return b.fold(rows, peaks, lambda row, so_far: finish(top + row, so_far))
+            with_bias = partial(finish_rows, top, peaks)
+            if uniform is None:
+                return with_bias({})
+            return b.choose(uniform[0], partial(with_bias, uniform[1]), partial(with_bias, {}))
 
         return b.fold(ceil_div(count, self._height), peaks, tile)
+
+    def _uniform_bias(
+        self, group: Size, block: KeyBlock
+    ) -> tuple[SSAValue, dict[SSAValue, SSAValue]] | None:
+        """Whether the bias has one value for a whole group and block, and that value."""
+        b = self._body.b
+        bias = self._bias
+        if bias is None:
+            return None
+        query = self._query_at(self._span(b, group)[0])
+        first = self._body.at({self._key: block.first} | query).evaluate(bias)
+        varies = self._for_any(
+            group, block, lambda at: b.compare_floats("une", at.evaluate(bias), first)
+        )
+        return negated(b, varies), {bias: first}
+
+    def _of_queries(self, at: Body, scores: SSAValue) -> SSAValue:
+        """Lanes without a query get a score that keeps no block from being skipped."""
+        return at.where_active(scores, at.b.zero(f32)) if self._bias else scores
 
     def _multiply(
         self, b: LoopBuilder, count: Size, totals: Values, step: Callable[[Size], Step]

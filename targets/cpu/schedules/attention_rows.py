@@ -18,10 +18,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, i1, i32
+from xdsl.dialects.builtin import f32
 from xdsl.dialects.math import FmaOp
 from xdsl.ir import SSAValue
 
@@ -39,6 +39,7 @@ from ....lowering.kernels_to_loops.lanes import Lanes
 from ....lowering.kernels_to_loops.loop_builder import INDEX, LoopBuilder, Values
 from ....processors import CACHE_LINE
 from ...attention import attention_in, masks_of
+from .masks import KeyBlock, is_shown
 from .softmax import greater, scale_of_values, weight_of
 from .tiles import Step, multiply, prefetch
 
@@ -156,7 +157,8 @@ class RowsTask:
         def block(number: Size) -> None:
             start = b.let(first + number * BLOCK)
             count = b.let(minimum(end - start, BLOCK), BLOCK + 1)
-            b.repeat(tiles, partial(self._attend_if_visible, start, count))
+            keys = KeyBlock(self._body, self._key, start, count)
+            b.repeat(tiles, partial(self._attend_if_visible, keys))
 
         b.repeat(ceil_div(end - first, BLOCK), block)
         self._end()
@@ -185,82 +187,44 @@ class RowsTask:
             first = self._vector(-math.inf if offset == self._peak else 0)
             b.store(first, self._records, query * self._record + offset)
 
-    def _attend_if_visible(self, first: Size, count: Size, tile: Size) -> None:
+    def _attend_if_visible(self, keys: KeyBlock, tile: Size) -> None:
         together = self._schedule.together
         queries = [tile * together + row for row in range(together)]
         if not self._masks:
-            self._attend(queries, first, count)
+            self._attend(queries, keys)
             return
-        with self._b.when(self._sees_a_key(queries, first, count)):
-            self._attend(queries, first, count)
+        shown = partial(is_shown, self._masks)
+        with self._b.when(keys.any(shown, together, lambda row: self._query_at(queries[0] + row))):
+            self._attend(queries, keys)
 
-    def _attend(self, queries: Sequence[Size], first: Size, count: Size) -> None:
+    def _attend(self, queries: Sequence[Size], keys: KeyBlock) -> None:
         b = self._b
         multiply_keys = self._score_across if self._schedule.transpose_keys else self._score_along
-        multiply_keys(queries, first, count)
+        multiply_keys(queries, keys)
         rescalings = b.stack(f32, len(queries))
 
         def weigh(row: Size) -> None:
-            b.store(self._weigh(row, queries[0] + row, first, count), rescalings, row)
+            b.store(self._weigh(row, queries[0] + row, keys), rescalings, row)
 
         b.repeat(len(queries), weigh)
         scales = [b.load(rescalings, row) for row in range(len(queries))]
         for start in range(0, len(self._features), FEATURE_VECTORS):
             pieces = self._features[start : start + FEATURE_VECTORS]
-            self._add_values(queries, pieces, scales, first, count)
+            self._add_values(queries, pieces, scales, keys)
 
-    def _each_vector_of_keys(
-        self,
-        first: Size,
-        count: Size,
-        initial: Values,
-        step: Callable[[Size, Body, Values], Values],
-    ) -> Values:
-        """`step` gets the place in the block, and the body at those keys."""
-        b = self._b
-
-        def vector(number: Size, carried: Values) -> Values:
-            place = number * self._lanes
-            lanes = Lanes.first(b, self._lanes, count - place)
-            return step(
-                place, self._body.at({self._key: first + place + lanes.index}, lanes), carried
-            )
-
-        return b.fold(ceil_div(count, self._lanes), initial, vector)
-
-    def _sees_a_key(self, queries: Sequence[Size], first: Size, count: Size) -> SSAValue:
-        b = self._b
-        true = b.constant(1, i1)
-        unseen = b.zero(i1, self._lanes)
-
-        def is_shown(at: Body) -> SSAValue:
-            tests: Values = []
-            for condition, shows in self._masks:
-                test = b.splat(at.evaluate(condition), self._lanes)
-                tests.append(test if shows else b.apply(arith.XOrIOp, test, true))
-            return at.where_active(reduce(partial(b.apply, arith.AndIOp), tests), unseen)
-
-        def step(_: Size, keys: Body, seen: Values) -> Values:
-            shown = (is_shown(keys.at(self._query_at(query))) for query in queries)
-            return [reduce(partial(b.apply, arith.OrIOp), shown, seen[0])]
-
-        [seen] = self._each_vector_of_keys(first, count, [unseen], step)
-        in_any = b.reduce_lanes("maxui", b.apply(arith.ExtUIOp, seen, element=i32))
-        return b.apply(arith.TruncIOp, in_any, element=i1)
-
-    def _score_along(self, queries: Sequence[Size], first: Size, count: Size) -> None:
+    def _score_along(self, queries: Sequence[Size], keys: KeyBlock) -> None:
         """For keys whose features are neighbours. Those past the last repeat it."""
         b = self._b
 
         def quad(number: Size) -> None:
-            keys = [first + minimum(number * QUAD + n, count - 1) for n in range(QUAD)]
+            four = [keys.first + minimum(number * QUAD + n, keys.count - 1) for n in range(QUAD)]
             sums = [[self._vector(0)] * QUAD for _ in queries]
             for piece in self._terms:
                 rows = [
                     b.load(self._packed, q * self._depth + piece.offset, self._lanes)
                     for q in queries
                 ]
-                for n, key in enumerate(keys):
+                for n, key in enumerate(four):
                     self._prefetch(self._attention.key, piece, key)
                     terms = self._evaluate(piece, self._attention.key, {self._key: key})
                     for row, of_query in zip(rows, sums, strict=True):
@@ -268,22 +232,22 @@ class RowsTask:
             for row, of_query in enumerate(sums):
                 b.store(_across_lanes(b, of_query), self._scores, row * BLOCK + number * QUAD)
 
-        b.repeat(ceil_div(count, QUAD), quad)
+        b.repeat(ceil_div(keys.count, QUAD), quad)
 
-    def _score_across(self, queries: Sequence[Size], first: Size, count: Size) -> None:
+    def _score_across(self, queries: Sequence[Size], keys: KeyBlock) -> None:
         """For keys that are stored transposed."""
         b = self._b
         loops = self._attention.reduce.loops
         *outer, (_, extent) = loops
         padded = [*(size for _, size in outer), ceil_div(extent, self._lanes) * self._lanes]
 
-        def vector(place: Size, keys: Body, _: Values) -> Values:
+        def vector(place: Size, at_keys: Body, _: Values) -> Values:
             def step(term: Size, _: Size) -> Step:
                 indices = indices_in(term, loops)
                 offset = linearize(list(indices.values()), padded)
                 scalars = [b.load(self._packed, query * self._depth + offset) for query in queries]
                 return scalars, [
-                    b.splat(keys.at(indices).evaluate(self._attention.key), self._lanes)
+                    b.splat(at_keys.at(indices).evaluate(self._attention.key), self._lanes)
                 ]
 
             sums = multiply(b, [self._vector(0)] * len(queries), count_of(loops), step)
@@ -291,7 +255,7 @@ class RowsTask:
                 b.store(scores, self._scores, row * BLOCK + place)
             return []
 
-        self._each_vector_of_keys(first, count, [], vector)
+        keys.fold([], vector)
 
     def _prefetch(self, value: SSAValue, piece: _Piece, key: Size) -> None:
         """If a cache line starts at this piece, ask for its like in the next block."""
@@ -302,7 +266,7 @@ class RowsTask:
         at.emit(op for op in self._info.ops_behind(read.result) if op is not read)
         prefetch(at, read)
 
-    def _weigh(self, row: Size, query: Size, first: Size, count: Size) -> SSAValue:
+    def _weigh(self, row: Size, query: Size, keys: KeyBlock) -> SSAValue:
         """Turn a row of products into weights. Returns what the query's earlier sums shrink by."""
         b = self._b
         attention = self._attention
@@ -311,8 +275,8 @@ class RowsTask:
         ops = self._info.ops_behind(attention.attend.score)
         indices = self._query_at(query)
 
-        def score(place: Size, keys: Body, peaks: Values) -> Values:
-            at = keys.at(indices)
+        def score(place: Size, at_keys: Body, peaks: Values) -> Values:
+            at = at_keys.at(indices)
             at.assume({attention.reduce.result: b.load(self._scores, row * BLOCK + place, lanes)})
             at.emit(op for op in ops if not attention.reduce.is_ancestor(op))
             scores = b.splat(at.values[attention.attend.score], lanes)
@@ -321,7 +285,7 @@ class RowsTask:
             return [greater(b, scores, peaks[0])]
 
         old_peak = b.load(self._records, record + self._peak, lanes)
-        [peaks] = self._each_vector_of_keys(first, count, [old_peak], score)
+        [peaks] = keys.fold([old_peak], score)
         peak = _in_all_lanes(b, peaks, partial(greater, b))
         b.store(peak, self._records, record + self._peak)
         shift = apply_formula(b, finite_peak, peak)
@@ -332,7 +296,7 @@ class RowsTask:
             b.store(weights, self._scores, place)
             return [b.apply(arith.AddfOp, totals[0], weights)]
 
-        [totals] = b.fold(ceil_div(count, lanes), [self._vector(0)], weigh)
+        [totals] = b.fold(ceil_div(keys.count, lanes), [self._vector(0)], weigh)
         scale = weight_of(b, old_peak, shift)
         self._add_to(record + self._total, scale, totals)
         return b.lane(scale, 0)
@@ -348,8 +312,7 @@ class RowsTask:
         queries: Sequence[Size],
         pieces: Sequence[_Piece],
         scales: Values,
-        first: Size,
-        count: Size,
+        keys: KeyBlock,
     ) -> None:
         b = self._b
         value = self._attention.attend.value
@@ -357,13 +320,13 @@ class RowsTask:
         def step(key: Size, _: Size) -> Step:
             vectors: Values = []
             for piece in pieces:
-                self._prefetch(value, piece, first + key)
-                features = self._evaluate(piece, value, {self._key: first + key})
+                self._prefetch(value, piece, keys.first + key)
+                features = self._evaluate(piece, value, {self._key: keys.first + key})
                 vectors.append(b.apply(arith.MulfOp, features, self._scale))
             return [b.load(self._scores, row * BLOCK + key) for row in range(len(queries))], vectors
 
         zeros = [self._vector(0)] * (len(queries) * len(pieces))
-        sums = iter(multiply(b, zeros, count, step))
+        sums = iter(multiply(b, zeros, keys.count, step))
         for query, scale in zip(queries, scales, strict=True):
             for piece in pieces:
                 self._add_to(query * self._record + piece.offset, scale, next(sums))
