@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import IntegerAttr, IntegerType, i1, i64
 from xdsl.dialects.math import FmaOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from ...analysis.generics import factors
+from ...analysis.generics import constant_number, factors
 from ...analysis.kernel_info import KernelInfo
 from ...analysis.nests import Nest
 from ...dialects.lin import ops as lin
@@ -154,10 +154,17 @@ class Body:
             raise OpError(op, f"cannot schedule '{op.name}'; {hint}")
         if op.regions or len(op.results) != 1:
             raise OpError(op, f"cannot schedule '{op.name}' here; expected an op on scalars")
-        return self.b.apply_like(op, [self.values[operand] for operand in op.operands])
+        operands = [self.values[operand] for operand in op.operands]
+        if isinstance(op, arith.TruncIOp) and (number := constant_number(operands[0])) is not None:
+            # LLVM sees only a literal as a constant. An unrolled loop's shifts need to be.
+            return self.b.constant(number, op.result.type)
+        return self.b.apply_like(op, operands)
 
     def _size(self, op: SizeOp) -> SSAValue:
-        return self.b.apply(arith.IndexCastOp, self.b.size(self.resolve(op.size)), element=i64)
+        size = self.resolve(op.size)
+        if isinstance(size, int):
+            return self.b.constant(size, i64)
+        return self.b.apply(arith.IndexCastOp, self.b.size(size), element=i64)
 
     def _index(self, op: lin.IndexOp) -> None:
         """Bind the name of an index from data, clamped to its range."""

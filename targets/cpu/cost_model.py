@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import i8
 
-from ...analysis.columns import Columns, lanes_of_sum
+from ...analysis.columns import Columns, lanes_of_sum, outermost
 from ...analysis.generics import Dependencies, reads_behind
 from ...analysis.kernel_info import KernelInfo
 from ...analysis.products import count_of
@@ -115,12 +115,14 @@ UNROLL_FACTORS = (4, 3, 2, 1)
 MAX_UNROLLED_EPILOGUE_OPS = 64
 # Storing a panel's floats costs about as much as computing them for one more tile.
 MIN_STAGED_TILES = 3
-# More rows of blocks of codes would spill too many sums.
-MAX_BLOCK_TILE_ROWS = 4
+# For the codes of a step, their mask and a broadcast.
+UNPACKING_REGISTERS = 4
+# Fewer rows do not repay unpacking the codes.
+MIN_BLOCK_TILE_ROWS = 4
 # The first tiles of a block share the prefetching of the next panel.
 PREFETCHING_TILES = 8
-# Panels of 16-bit floats are for few rows, and have half the lines. A lone tile must ask for all.
-PREFETCHING_TILES_OF_HALVES = 1
+# Panels of codes or of 16-bit floats are for few rows, and have few lines. One tile asks for all.
+PREFETCHING_TILES_OF_NARROW_PANELS = 1
 # An image that is in no near cache is a stream for each block of channels, which is more than
 # processors follow by themselves. Its rows are asked for this many tiles early.
 PREFETCH_TILES_AHEAD = 3
@@ -144,8 +146,8 @@ def tile_rows(cpu: Cpu, vectors: int) -> int:
 
 
 def block_tile_rows(cpu: Cpu, vectors: int) -> int:
-    """Blocks of codes have two sums for each result, of which the floats may spill."""
-    return min(tile_rows(cpu, vectors + 1), MAX_BLOCK_TILE_ROWS)
+    """Blocks of codes have two sums for each result, and need a few registers to unpack."""
+    return max(min((cpu.registers - UNPACKING_REGISTERS) // (2 * vectors), MAX_ROWS), 1)
 
 
 def block_unroll(steps: int, most: int) -> int:
@@ -166,7 +168,15 @@ def panel_width(columns: Columns, cpu: Cpu) -> int:
     element_bytes = shaped_type(reads_behind(columns.packed, generic)[0].source).dtype.bytes
     panel_bytes = estimate(count_of(columns.reduce.loops)) * element_bytes * max(columns.widths)
     streams = MAX_ROWS < rows <= FEW_ROWS and panel_bytes >= L1_BYTES
-    return min(columns.widths, key=lambda width: _time_of_a_row(columns, width, streams, cpu))
+    widths = columns.widths
+    if outermost(columns.reduce) is not columns.reduce:
+        tall = (
+            w
+            for w in widths
+            if block_tile_rows(cpu, math.ceil(w / cpu.lanes)) >= MIN_BLOCK_TILE_ROWS
+        )
+        widths = tuple(tall) or widths
+    return min(widths, key=lambda width: _time_of_a_row(columns, width, streams, cpu))
 
 
 def _time_of_a_row(columns: Columns, width: int, streams: bool, cpu: Cpu) -> float:

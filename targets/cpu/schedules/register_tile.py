@@ -103,7 +103,7 @@ class RegisterTile(MultiplyingSchedule):
             grain=cost_model.grain(kernel),
         )
         if product.blocks or (product.element_bytes == 2 and is_float_sum(reduce)):
-            return schedule.filled(prefetchers=cost_model.PREFETCHING_TILES_OF_HALVES)
+            return schedule.filled(prefetchers=cost_model.PREFETCHING_TILES_OF_NARROW_PANELS)
         if product.row_count == 1:  # each weight is read once, in order
             return schedule.filled(prefetchers=0)
         tiles = schedule._row_tiles(product)

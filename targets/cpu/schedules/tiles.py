@@ -98,6 +98,8 @@ class RowTiles:
         self.height = height
         self.tiles = ceil_div(rows, height)
         self.blocks = ceil_div(self.tiles, tiles_per_block * bands) * bands
+        if bands > 1:  # no block is empty
+            self.blocks = minimum(self.blocks, self.tiles)
 
     def count_in(self, b: LoopBuilder, block: Size) -> Size:
         tiles = b.let(self.tiles)
