@@ -62,8 +62,8 @@ class PackedProduct:
 
     @property
     def is_computed(self) -> bool:
-        """Whether the packed factor is floats that take some arithmetic, as those of codes do."""
-        return len(self.packed_reads) > 1 and not self.blocks
+        """Whether the packed factor takes some arithmetic, as one from codes does."""
+        return read_of(self.packed) is None and not self.blocks
 
     @staticmethod
     def bytes_of(read: ReadOp) -> int:

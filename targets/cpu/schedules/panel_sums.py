@@ -14,7 +14,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
@@ -47,6 +47,7 @@ class Panel:
     unroll: int
     prefetchers: int
     ahead: int
+    may_be_staged: bool
 
     @property
     def columns(self) -> list[Size]:
@@ -62,6 +63,8 @@ class PanelSums:
     def __init__(self, product: PackedProduct, panel: Panel, body: Body) -> None:
         self.product = product
         self.memory = body.b.stack(product.result.type, panel.rows * panel.width)
+        if panel.may_be_staged:
+            self._scratch = body.b.scratch(f32, as_int(product.depth) * panel.width)
         self._panel = panel
         self._body = body
         self._info = body.info
@@ -129,10 +132,6 @@ class PanelSums:
             body.b.repeat(steps // unroll, partial(trip, indices_in(number, outer)))
 
         body.b.repeat(product(extent for _, extent in outer), line)
-
-    @cached_property
-    def _scratch(self) -> SSAValue:
-        return self._body.b.scratch(f32, as_int(self.product.depth) * self._panel.width)
 
     def _staged(self, at: Body) -> list[Size]:
         """Where the vectors of a step lie in scratch memory."""

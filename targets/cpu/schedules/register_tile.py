@@ -91,7 +91,7 @@ class RegisterTile(MultiplyingSchedule):
                 ),
             )
         schedule = schedule.filled(rows=cost_model.tile_rows(cpu, vectors))
-        can_stage = all(map(_can_be_staged, products))
+        can_stage = all(_can_be_staged(x) and len(x.packed_reads) > 1 for x in products)
         panel_bytes = 4 * schedule.width * sum(product.depth for product in products)
         schedule = schedule.filled(
             stage=cost_model.staging_tiles(sizes, schedule.rows, panel_bytes) if can_stage else 0,
@@ -132,7 +132,7 @@ class RegisterTile(MultiplyingSchedule):
         is_apart = all(len(set(ops) & set(reductions(kernel.generic))) == 1 for ops in needs)
         require(is_apart, "one of its products needs another")
         if self.stage:
-            reason = "only float32 that is computed from several weights is staged"
+            reason = "only a factor that is float32, and takes arithmetic, is staged"
             require(all(map(_can_be_staged, products)), reason)
             sizes = (4 * self.width * as_int(product.depth) for product in products)
             require_scratch(sizes, "take a narrower panel, or stage = 0")
@@ -213,7 +213,8 @@ class _Task:
         self._name = schedule.columns
         self._column = panel * schedule.width
         shape = schedule.width, schedule.lanes, schedule.rows, schedule.unroll
-        place = Panel(self._name, self._column, *shape, schedule.prefetchers, schedule.ahead)
+        prefetching = schedule.prefetchers, schedule.ahead
+        place = Panel(self._name, self._column, *shape, *prefetching, bool(schedule.stage))
         self._sums = [(BlockSums if x.blocks else PanelSums)(x, place, body) for x in products]
 
     def emit(self, block: Size) -> None:
