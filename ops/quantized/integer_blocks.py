@@ -85,7 +85,7 @@ def integer_blocks_matmul(
     rounded = b.shared(_rounded, x, block_size, planes)
     sums = b.shared(_sums, rounded.codes, 1 if w.zero else w.middle)
     shape = [N, rounded.units.shape[-1]]
-    zero = w.zero and b.map(shape, u8, w.zero)
+    zero = None if w.zero is None else b.map(shape, u8, w.zero)
 
     def element(*at: Size) -> Scalar:
         *row, n = at
@@ -98,7 +98,7 @@ def integer_blocks_matmul(
                 return code.cast(i32) * rounded.codes[*row, number, plane, byte].cast(i32)
 
             offset = sums[*row, number]
-            if zero:
+            if zero is not None:
                 offset = offset * zero[n, number].cast(i32)
             whole = b.fold("add", [length, planes], term, i32) - offset
             return (whole.cast(f32) * rounded.units[*row, number]) * w.scale(n, number).cast(f32)

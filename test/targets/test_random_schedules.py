@@ -9,6 +9,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from blocks import Blocks
 from devices import require_gpu
 from graphs import (
     INTEGER_TILINGS,
@@ -67,6 +68,16 @@ def integer_product(random):
     return g, [y], {"n": random.randint(1, 30)}
 
 
+def gated_blocks(random):
+    """The input is exact in 8 bits, so that the result does not depend on how it is rounded."""
+    g = Graph()
+    x = g.Sign(g.input("n", 128))
+    form = {"block": random.choice([16, 64]), "has_zeros": random.random() < 0.5}
+    level = random.choice([1, 4])
+    gate, up = (Blocks(128, 40, seed=n, **form).multiply(g, x, level) for n in range(2))
+    return g, [g.Mul(g.Relu(gate), up)], {"n": random.randint(1, 40)}
+
+
 def attending(random):
     g, y = attention(size=random.choice([8, 20]), form="guarded")
     return g, [y], {"n": random.randint(1, 40), "m": random.randint(1, 150)}
@@ -92,6 +103,7 @@ NETWORKS = {
     product: ("cpu.register_tile", "cuda.matrix"),
     half_product: ("cpu.register_tile", "cuda.matrix"),
     integer_product: ("cpu.register_tile", "cuda.matrix"),
+    gated_blocks: ("cpu.register_tile", "cuda.matrix"),
     attending: ("cpu.attention", "cuda.attention"),
     rearranging: ("cpu.routine", "cuda.threads"),
     random_graph: (None, None),

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from graphs import TILINGS, Graph, assert_close, compile_with_tiling, reference
+from graphs import (
+    ALL_PIPELINES,
+    TILINGS,
+    Graph,
+    assert_close,
+    compile_with_tiling,
+    lowered,
+    reference,
+    slow_but_for,
+)
+from stepwell.runtime.guard import run_guarded
 
 pytestmark = pytest.mark.parametrize("tiling", TILINGS)
 EXTENTS = [{"m": m, "n": n} for m, n in [(1, 1), (3, 15), (2, 16), (5, 17), (40, 1031), (2, 70001)]]
@@ -76,3 +86,14 @@ def test_what_is_not_scheduled_still_runs(tiling, options):
     passes = f"onnx-to-linalg,linalg-to-kernels,kernels-to-loops{{{options}}}"
     model = compile_with_tiling(proto, tiling, passes)
     assert_close(model.run(g.feeds()).values(), reference(proto, g.feeds()))
+
+
+@pytest.mark.parametrize("step", slow_but_for([2, 3, 4], 3))
+def test_near_lanes_are_loaded_with_their_gaps_and_not_past_the_last(step, tiling):
+    g = Graph()
+    length = 31 * step + 1
+    y = g.Exp(g.Slice(g.input("n", length), [0], [length], [1], [step]))
+    assert "loop.gather" not in str(lowered(g.model(y), ALL_PIPELINES, tiling))
+    feeds = g.feeds(n=3)
+    model = compile_with_tiling(g.model(y), tiling)
+    assert_close(run_guarded(model.artifact, feeds).values(), reference(g.model(y), feeds))
