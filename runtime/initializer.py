@@ -85,5 +85,5 @@ class Initializer(Executable):
         words = self._call(context, (), sizes, PLAIN_RUN, {"allocate": allocate, "launch": launch})
         # Only the other results are blocks, which must be freed.
         others = [number for number in range(len(self.outputs)) if number not in placed]
-        self.outputs = [self._outputs[number] for number in others]
+        self.outputs = [self.outputs[number] for number in others]
         return placed | dict(zip(others, self._results(words, ()), strict=True))

@@ -51,7 +51,7 @@ def test_each_form_with_a_last_block_that_is_not_full(form, tiling):
 def test_sums_of_16_bits_hold_the_largest_products():
     weights = Blocks(256, 8, block=128)
     weights.bytes[:] = 255
-    g, model = check(weights, "cpu:x86-64-v3", rows=())
+    _, model = check(weights, "cpu:x86-64-v3", rows=())
     x = np.float32([[1] * 256, [-1] * 256])
     assert_close(model.run({"x0": x}).values(), [weights.product(x)], 1e-6)
 
