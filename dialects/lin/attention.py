@@ -6,7 +6,7 @@ from typing import Self
 
 from xdsl.dialects.builtin import f32
 from xdsl.ir import Block, Region, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, result_def, traits_def
+from xdsl.irdl import irdl_op_definition, operand_def, result_def, traits_def, var_result_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
@@ -44,17 +44,24 @@ class AttendOp(LoopNestOp):
     Both results may be scaled by the same power of two, so that the sum cannot overflow.
 
         %sum, %total = lin.attend [k0 < n] { ... lin.weigh %value by %score }
+
+    A score from outside the loop can join the total later. For that, `with_peak` gives two more
+    results: the greatest score, and that power of two.
+
+        %sum, %total, %peak, %scale = lin.attend with_peak [k0 < n] { ... }
     """
 
     name = "lin.attend"
     sum = result_def(f32)
     total = result_def(f32)
+    peak_and_scale = var_result_def(f32)
     traits = traits_def(Removable())
 
     @classmethod
-    def of(cls, loops: Loops, body: Block) -> Self:
+    def of(cls, loops: Loops, body: Block, with_peak: bool = False) -> Self:
         properties = {"nest": LoopsAttr(loops)}
-        return cls.create(properties=properties, result_types=[f32, f32], regions=[Region(body)])
+        types = [f32] * (4 if with_peak else 2)
+        return cls.create(properties=properties, result_types=types, regions=[Region(body)])
 
     @property
     def value(self) -> SSAValue:
@@ -70,13 +77,17 @@ class AttendOp(LoopNestOp):
         return self.body.last_op
 
     def print_syntax(self, printer: Printer) -> None:
-        print_parts(printer, f" {format_loops(self.loops)} ", self.region)
+        keyword = " with_peak" if self.peak_and_scale else ""
+        print_parts(printer, f"{keyword} {format_loops(self.loops)} ", self.region)
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
+        with_peak = parser.parse_optional_keyword("with_peak") is not None
         loops = parse_loops(parser)
-        return cls.of(loops, parse_body(parser).detach_block(0))
+        return cls.of(loops, parse_body(parser).detach_block(0), with_peak)
 
     def verify_(self) -> None:
         if len(self.loops) != 1 or not isinstance(self.body.last_op, WeighOp):
             raise VerifyException("expected one loop, whose body ends in lin.weigh")
+        if len(self.peak_and_scale) not in (0, 2):
+            raise VerifyException("expected two results, or four with the peak and the scale")

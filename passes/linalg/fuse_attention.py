@@ -1,7 +1,8 @@
 """Fuses a product, a softmax and a second product, so that the scores are never stored.
 
 Needs fused generics without layouts. Whatever was fused into the first product, such as a scale or
-a mask, stays with the score. The softmax may give zeros where a whole row is masked.
+a mask, stays with the score. The softmax may give zeros where a whole row is masked, or have a
+sink, which joins the total after the loop.
 
     %s = lin.generic [i0 < n, i1 < m] { lin.yield sum(%q[i0, k] * %k[i1, k]) + %mask[i1] }
     %p = lin.generic [i0 < n, i1 < m] { lin.yield exp(%s[i0, i1] - peak) * (1 / total) }
@@ -28,7 +29,7 @@ from ...builder.scalars import Scalar, building_before
 from ...dialects.attributes import inherit_attributes
 from ...dialects.levels import Level
 from ...dialects.lin.attention import AttendOp, WeighOp
-from ...dialects.lin.ops import AssertOp, GenericOp, ReadOp, ReduceOp
+from ...dialects.lin.ops import AssertOp, GenericOp, IndexOp, ReadOp, ReduceOp
 from ...dialects.locations import locate, nodes_of
 from ...dialects.rewriting import clone, erase, insert_before, remove_dead_ops, substitution
 from ...dialects.sym.ops import mentioned_sizes
@@ -40,7 +41,7 @@ from ..base import FunctionPass
 from ..remarks import remark, withdraw_remarks
 from .fuse import inline, sizes_when_inlined
 from .fusion_rules import Site
-from .softmax import Finish, is_softmax_of_a_product, match_softmax
+from .softmax import Finish, is_softmax_of_a_product, match_softmax, with_sink
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class _Chain:
     value: SSAValue
     at: tuple[Size, ...]
     finish: Finish
+    sink: SSAValue | None
 
 
 @dataclass(frozen=True)
@@ -136,9 +138,16 @@ def _match_chain(
         return Declined("a loop or a branch lies between it and its products")
     if not all(softmax.is_ancestor(use.operation) for use in scores.results[0].uses):
         return Declined("its scores are an output, or have another reader")
+    if match.sink and _has_index_from_inside(weight, reduce):
+        return Declined("the product after it takes its rows by indices from data")
     indices = dict(zip(softmax.symbols_inside(), weight.indices, strict=True))
     at = tuple(substitute(index, indices) for index in match.score.indices)
-    return _Chain(scores, softmax, product, reduce, weight, value, at, match.finish)
+    return _Chain(scores, softmax, product, reduce, weight, value, at, match.finish, match.sink)
+
+
+def _has_index_from_inside(weight: ReadOp, reduce: ReduceOp) -> bool:
+    from_data = {op.loop[0] for op in reduce.body.ops if isinstance(op, IndexOp)}
+    return not from_data.isdisjoint(symbols_of(*weight.indices))
 
 
 def _summed_axis(weight: ReadOp, reduce: ReduceOp, softmax: GenericOp) -> int | None:
@@ -191,6 +200,7 @@ def _fuse(chain: _Chain) -> None:
     """Turn the second product's sum into a `lin.attend`, and inline the scores there."""
     product = chain.product
     reduce = chain.reduce
+    sink = _copy_of_sink(chain)
     score = chain.weight
     score.operands = chain.scores.results
     score.properties["at"] = SizesAttr(chain.at)
@@ -199,12 +209,15 @@ def _fuse(chain: _Chain) -> None:
     assert body.last_op is not None
     erase(body.last_op)
     body.add_op(WeighOp.create(operands=[chain.value, score.result]))
-    attend = AttendOp.of(reduce.loops, body)
+    attend = AttendOp.of(reduce.loops, body, with_peak=sink is not None)
     inherit_attributes(attend, reduce)
     insert_before(reduce, attend)
     with building_before(reduce):
-        result = chain.finish(Scalar(f32, attend.sum), Scalar(f32, attend.total))
-        reduce.result.replace_all_uses_with(result.value)
+        sum, total, *peak_and_scale = (Scalar(f32, value) for value in attend.results)
+        if sink is not None:
+            peak, scale = peak_and_scale
+            sum, total = with_sink(sum, total, peak, scale, Scalar(f32, sink))
+        reduce.result.replace_all_uses_with(chain.finish(sum, total).value)
     erase(reduce)
     remove_dead_ops(product.body)
     inline(chain.scores, Site(product, chain.at, [score]))
@@ -214,6 +227,17 @@ def _fuse(chain: _Chain) -> None:
     withdraw_remarks(chain.scores)
     withdraw_remarks(chain.softmax)
     _put_summed_axes_last(product)
+
+
+def _copy_of_sink(chain: _Chain) -> SSAValue | None:
+    """Compute the softmax's sink in the second product, before its sum."""
+    if chain.sink is None:
+        return None
+    inlined = sizes_when_inlined(chain.softmax, chain.product, chain.weight.indices)
+    values: dict[SSAValue, SSAValue] = {}
+    for op in ops_behind(chain.sink, chain.softmax):
+        insert_before(chain.reduce, clone(op, values, inlined))
+    return values.get(chain.sink, chain.sink)
 
 
 def _put_summed_axes_last(generic: GenericOp) -> None:

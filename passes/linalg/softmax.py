@@ -4,7 +4,8 @@
     total = sum(exp(%s[row, k] - peak))
     exp(%s[row, i] - peak) * (1 / total)       with a guard: the inverse is 0 if the total is
 
-Either form may end by replacing NaN with 0.
+Either form may end by replacing NaN with 0. The first may have a sink: one more score, the same for
+the whole row, which counts in the peak and in the total.
 """
 
 from __future__ import annotations
@@ -19,11 +20,12 @@ from xdsl.dialects.math import ExpOp
 from xdsl.ir import SSAValue
 
 from ...analysis.declined import Declined
-from ...analysis.generics import constant_number, contraction_in, reductions
+from ...analysis.generics import constant_number, contraction_in, ops_behind, reductions
 from ...builder.functions import Functions as f
 from ...builder.scalars import Scalar
 from ...dialects.lin.float_ops import RoundOp
-from ...dialects.lin.ops import GenericOp, Loop, ReadOp, ReduceOp
+from ...dialects.lin.ops import GenericOp, IndexOp, Loop, ReadOp, ReduceOp
+from ...dialects.sym.ops import mentioned_symbols
 from ...dialects.sym.size import substitute, symbol
 from ...dialects.sym.types import scalar_type
 from ...dtypes import f32
@@ -40,6 +42,7 @@ class Softmax:
 
     score: ReadOp
     finish: Finish
+    sink: SSAValue | None
 
 
 @dataclass(frozen=True)
@@ -88,12 +91,55 @@ def match_softmax(generic: GenericOp, axis: int) -> Softmax | Declined:
             return _UNKNOWN_FORM
     elif total_guard or peak_guard:
         return _UNKNOWN_FORM
+    sink = None
+    if not total_guard and (sunk := _without_sink(total, peak)):
+        total, peak, sink = sunk
+        if not _is_one_plain_score(sink, generic, axis, score):
+            return Declined("its sink is not one plain value for each row")
     if declined := _why_not_along(generic.loops[axis], score, shift, total, peak):
         return declined
 
     if nan_guard:
-        return Softmax(score, _divide_or_zero)
-    return Softmax(score, _divide_unless_empty if total_guard else _divide)
+        return Softmax(score, _divide_or_zero, sink)
+    return Softmax(score, _divide_unless_empty if total_guard else _divide, sink)
+
+
+def with_sink(
+    sum: Scalar, total: Scalar, peak: Scalar, scale: Scalar, sink: Scalar
+) -> tuple[Scalar, Scalar]:
+    """The sum and the total of a `lin.attend`, after one more score whose value is zero."""
+    greatest = f.maximum(peak, sink)
+    shrinking = f.exp(peak - greatest)
+    return sum * shrinking, total * shrinking + f.exp(sink - greatest) * scale
+
+
+def _without_sink(total: SSAValue, peak: SSAValue) -> tuple[SSAValue, SSAValue, SSAValue] | None:
+    """`t`, `p` and `sink` of `total = t + exp(sink - peak)` and `peak = max(p, sink)`."""
+    if not isinstance(total.owner, arith.AddfOp) or not isinstance(peak.owner, arith.MaximumfOp):
+        return None
+
+    def reduction_last(value: SSAValue) -> bool:
+        return isinstance(value.owner, ReduceOp)
+
+    sink, peak_of_row = sorted(peak.owner.operands, key=reduction_last)
+    weight, total_of_row = sorted(total.owner.operands, key=reduction_last)
+    if not isinstance(weight.owner, ExpOp):
+        return None
+    difference = weight.owner.operands[0].owner
+    if not isinstance(difference, arith.SubfOp) or list(difference.operands) != [sink, peak]:
+        return None
+    return total_of_row, peak_of_row, sink
+
+
+def _is_one_plain_score(sink: SSAValue, generic: GenericOp, axis: int, score: ReadOp) -> bool:
+    """Whether it is the same along the axis, and needs no loop, no index from data and no score."""
+    position, _ = generic.loops[axis]
+    return not any(
+        isinstance(op, ReduceOp | IndexOp)
+        or position in mentioned_symbols(op)
+        or score.source in op.operands
+        for op in ops_behind(sink, generic)
+    )
 
 
 def _why_not_along(

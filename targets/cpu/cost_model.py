@@ -27,8 +27,8 @@ from .convolutions import Convolution
 LEAST_TASKS = 2
 # Up to so many elements, such a reader is too short to repay a kernel of its own.
 MAX_SERIAL_ELEMENTS = 8192
-# A head's queries and results must fit the L1 cache.
-MAX_HEAD_SIZE = 128
+# A group's queries, and then its results, must fit the L1 cache.
+MAX_HEAD_SIZE = 256
 
 # Tasks
 

@@ -102,7 +102,7 @@ def test_attention_withdraws_what_fusion_said_of_its_parts(target):
 @pytest.mark.parametrize(
     ("sizes", "reason"),
     [
-        ({"size": 256}, "its keys have size 256, and not 2 to 128"),
+        ({"size": 512}, "its keys have size 512, and not 2 to 256"),
         ({"features": "d"}, "the size of its values, d, is open"),
         ({"queries": 2}, "it pays from 4 queries, and has 2"),
     ],

@@ -491,6 +491,7 @@ class GroupsTask:
     def _finish(self, body: Body, group: Size) -> None:
         b = body.b
         attention = self._attention
+        attend = attention.attend
         first, used = self._span(b, group)
         *outer, (name, extent) = attention.features
         line = b.stack(f32, self._features + self._lanes)
@@ -500,7 +501,11 @@ class GroupsTask:
             at = body.at(self._query_at(first + lane) | features, lanes)
             sums = b.load(line, part * extent + index - lanes.index, lanes.count)
             total = b.apply(arith.MulfOp, self._state.totals[group, lane], self._scale)
-            at.finish({attention.attend.sum: sums, attention.attend.total: total})
+            results = {attend.sum: sums, attend.total: total}
+            if attend.peak_and_scale:
+                peak = self._state.peaks[group, lane]
+                results.update(zip(attend.peak_and_scale, (peak, self._scale), strict=True))
+            at.finish(results)
             return []
 
         def gather(lane: Size, feature: Size) -> None:

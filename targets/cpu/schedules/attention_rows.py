@@ -387,7 +387,7 @@ class RowsTask:
             return [b.apply(FmaOp, of_part(part, offset), scale, total) for offset, total in pairs]
 
         joined = b.fold(self._parts, [self._vector(0)] * len(offsets), add)
-        for offset, vector in zip(offsets, joined, strict=True):
+        for offset, vector in zip([*offsets, self._peak], [*joined, peak], strict=True):
             b.store(vector, self._records, query * self._record + offset)
 
     def _finish(self, body: Body, query: Size) -> None:
@@ -396,10 +396,14 @@ class RowsTask:
         record = query * self._record
         totals = b.load(self._records, record + self._total, self._lanes)
         total = b.apply(arith.MulfOp, b.reduce_lanes("add", totals), self._scale)
+        results = {attend.total: total}
+        if attend.peak_and_scale:
+            peak = b.load(self._records, record + self._peak)
+            results.update(zip(attend.peak_and_scale, (peak, self._scale), strict=True))
         for piece in self._features:
             sums = b.load(self._records, record + piece.offset, self._lanes)
             at = piece.at(body, indices_in(query, self._query_loops), self._lanes)
-            at.finish({attend.sum: sums, attend.total: total})
+            at.finish({attend.sum: sums, **results})
 
 
 def _across_lanes(b: LoopBuilder, vectors: Values) -> SSAValue:

@@ -147,7 +147,8 @@ class _Block:
         top = b.let(b.thread // WARP, self._warps) * SQUARE
         first = block * self._warps * SQUARE
         warp = WarpTile(b, (top, 0), (1, self._squares), self._schedule.cores)
-        sums, totals = self._attend(body, warp, first)
+        sums, totals, peaks = self._attend(body, warp, first)
+        attend = attention.attend
 
         results = Results(b, f32, self._warps * SQUARE, self._squares * SQUARE)
         b.barrier()
@@ -156,16 +157,22 @@ class _Block:
             row = warp.corners()[0][0] + 8 * half
             total = b.across_warp(total, _QUAD, partial(b.apply, arith.AddfOp))
             b.store(total, results.memory, results.address(row, results.columns))
+            if attend.peak_and_scale:
+                b.store(peaks[half], results.memory, results.address(row, results.columns + 1))
         b.barrier()
 
-        def both(stored: SSAValue, row: Size) -> dict[SSAValue, SSAValue]:
+        def of_attend(stored: SSAValue, row: Size) -> dict[SSAValue, SSAValue]:
             total = b.load(results.memory, results.address(row, results.columns))
-            return {attention.attend.sum: stored, attention.attend.total: total}
+            values = {attend.sum: stored, attend.total: total}
+            if attend.peak_and_scale:
+                peak = b.load(results.memory, results.address(row, results.columns + 1))
+                values.update(zip(attend.peak_and_scale, (peak, self._weight_scale(b)), strict=True))
+            return values
 
-        results.finish(body, (attention.queries, attention.features), (first, 0), both)
+        results.finish(body, (attention.queries, attention.features), (first, 0), of_attend)
 
-    def _attend(self, body: Body, warp: WarpTile, first: Size) -> tuple[Values, Values]:
-        """This thread's sums, and its share of the totals of its two rows."""
+    def _attend(self, body: Body, warp: WarpTile, first: Size) -> tuple[Values, Values, Values]:
+        """This thread's sums, its share of the totals of its two rows, and their peaks."""
         b = warp.b
         attention = self._attention
         raw = warp.matrix is not None
@@ -233,7 +240,7 @@ class _Block:
         if asynchronous:  # the queries may be on their way still, if there is no key
             b.commit()
             b.wait(0)
-        return state[4:], state[2:4]
+        return state[4:], state[2:4], state[:2]
 
     def _weight_scale(self, b: BlockOfThreads) -> SSAValue:
         """Float16 values cannot overflow the sums, and float16 weights have no range to spare."""

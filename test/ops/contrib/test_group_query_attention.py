@@ -42,7 +42,7 @@ class Layer:
         if "bias" in extras:
             take("bias", 1, HEADS, "s", "t")
         if "sinks" in extras:
-            given["sinks"] = 2 * noise(HEADS, dtype=dtype)
+            given["sinks"] = attributes.pop("sinks", 2 * noise(HEADS, dtype=dtype))
         if "counts" in extras:
             take("counts", "b", dtype=np.int32)
         inputs = [given.get(name, "") for name in SLOTS[: max(map(SLOTS.index, given)) + 1]]
@@ -162,9 +162,26 @@ def test_normalised_heads_equal_the_nodes_that_they_stand_for():
 
 
 @pytest.mark.parametrize("target", ["cpu:x86-64-v3", "cuda:sm_80"])
-def test_the_scores_are_never_stored(target):
-    layer = Layer("packed", do_rotary=1, softcap=30.0, local_window_size=8)
+@pytest.mark.parametrize(
+    "extras, attributes",
+    [
+        (["packed"], {"do_rotary": 1, "softcap": 30.0, "local_window_size": 8}),
+        (["sinks"], {"dtype": np.float16}),
+        ([], {"smooth_softmax": 1}),
+    ],
+    ids=["plain", "sinks", "smooth"],
+)
+def test_the_scores_are_never_stored(extras, attributes, target):
+    layer = Layer(*extras, **attributes)
     assert str(lowered(layer.proto, "onnx-to-linalg", target)).count("lin.attend") == 1
+
+
+@pytest.mark.parametrize("spread", [2, pytest.param(200, marks=pytest.mark.slow)])
+def test_a_sink_counts_once_among_many_keys(spread):
+    """Those of a token are split among tasks. A wide spread has sinks far from every score."""
+    sinks = np.float32([-1, 0, 1, 4]) * spread
+    layer = Layer("sinks", sinks=sinks)
+    layer.check((1, [9000], 8999), (40, [40, 31], 0), (40, [700], 660))
 
 
 def test_lengths_that_do_not_fit_fail_the_run():

@@ -81,6 +81,15 @@ def test_a_few_queries_over_keys_in_parts(form, tiling):
     g.check(y, sizes=[dict(zip("bnm", call, strict=True)) for call in calls], tiling=tiling)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("tiling", TILINGS)
+def test_the_largest_heads(tiling):
+    g, y = decoding(256, heads=8)
+    assert str(lowered(g.model(y), "onnx-to-linalg")).count("lin.attend") == 1
+    calls = (1, 1, 1500), (2, 70, 300)
+    g.check(y, sizes=[dict(zip("bnm", call, strict=True)) for call in calls], tiling=tiling)
+
+
 def test_the_parts_are_joined_alike_on_any_number_of_threads():
     g, y = decoding()
     feeds = g.feeds(b=1, n=1, m=20_000)
