@@ -100,15 +100,15 @@ def test_attention_withdraws_what_fusion_said_of_its_parts(target):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "reason"),
+    ("sizes", "target", "reason"),
     [
-        ({"size": 512}, "its keys have size 512, and not 2 to 256"),
-        ({"features": "d"}, "the size of its values, d, is open"),
-        ({"queries": 2}, "it pays from 4 queries, and has 2"),
+        ({"size": 512}, "cpu:x86-64-v3", "its keys have size 512, and not 2 to 256"),
+        ({"features": "d"}, "cpu:x86-64-v3", "the size of its values, d, is open"),
+        ({"queries": 2}, GPU, "it pays from 4 queries, and has 2"),
     ],
 )
-def test_attention_of_unsuitable_sizes(sizes, reason):
-    remarks = remarks_of(*attention(**sizes))
+def test_attention_of_unsuitable_sizes(sizes, target, reason):
+    remarks = remarks_of(*attention(**sizes), target=target)
     [remark] = [remark for remark in remarks if "attention" in remark]
     assert "'Softmax_" in remark and remark.endswith(f": not fused as attention: {reason}")
 

@@ -166,7 +166,9 @@ class _Block:
             values = {attend.sum: stored, attend.total: total}
             if attend.peak_and_scale:
                 peak = b.load(results.memory, results.address(row, results.columns + 1))
-                values.update(zip(attend.peak_and_scale, (peak, self._weight_scale(b)), strict=True))
+                values.update(
+                    zip(attend.peak_and_scale, (peak, self._weight_scale(b)), strict=True)
+                )
             return values
 
         results.finish(body, (attention.queries, attention.features), (first, 0), of_attend)

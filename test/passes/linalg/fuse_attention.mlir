@@ -189,3 +189,104 @@ func.func @not_heads_of_open_size(%q: !sym.tensor<[n, d], f32>, %k: !sym.tensor<
   }
   func.return %y : !sym.tensor<[n, 16], f32>
 }
+
+// CHECK-LABEL: @a_sink_joins_after_the_loop(
+// CHECK:      %[[SINK:.*]] = lin.read %sinks[i0, 0]
+// CHECK-NEXT: %{{.*}}, %{{.*}}, %[[PEAK:.*]], %{{.*}} = lin.attend with_peak [k0 < m]
+// CHECK:        lin.weigh
+// CHECK:      arith.maximumf %[[SINK]], %[[PEAK]]
+func.func @a_sink_joins_after_the_loop(%q: !sym.tensor<[n, 8], f32>, %k: !sym.tensor<[8, m], f32>, %v: !sym.tensor<[m, 16], f32>, %sinks: !sym.tensor<[n, m], f32>)
+    -> !sym.tensor<[n, 16], f32> {
+  %scores = lin.generic [i0 < n, i1 < m] : !sym.tensor<[n, m], f32> {
+    %0 = lin.reduce add [k0 < 8] : f32 {
+      %1 = lin.read %q[i0, k0] : f32
+      %2 = lin.read %k[k0, i1] : f32
+      %3 = arith.mulf %1, %2 : f32
+      lin.yield %3
+    }
+    lin.yield %0
+  }
+  %p = lin.generic [i0 < n, i1 < m] : !sym.tensor<[n, m], f32> {
+    %4 = lin.reduce maximumf [k0 < m] : f32 {
+      %5 = lin.read %scores[i0, k0] : f32
+      lin.yield %5
+    }
+    %sink = lin.read %sinks[i0, 0] : f32
+    %peak = arith.maximumf %4, %sink : f32
+    %6 = lin.read %scores[i0, i1] : f32
+    %7 = arith.subf %6, %peak : f32
+    %8 = lin.reduce add [k1 < m] : f32 {
+      %9 = lin.read %scores[i0, k1] : f32
+      %10 = arith.subf %9, %peak : f32
+      %11 = math.exp %10 : f32
+      lin.yield %11
+    }
+    %below = arith.subf %sink, %peak : f32
+    %sunk = math.exp %below : f32
+    %total = arith.addf %8, %sunk : f32
+    %12 = arith.constant 1.000000e+00 : f32
+    %13 = arith.divf %12, %total : f32
+    %14 = math.exp %7 : f32
+    %15 = arith.mulf %14, %13 : f32
+    lin.yield %15
+  }
+  %y = lin.generic [i0 < n, i1 < 16] : !sym.tensor<[n, 16], f32> {
+    %16 = lin.reduce add [k0 < m] : f32 {
+      %17 = lin.read %p[i0, k0] : f32
+      %18 = lin.read %v[k0, i1] : f32
+      %19 = arith.mulf %17, %18 : f32
+      lin.yield %19
+    }
+    lin.yield %16
+  }
+  func.return %y : !sym.tensor<[n, 16], f32>
+}
+
+// CHECK-LABEL: @not_a_sink_that_changes_along_the_row(
+// CHECK-NOT: lin.attend
+func.func @not_a_sink_that_changes_along_the_row(%q: !sym.tensor<[n, 8], f32>, %k: !sym.tensor<[8, m], f32>, %v: !sym.tensor<[m, 16], f32>, %sinks: !sym.tensor<[n, m], f32>)
+    -> !sym.tensor<[n, 16], f32> {
+  %scores = lin.generic [i0 < n, i1 < m] : !sym.tensor<[n, m], f32> {
+    %0 = lin.reduce add [k0 < 8] : f32 {
+      %1 = lin.read %q[i0, k0] : f32
+      %2 = lin.read %k[k0, i1] : f32
+      %3 = arith.mulf %1, %2 : f32
+      lin.yield %3
+    }
+    lin.yield %0
+  }
+  %p = lin.generic [i0 < n, i1 < m] : !sym.tensor<[n, m], f32> {
+    %4 = lin.reduce maximumf [k0 < m] : f32 {
+      %5 = lin.read %scores[i0, k0] : f32
+      lin.yield %5
+    }
+    %sink = lin.read %sinks[i0, i1] : f32
+    %peak = arith.maximumf %4, %sink : f32
+    %6 = lin.read %scores[i0, i1] : f32
+    %7 = arith.subf %6, %peak : f32
+    %8 = lin.reduce add [k1 < m] : f32 {
+      %9 = lin.read %scores[i0, k1] : f32
+      %10 = arith.subf %9, %peak : f32
+      %11 = math.exp %10 : f32
+      lin.yield %11
+    }
+    %below = arith.subf %sink, %peak : f32
+    %sunk = math.exp %below : f32
+    %total = arith.addf %8, %sunk : f32
+    %12 = arith.constant 1.000000e+00 : f32
+    %13 = arith.divf %12, %total : f32
+    %14 = math.exp %7 : f32
+    %15 = arith.mulf %14, %13 : f32
+    lin.yield %15
+  }
+  %y = lin.generic [i0 < n, i1 < 16] : !sym.tensor<[n, 16], f32> {
+    %16 = lin.reduce add [k0 < m] : f32 {
+      %17 = lin.read %p[i0, k0] : f32
+      %18 = lin.read %v[k0, i1] : f32
+      %19 = arith.mulf %17, %18 : f32
+      lin.yield %19
+    }
+    lin.yield %16
+  }
+  func.return %y : !sym.tensor<[n, 16], f32>
+}
