@@ -97,12 +97,17 @@ class QuantizedLayer(Layer):
         return 8 // self.bits
 
     def _matrices(self, b: Builder, experts: Size, rows: int, depth: int) -> Tensor:
-        """The older order of sizes is refused: it does not tell how the codes lie."""
+        """The other order of sizes is the only sign that the codes are in CUDA's order."""
         what = f"{self.name}_experts_weights"
         if self.weights.dtype is not u8:
             raise ModelError(f"{what} is {self.weights}, but must be uint8")
         if depth % self.per_element:
             raise ModelError(f"a row of {what} has {depth} weights, which do not fill whole bytes")
+        if rows != depth and self.weights.shape[1:] == (depth, ceil_div(rows, self.per_element)):
+            raise ModelError(
+                f"{what} is {self.weights}, as [experts, in, out], a layout of onnxruntime's CUDA "
+                "kernels; export the model for the CPU, or with qmoe_weights_prepacked=0"
+            )
         return b.require_shape(self.weights, [experts, rows, depth // self.per_element], what)
 
     def _dot(self, b: Builder, x: Tensor, matrices: Tensor) -> Dot:

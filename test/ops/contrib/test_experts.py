@@ -290,7 +290,7 @@ def test_sizes_declared_the_older_way(inner):
             weights = mixture.inputs[f"{name}_experts_weights"]
             mixture.inputs[f"{name}_experts_weights"] = weights.reshape(6, matrices.shape[2], -1)
     floats.check_with_onnxruntime()
-    with pytest.raises(stepwell.Error, match="axis 1 of fc1_experts_weights has size 32"):
+    with pytest.raises(stepwell.Error, match=r"fc1_experts_weights.*CUDA.*prepacked=0"):
         quantized.run()
 
 
