@@ -30,14 +30,21 @@ def _blockwise_product(
     code: Table,
     zero: Table,
     scale: Table,
+    byte: Table | None = None,
 ) -> Tensor:
-    """`code(column, k)` is an int32 of `bits` bits, without a sign. The others take a block."""
+    """`code(column, k)` is an int32 of `bits` bits, with no sign. `zero` and `scale` take a block.
+
+    `byte` has the codes too, if they are packed already. An embedding can share words of bytes.
+    """
     depth = x.shape[-1]
     per_word = 32 // bits
     blocks = ceil_div(depth, block)
     words = ceil_div(block, per_word)
 
     def word(n: Size, number: Size, position: Size) -> Scalar:
+        if byte and block % per_word == 0:
+            first = 4 * (number * words + position)
+            return reduce(Scalar.__or__, (byte(n, first + j).cast(i32) << 8 * j for j in range(4)))
         first = number * block + position * per_word
         return reduce(Scalar.__or__, (code(n, first + j) << j * bits for j in range(per_word)))
 
@@ -186,7 +193,7 @@ def matmul_n_bits(
     code = _fields(w.bytes, bits)
     zero = w.zero or _table(b.full([N, blocks], w.middle, f32))
     if groups is None:
-        y = _blockwise_product(b, x, N, bits, block_size, code, zero, w.scale)
+        y = _blockwise_product(b, x, N, bits, block_size, code, zero, w.scale, _table(w.bytes))
     else:
         y = _regrouped_product(b, x, N, blocks, groups, code, zero, w.scale)
     return with_bias(b, y, bias, N)

@@ -1,7 +1,8 @@
 """Looks rows up in the panels of a product that has the same weights, so they are stored once.
 
 Needs the panels of `pack-operands`, not yet hoisted. A decoder's embedding is often tied to its
-last product, as the same tensor or as a transposed copy in the file.
+last product, as the same tensor or as a transposed copy in the file. Panels of codes may hold its
+bytes four to a word.
 
     %p = lin.generic [i0 < 1024, i1 < 576, i2 < 48] { lin.yield %w[48*i0 + i2, i1] }
     ... lin.read %w[j0, i1] ...           ->      ... lin.read %p[j0/48, i1, j0 mod 48] ...
@@ -30,6 +31,7 @@ from ....passes.base import Pass
 from ....processors import Cpu
 from .stored import StoredWeights, lookups_in
 from .tiling import tiling_of
+from .words import Words
 
 # A transposed copy is compared by so many rows at a time, which stay in a cache.
 _ROWS = 128
@@ -51,6 +53,13 @@ class ShareEmbeddings(Pass):
             return
         stored = StoredWeights(module)
         for panels in _panels_in(block):
+            words = _words_of(panels.weights)
+            if words:
+                if reads := lookups.pop(words.bytes, None):
+                    _move_to_front(block, [words.bytes.owner, words.generic, panels.generic])
+                    for read in map(words.redirect, reads):
+                        panels.redirect(read, read.indices)
+                continue
             for table in list(lookups):
                 if order := _order_of_axes(table, panels.weights, stored):
                     _move_to_front(block, [panels.weights.owner, panels.generic])
@@ -73,7 +82,8 @@ class _Panels:
         read = generic.yielded.owner
         if not is_view(generic) or not isinstance(read, ReadOp) or generic.type.layout != Layout():
             return None
-        source = read.source.owner
+        words = _words_of(read.source)
+        source = (words.bytes if words else read.source).owner
         if not isinstance(source, ConstantOp) or of_each_layer(source.value):
             return None
         extents = {name: as_int(extent) for name, extent in generic.loops if extent != 1}
@@ -103,6 +113,10 @@ class _Panels:
 
 def _shape(value: SSAValue) -> Shape:
     return tensor_type(value).shape
+
+
+def _words_of(value: SSAValue) -> Words | None:
+    return Words.of(value.owner) if isinstance(value.owner, GenericOp) else None
 
 
 def _panels_in(block: Block) -> list[_Panels]:

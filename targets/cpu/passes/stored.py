@@ -45,24 +45,20 @@ class StoredWeights:
 
 
 def lookups_in(block: Block, cpu: Cpu) -> dict[SSAValue, list[ReadOp]]:
-    """The large weights of which data chooses rows, such as embeddings, with those reads."""
+    """The large weights of which data chooses parts, such as embeddings, with those reads."""
     lookups: dict[SSAValue, list[ReadOp]] = {}
     for generic in generics(block):
         for read in generic.reads():
             is_large = cost_model.is_large_table(tensor_type(read.source).bytes, cpu)
-            if (
-                isinstance(read.source.owner, ConstantOp)
-                and is_large
-                and _takes_rows(read, generic)
-            ):
+            if isinstance(read.source.owner, ConstantOp) and is_large and _is_lookup(read, generic):
                 lookups.setdefault(read.source, []).append(read)
     return lookups
 
 
-def _takes_rows(read: ReadOp, generic: GenericOp) -> bool:
-    """Whether data chooses where it reads, but not along the last axis."""
+def _is_lookup(read: ReadOp, generic: GenericOp) -> bool:
+    """Whether data chooses a row, or the column of a table that is stored transposed."""
     from_data = {op.loop[0] for op in generic.body.ops if isinstance(op, IndexOp)}
     if read.padding or read.parent_op() is not generic:
         return False
-    *outer, last = read.indices
-    return bool(from_data & symbols_of(*outer)) and not from_data & symbols_of(last)
+    are_chosen = [bool(from_data & symbols_of(index)) for index in read.indices]
+    return any(are_chosen) and not all(are_chosen)

@@ -69,16 +69,33 @@ def test_an_embedding_is_read_from_the_panels_of_its_product(form):
     assert copies == (2 if form == "almost a copy" else 1)
 
 
+@pytest.mark.parametrize("dtype", slow_but_for([np.float32, np.float16], np.float32))
+def test_so_is_one_that_is_stored_transposed(dtype):
+    table = noise(WIDTH, 2 * WORDS, dtype=dtype)
+    g = Graph()
+    name = g.constant(table)
+    rows = g.Gather(g.Transpose(name), g.input("n", dtype=np.int64))
+    model = compile_with_tiling(g.model(rows, g.MatMul(rows, name)), TILING)
+    ids = np.int64([0, 17, 2 * WORDS - 1, -2])
+    np.testing.assert_array_equal(model.run({"x0": ids})[rows], table.T[ids])
+    assert round(len(model.artifact.weights) / table.nbytes) == 1
+
+
 @pytest.mark.slow
-def test_so_is_one_in_blocks_of_codes():
+@pytest.mark.parametrize("level", [4, 1])
+def test_so_is_one_in_blocks_of_codes(level):
     weights = Blocks(128, 8 * WORDS)
     g = Graph()
     bytes, scales = g.constant(weights.bytes), g.constant(weights.scales)
     table = g.Reshape(bytes, [8 * WORDS, 64])
     ids = g.input("n", dtype=np.int64)
     rows = g.GatherBlockQuantized(table, ids, scales, block_size=32, domain="com.microsoft")
-    model = compile_with_tiling(g.model(weights.multiply(g, rows, inputs=[bytes, scales])), TILING)
+    model = compile_with_tiling(
+        g.model(weights.multiply(g, rows, level, inputs=[bytes, scales])), TILING
+    )
     chosen = np.int64([0, 17, 8 * WORDS - 1])
-    wanted = weights.product(weights.floats()[chosen].reshape(3, 128).astype(np.float32))
+    wanted = weights.product(
+        weights.floats()[chosen].reshape(3, 128).astype(np.float32), level == 4
+    )
     assert_close(model.run({ids: chosen}).values(), [wanted], 1e-5)
     assert len(model.artifact.weights) < 1.4 * weights.bytes.nbytes
