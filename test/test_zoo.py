@@ -26,10 +26,10 @@ TOLERANCES = {
     **{f"superpoint-lightglue{kind}": 1e-4 for kind in ("", "-fused", "-packed")},
     **dict.fromkeys(["minilm", "gpt2", "whisper-tiny-encoder", "silero-vad"], 1e-4),
     **dict.fromkeys(["smollm2", "smollm2-fused"], 1e-4),
-    **{f"tiny-{family}": 1e-4 for family in ("gemma2", "phi", "phi3", "whisper")},
+    **{f"tiny-{family}": 1e-4 for family in ("gemma2", "gemma3", "phi", "phi3", "whisper")},
     "tiny-qwen2": 3e-2,
     # At accuracy_level=4, onnxruntime rounds the activations to 8 bits.
-    **dict.fromkeys(["smollm2-int4", "tiny-llama", "tiny-qwen3"], 0.1),
+    **dict.fromkeys(["smollm2-int4", "tiny-llama", "tiny-qwen3", "tiny-gpt-oss"], 0.1),
     "yolov5s-fp16": 3e-2,
     "resnet50-qdq": 0.1,
     "minilm-int8": 0.2,
@@ -62,6 +62,27 @@ def test_agrees_with_onnxruntime(name):
             for part in (np.s_[..., :4], np.s_[..., 4:]) if "yolo" in name else [...]:
                 a, b = got[part].astype(np.float64), wanted[part].astype(np.float64)
                 assert np.linalg.norm(a - b) <= TOLERANCES[name] * np.linalg.norm(b), case.name
+
+
+@pytest.mark.parametrize("name", [n for n in TOLERANCES if re.match("tiny-(?!whisper)", n)])
+def test_a_stream_of_a_decoder_equals_plain_runs(name):
+    """After a prompt of 9 tokens, 7 more, and then single ones, past any window."""
+    path = get(name)
+    later = dict(np.load(path.with_name("case2.npz")))
+    state = {past: later.pop(past) for past in list(later) if past.startswith("past")}
+    carry = {past.replace("past_key_values", "present"): past for past in state}
+    plain = stepwell.compile(path, graphs.TARGET)
+    stream = stepwell.compile(path, graphs.TARGET, carry=carry).stream(state)
+    steps = [later]
+    for total in range(17, 22):
+        token = {"input_ids": [[total]], "position_ids": [[total - 1]]}
+        token["attention_mask"] = [[1] * total]
+        steps.append({port: np.int64(token[port]) for port in later})
+    for feeds in steps:
+        wanted = dict(plain.run(feeds | state))
+        state = {past: wanted.pop(present) for present, past in carry.items()}
+        assert_agrees(stream.run(feeds).values(), wanted.values())
+        assert_agrees(map(stream.state().get, state), state.values())
 
 
 def test_the_broken_ssd_is_refused_by_its_node():

@@ -1,14 +1,17 @@
-"""Seeded decoders of two layers, one of each family, as onnxruntime-genai's builder writes them."""
+"""Seeded decoders of a few layers, one per family, as onnxruntime-genai's builder writes them."""
 
+import json
+import runpy
 import shutil
-import subprocess
-import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import onnxruntime
+import safetensors.torch
 import torch
 import transformers
 
@@ -23,7 +26,7 @@ SIZES = {
     **WORD_SETTINGS,
     "hidden_size": 128,
     "intermediate_size": 192,
-    "num_hidden_layers": 2,
+    "num_hidden_layers": 4,
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
     "head_dim": HEAD_DIM,
@@ -31,7 +34,11 @@ SIZES = {
 }
 
 
-def _build(folder: Path, model: Any, precision: str) -> None:
+# Changes a saved checkpoint into the form that the builder expects.
+Adapt = Callable[[Path], None]
+
+
+def _build(folder: Path, model: Any, precision: str, adapt: Adapt | None = None) -> None:
     """Freshly made layers have biases of 0 and gains of 1, which would hide mistakes."""
     generator = torch.Generator().manual_seed(0)
     for parameter in model.parameters():
@@ -41,18 +48,22 @@ def _build(folder: Path, model: Any, precision: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "source")
         model.save_pretrained(source)
+        if adapt:
+            adapt(source)
         for name in "tokenizer.json", "tokenizer_config.json":  # the builder copies them
             shutil.copyfile(REPO.file(name), source / name)
-        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder"]
         places = ["-i", str(source), "-o", str(folder), "-c", scratch]
         provider = "cuda" if precision == "fp16" else "cpu"  # as users would ask for
         options = ["-p", precision, "-e", provider, "--extra_options", "hf_token=false"]
-        subprocess.run([*builder, *places, *options], check=True)
+        with mock.patch("sys.argv", ["builder", *places, *options]):
+            runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
 
 
-def _decoder(folder: Path, family: str, precision: str, **settings: Any) -> None:
+def _decoder(
+    folder: Path, family: str, precision: str, adapt: Adapt | None = None, **settings: Any
+) -> None:
     config = getattr(transformers, f"{family}Config")(**(SIZES | settings))
-    _build(folder, transformers.AutoModelForCausalLM.from_config(config), precision)
+    _build(folder, transformers.AutoModelForCausalLM.from_config(config), precision, adapt)
     _save_cases(folder)
 
 
@@ -102,6 +113,42 @@ def qwen3(folder: Path) -> None:
 def gemma2(folder: Path) -> None:
     caps = {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0}
     _decoder(folder, "Gemma2", "fp32", sliding_window=WINDOW, query_pre_attn_scalar=24, **caps)
+
+
+def gemma3(folder: Path) -> None:
+    """Every sixth layer sees all tokens, and has other tables for the rotation."""
+
+    def flatten_the_rotation(source: Path) -> None:
+        """The builder reads it as transformers 4 had it."""
+        config = json.loads((source / "config.json").read_text())
+        rope = config["rope_parameters"]
+        rope |= rope["full_attention"]
+        config_class: Any = transformers.Gemma3TextConfig
+        config_class.rope_theta = rope["full_attention"]["rope_theta"]
+        config_class.rope_local_base_freq = rope["sliding_attention"]["rope_theta"]
+        (source / "config.json").write_text(json.dumps(config))
+
+    sizes = {"num_hidden_layers": 6, "num_key_value_heads": 1, "sliding_window": WINDOW}
+    _decoder(folder, "Gemma3Text", "fp32", flatten_the_rotation, **sizes)
+
+
+def gpt_oss(folder: Path) -> None:
+    """Each token takes two of four experts, and each head has a sink."""
+
+    def add_codes(source: Path) -> None:
+        """The builder reads the experts from MXFP4 blocks, in which they are published."""
+        path = source / "model.safetensors"
+        tensors = safetensors.torch.load_file(path)
+        options = {"dtype": torch.uint8, "generator": torch.Generator().manual_seed(0)}
+        for name in sorted(name for name in tensors if name.endswith("_proj")):
+            experts, depth, rows = tensors[name].shape
+            blocks = experts, rows, depth // 32
+            tensors[f"{name}_blocks"] = torch.randint(256, (*blocks, 16), **options)
+            tensors[f"{name}_scales"] = torch.randint(120, 123, blocks, **options)
+        safetensors.torch.save_file(tensors, path, {"format": "pt"})
+
+    sizes = {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": WINDOW}
+    _decoder(folder, "GptOss", "int4", add_codes, **sizes)
 
 
 def phi(folder: Path) -> None:
