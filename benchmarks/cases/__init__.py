@@ -1,0 +1,1 @@
+"""The cases of `operators.py`. Each file's `CASES` has functions that give a model and inputs."""
