@@ -204,7 +204,8 @@ def integer_range(value: SSAValue) -> tuple[int, int]:
     if isinstance(op, arith.ExtSIOp) and isinstance(op.input.type, IntegerType):
         return _signed_range(op.input.type)
     if isinstance(op, arith.ExtUIOp) and isinstance(op.input.type, IntegerType):
-        return 0, 2**op.input.type.bitwidth - 1
+        low, high = integer_range(op.input)
+        return (low, high) if low >= 0 else (0, 2**op.input.type.bitwidth - 1)
     least, greatest = _signed_range(value.type)
     low, high = _range_without_wrapping(op) or (least, greatest)
     may_wrap = low < least or high > greatest
@@ -221,6 +222,9 @@ def _range_without_wrapping(op: Operation | Block) -> tuple[int, int] | None:
         left_low, left_high = integer_range(op.lhs)
         right_low, right_high = integer_range(op.rhs)
         return left_low - right_high, left_high - right_low
+    if isinstance(op, arith.AndIOp):
+        masks = [high for low, high in map(integer_range, op.operands) if low >= 0]
+        return (0, min(masks)) if masks else None
     if isinstance(op, ReadOp) and isinstance(op.source.owner, GenericOp):
         dtype = shaped_type(op.source).dtype
         if dtype.kind == "signed" and dtype.bits > 8:

@@ -64,7 +64,15 @@ class Buffer:
         return tuple(body().ranges.simplify(clamped_index(*axis)) for axis in axes)
 
 
+class _Blank(Tensor):
+    """Zeros that a routine does not need."""
+
+
 class Routines(Sources):
+    def blank(self, shape: Sequence[Size], dtype: DType) -> Tensor:
+        """To start a routine's result, of which nothing is used that the routine did not write."""
+        return _Blank(self, shape, dtype, lambda *_: 0)
+
     def routine(
         self, initial: Sequence[Tensor], run: Callable[..., None], parallel: Sequence[Size] = ()
     ) -> list[Tensor]:
@@ -82,7 +90,8 @@ class Routines(Sources):
             block = Block(arg_types=map(buffer_for, values))
             with building(BodyBuilder(block, loops)):
                 run(*indices_of(loops), *map(Buffer, block.args))
-            op = RoutineOp.of(loops, values, block)
+            blanks = tuple(n for n, tensor in enumerate(initial) if isinstance(tensor, _Blank))
+            op = RoutineOp.of(loops, values, block, blanks)
             op.location = location
             return scope.add(op)
 
@@ -108,6 +117,13 @@ class Routines(Sources):
         with body().sequence(count) as (loops, block):
             yield indices_of(loops)[0]
         body().add(ForOp.of(loops, (), block))
+
+    @contextmanager
+    def each(self, count: Size) -> Iterator[Size]:
+        """Loop in vectors. No iteration may touch an element that another writes."""
+        with body().sequence(count) as (loops, block):
+            yield indices_of(loops)[0]
+        body().add(ForOp.of(loops, (), block, independent=True))
 
     def exit_if(self, condition: Scalar) -> None:
         """Leave the `repeat` that this is directly in."""

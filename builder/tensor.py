@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects.sym.constants import MAX_INLINE_ELEMENTS, Element, Elements, ElementsAttr
@@ -107,6 +108,7 @@ class Tensor(Value):
         self.shape: Shape = tuple(shape)
         self.dtype = dtype
         self.name: str | None = None  # for the value in the text
+        self.read_array: Callable[[], np.ndarray] | None = None  # set for a node's attribute
         self._element = element
         self._build = build
         if len(self.shape) > MAX_RANK:

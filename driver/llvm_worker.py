@@ -46,6 +46,8 @@ def _serve() -> None:
 
         # It reorders the additions of an integer tile, whose sums then no longer fit in registers.
         llvm.set_option("stepwell", "-x86-machine-combiner=false")
+        # It turns selects into branches, which the data of a heap or a tree makes unpredictable.
+        llvm.set_option("stepwell", "-x86-cmov-converter=false")
 
         while True:
             request = pickle.load(requests)

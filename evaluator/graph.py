@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from xdsl.dialects.builtin import NoneType
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp, NoneType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
@@ -26,11 +27,13 @@ from ..dialects.locations import OpError
 from ..dialects.module import port_names
 from ..dialects.onnx.attributes import TensorAttr
 from ..dialects.onnx.ops import CustomOp, NodeOp, NoneOp
+from ..dialects.sym.constants import ElementsAttr, store_of
 from ..dialects.sym.ops import CheckOp, ConstantOp
 from ..dialects.sym.size import Size
 from ..dialects.sym.types import tensor_type
 from ..errors import InternalError, ModelError, describe_failure
 from ..frontend.functions import expand_schema_function
+from ..frontend.model_file import ModelFile
 from .arguments import check_arguments
 from .faults import NeedsValuesError, NodeError, subject
 from .paths import UNKNOWN, Evaluation, Fork, Path, Paths, Values, fault_of, require_side
@@ -162,7 +165,8 @@ class Graph:
         attributes = node.attribute_values()
         for name, value in attributes.items():
             if isinstance(value, TensorAttr):
-                attributes[name] = b.from_attribute(value.value, value.type)
+                attributes[name] = tensor = b.from_attribute(value.value, value.type)
+                tensor.read_array = partial(_array_of, value, node)
         for name, region in zip(node.graph_names, node.regions, strict=True):
             attributes[name] = Graph(region.block, values, self._own_nodes, copies=copies)
         definition = DEFINITIONS.get(node.key, _if)
@@ -195,6 +199,16 @@ class Graph:
             raise NodeError(node, f"its definition failed at {failure}", values) from error
         finally:
             b.node, b.subject, b.location, b.output_count = outer
+
+
+def _array_of(attribute: TensorAttr, node: NodeOp) -> np.ndarray:
+    if isinstance(attribute.value, ElementsAttr):
+        return attribute.value.data.to_array()
+    module = node.get_toplevel_object()
+    store = store_of(module) if isinstance(module, ModuleOp) else None
+    if store is None:
+        raise ModelError(f"the IR names no weights, which would have {attribute.value.data!r}")
+    return ModelFile.of_store(store).array(attribute.value.data)
 
 
 def _run_schema_function(b: Builder, node: NodeOp, inputs: Sequence[Any]) -> list[Any]:

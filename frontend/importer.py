@@ -294,8 +294,8 @@ class _Importer:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
+    if isinstance(value, list):  # whose items have one type
+        return value if value and isinstance(value[0], int | float) else list(map(_plain, value))
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if not isinstance(value, int | float):

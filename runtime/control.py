@@ -67,7 +67,7 @@ class Watch:
         self._state.reason = None
         if timeout:
             return max(int(1e9 * min(timeout / 8, POLL_SECONDS)), 1)
-        return _POLL_NANOSECONDS if threading.current_thread() is threading.main_thread() else 0
+        return _POLL_NANOSECONDS if threading.get_ident() == threading.main_thread().ident else 0
 
     def stop(self, reason: BaseException) -> None:
         self._state.reason = self._state.reason or reason

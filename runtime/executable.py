@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from ctypes import c_int64, c_void_p
@@ -20,10 +21,16 @@ from .signature import ValueInfo, bind_inputs, check_shape, is_plain, to_array, 
 from .states import Held, own_block
 
 _LAUNCH = ctypes.CFUNCTYPE(c_int64, *[c_int64] * 5)
+_word_at = c_int64.from_address
+# In NumPy's C interface, the pointer to an array's data comes right after the object's header.
+_DATA_OFFSET = object.__basicsize__
+# Up to so many elements, copying a result costs less than handing its memory to NumPy.
+_MAX_COPIED_ELEMENTS = 1024
 
 
 def address_of(array: np.ndarray) -> int:
-    return array.ctypes.data
+    """This is `array.ctypes.data`, in a tenth of the time."""
+    return _word_at(id(array) + _DATA_OFFSET).value
 
 
 class OutputPlace(NamedTuple):
@@ -79,10 +86,14 @@ class Executable:
         arrays, sizes = self._bind(interface.pack(feeds) if interface else feeds)
         if options.journal:
             options.journal.inputs = arrays
-        addresses = (x.address if type(x) is Held else x.ctypes.data for x in arrays)
-        results = self._results(self.call(addresses, sizes, options), arrays)
-        if self._input_axes and options.journal is None:
-            results = [np.asarray(result) for result in results]
+        if self._input_axes:
+            addresses = [x.address if type(x) is Held else address_of(x) for x in arrays]
+            results = self._results(self.call(addresses, sizes, options), arrays)
+            if options.journal is None:
+                results = [np.asarray(result) for result in results]
+        else:
+            words = self.call(map(address_of, arrays), sizes, options)
+            results = [self.array_at(place, words) for place in self.outputs]
         return interface.unpack(results) if interface else results
 
     def call(
@@ -100,9 +111,13 @@ class Executable:
     def array_at(self, place: OutputPlace, words: list[int]) -> np.ndarray:
         """Take over a block that a call has returned."""
         start, end, dtype, typestr, _ = place
-        shape = tuple(words[start + 1 : end])
+        shape = words[start + 1 : end]
+        if math.prod(shape) <= _MAX_COPIED_ELEMENTS:
+            array = np.empty(shape, dtype)
+            self._native.empty_block(words[start], address_of(array), array.nbytes)
+            return array
         stored_as = typestr or f"<u{dtype.itemsize}"
-        array = np.asarray(Memory(words[start], shape, stored_as, self._native.free_block))
+        array = np.asarray(Memory(words[start], tuple(shape), stored_as, self._native.free_block))
         return array if typestr else array.view(dtype)
 
     def _results(self, words: list[int], inputs: Sequence[Any]) -> list[Any]:
@@ -138,7 +153,7 @@ class Executable:
                 array = feeds.get(name)
                 if type(array) is not np.ndarray or array.dtype is not dtype:
                     break
-                if array.shape != shape or not is_plain(array):
+                if array.shape != shape or not (array.flags.carray or is_plain(array)):
                     break
                 arrays.append(array)
             else:

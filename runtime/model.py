@@ -136,7 +136,7 @@ class CompiledModel(Model):
         return {state.output: state.input for state in self._artifact.program.carried}
 
     def variant_for(self, inputs: Mapping[str, Any]) -> CompiledModel:
-        declaration = self.declaration
+        declaration = self._artifact.declaration
         if not declaration.shared_axes or not isinstance(inputs, Mapping):
             return self
         if not (conflict := declaration.conflict_in(inputs)):
@@ -153,7 +153,7 @@ class CompiledModel(Model):
             if conflict := self._departs_from.conflict_in(inputs):  # which is the likely cause
                 error.args = (f"{error}; {conflict}",)
             raise
-        return dict(zip(self._output_names, results, strict=False))
+        return dict(zip(self._output_names, results))  # noqa: B905 (the keyword costs 0.1 us)
 
     def steps_of(self, variant: Model) -> Steps | None:
         return require_compiled(variant)._steps

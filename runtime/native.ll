@@ -418,6 +418,13 @@ define void @stepwell_free_block(ptr %data) nounwind {
   ret void
 }
 
+; Copies a block's bytes out, and frees it.
+define void @stepwell_empty_block(ptr %data, ptr %destination, i64 %bytes) nounwind {
+  call ptr @memcpy(ptr %destination, ptr %data, i64 %bytes)
+  call void @stepwell_free_block(ptr %data)
+  ret void
+}
+
 ; States
 ;
 ; A state's block belongs to its stream, and outlives a run that fails. Such a run has written only

@@ -25,6 +25,7 @@ _FUNCTIONS = {
     "free_arena": (None, _POINTER),
     "new_block": (_POINTER, _WORD),
     "free_block": (None, _POINTER),
+    "empty_block": (None, _POINTER, _POINTER, _WORD),
     "clear_journal": (None, _POINTER, _WORD),
     "new_pool": (_POINTER, _WORD),
 }
@@ -98,6 +99,9 @@ class Native:
         self.free_arena = functions["free_arena"]
         self.new_block = functions["new_block"]
         self.free_block = functions["free_block"]
+        self.empty_block = ctypes.PYFUNCTYPE(*_FUNCTIONS["empty_block"])(  # it keeps the GIL
+            library["stepwell_empty_block"]
+        )
         self.clear_journal = functions["clear_journal"]
         self._new_pool = functions["new_pool"]
         self._pools: dict[int, int | None] = {1: None}

@@ -66,7 +66,6 @@ def single(
     return graph([node], feeds, weights)
 
 
-
 class Net:
     """`net.Relu(x)` adds a node, and gives its result's name. Arrays become weights."""
 

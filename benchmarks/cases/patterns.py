@@ -171,9 +171,7 @@ CASES: dict[str, Callable[[], Case]] = {
         "Slice", [noise(512, 2000)], [ints(-1), ints(-2001), ints(1), ints(-1)]
     ),
     "concat_of_columns": lambda: single("Concat", [noise(100000, n) for n in (2, 2, 1)], axis=1),
-    "pad_edge": lambda: single(
-        "Pad", [noise(1, 80, 3000)], [ints(0, 0, 5, 0, 0, 5)], mode="edge"
-    ),
+    "pad_edge": lambda: single("Pad", [noise(1, 80, 3000)], [ints(0, 0, 5, 0, 0, 5)], mode="edge"),
     "pad_zeros": lambda: single("Pad", [noise(1, 64, 112, 112)], [ints(0, 0, 0, 0, 0, 0, 1, 1)]),
     "one_hot": lambda: single("OneHot", [below(500, 2000)], [ints(500), floats(0, 1)]),
     "upper_triangle": lambda: single("Trilu", [noise(1024, 1024)]),

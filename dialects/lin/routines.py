@@ -15,13 +15,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import UnitAttr, i1
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     result_def,
     traits_def,
     var_operand_def,
@@ -33,6 +34,7 @@ from xdsl.traits import NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from ..kern import BufferType
+from ..sym.size import Shape
 from ..sym.size_syntax import parse_sizes
 from ..sym.types import SizesAttr, TensorType, shaped_type
 from ..syntax import (
@@ -51,6 +53,7 @@ from .ops import (
     Loops,
     LoopsAttr,
     ScheduledOp,
+    WriteOp,
     format_loops,
     parse_loops,
 )
@@ -66,25 +69,41 @@ class RoutineOp(ScheduledOp):
 
     Its own loops run in parallel, so they must not write the same element. On buffers it has
     neither operands nor results, and changes the buffers that it names.
+
+    `overwrites [1]` lists the results whose first values never matter, and need not be computed.
     """
 
     name = "lin.routine"
     initial = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
+    overwrites = opt_prop_def(SizesAttr)
     traits = traits_def(RemovableOnTensors(), NoTerminator())
 
     @classmethod
-    def of(cls, loops: Loops, initial: Sequence[SSAValue], body: Block) -> Self:
-        return cls.create(
+    def of(
+        cls, loops: Loops, initial: Sequence[SSAValue], body: Block, overwrites: Shape = ()
+    ) -> Self:
+        op = cls.create(
             operands=initial,
             properties={"nest": LoopsAttr(loops)},
             result_types=[value.type for value in initial],
             regions=[Region(body)],
         )
+        if overwrites:
+            op.properties["overwrites"] = SizesAttr(overwrites)
+        return op
+
+    @property
+    def overwritten(self) -> list[SSAValue]:
+        """The operands whose values do not matter."""
+        positions = self.overwrites.data if self.overwrites else ()
+        return [value for position, value in enumerate(self.operands) if position in positions]
 
     def print_syntax(self, printer: Printer) -> None:
         print_parts(printer, f" {format_loops(self.loops)} ")
         print_carried(printer, self.body.args, self.operands)
+        if self.overwrites:
+            print_parts(printer, " overwrites ", format_list(self.overwrites.data))
         print_parts(printer, self.format_schedule(), " ", self.region)
 
     @classmethod
@@ -94,41 +113,68 @@ class RoutineOp(ScheduledOp):
         for name, value in pairs:
             if not isinstance(value.type, TensorType):
                 parser.raise_error("a result starts as a tensor", name.name)
+        overwrites = parse_sizes(parser) if parser.parse_optional_keyword("overwrites") else ()
         schedule = cls.parse_schedule(parser)
         body = parse_body(parser, [name.resolve(buffer_for(value)) for name, value in pairs])
-        op = cls.of(loops, [value for _, value in pairs], body.detach_block(0))
+        op = cls.of(loops, [value for _, value in pairs], body.detach_block(0), overwrites)
         op.set_schedule(schedule)
         return op
+
+    def verify_(self) -> None:
+        if self.overwrites and len(self.overwritten) != len(self.overwrites.data):
+            raise VerifyException("overwrites must list positions of results, each once")
 
 
 @irdl_op_definition
 class ForOp(LoopNestOp):
-    """A sequential loop in a routine. With `[] if %condition`, it runs once or not at all."""
+    """A loop in a routine. With `[] if %condition`, it runs once or not at all.
+
+    The iterations of an `independent` loop may run at once, since none touches what another writes.
+    """
 
     name = "lin.for"
     condition = opt_operand_def(i1)
+    independent = opt_prop_def(UnitAttr)
     traits = traits_def(NoTerminator())
 
     @classmethod
-    def of(cls, loops: Loops, conditions: Sequence[SSAValue], body: Block) -> Self:
+    def of(
+        cls, loops: Loops, conditions: Sequence[SSAValue], body: Block, independent: bool = False
+    ) -> Self:
         properties = {"nest": LoopsAttr(loops)}
-        return cls.create(operands=conditions, properties=properties, regions=[Region(body)])
+        op = cls.create(operands=conditions, properties=properties, regions=[Region(body)])
+        if independent:
+            op.properties["independent"] = UnitAttr()
+        return op
+
+    def changed_variables(self) -> list[SSAValue]:
+        """Those from outside the loop that it writes."""
+        written = dict.fromkeys(op.source for op in self.walk() if isinstance(op, WriteOp))
+        variables = (value for value in written if isinstance(value.owner, VariableOp))
+        return [value for value in variables if not self.is_ancestor(value.owner)]
 
     def print_syntax(self, printer: Printer) -> None:
-        print_parts(printer, " ", format_loops(self.loops))
+        print_parts(printer, " independent " if self.independent else " ", format_loops(self.loops))
         if self.condition:
             print_parts(printer, " if ", self.condition)
         print_parts(printer, " ", self.region)
 
     @classmethod
     def parse_syntax(cls, parser: Parser) -> Self:
+        independent = parser.parse_optional_keyword("independent") is not None
         loops = parse_loops(parser)
         conditions = [parse_value(parser)] if parser.parse_optional_keyword("if") else []
-        return cls.of(loops, conditions, parse_body(parser).detach_block(0))
+        return cls.of(loops, conditions, parse_body(parser).detach_block(0), independent)
 
     def verify_(self) -> None:
         if len(self.loops) + len(self.operands) != 1:
             raise VerifyException("expected either one loop or a condition")
+        if not self.independent:
+            return
+        if self.condition or any(isinstance(op, ExitOp) for op in self.body.ops):
+            raise VerifyException("an independent loop has no condition and no exit")
+        if self.changed_variables():
+            raise VerifyException("an independent loop may change only its own variables")
 
 
 @irdl_op_definition

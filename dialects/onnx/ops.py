@@ -144,7 +144,7 @@ class NodeOp(BindsSymbols, OpWithSyntax):
                 raise VerifyException(f"unknown attribute '{name}'; its attributes are: {known}")
             item_type, is_list, wanted = _PYTHON_TYPES.get(kinds[name], (object, False, "a type"))
             items = value if isinstance(value, list) else [value]
-            has_type = all(isinstance(item, item_type) for item in items)
+            has_type = all(issubclass(kind, item_type) for kind in set(map(type, items)))
             if isinstance(value, list) != is_list or not has_type:
                 raise VerifyException(f"attribute '{name}' must be {wanted}")
         for name, attribute in declared.items():

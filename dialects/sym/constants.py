@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, Self, TypeAlias, cast
 
 import numpy as np
@@ -16,7 +17,7 @@ from xdsl.printer import Printer
 
 from ...dtypes import DType, f64
 from ..syntax import format_list, parse_dtype, parse_list, quote
-from .size import Size
+from .size import Expr, Size
 from .size_syntax import parse_size
 from .types import HoldsSizes
 
@@ -56,16 +57,27 @@ class Elements:
             for value in self.values
         )
 
-    def __eq__(self, other: object) -> bool:  # by text, which tells -0.0 from 0.0
-        return isinstance(other, Elements) and (str(self), self.dtype) == (str(other), other.dtype)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Elements) and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash(str(self))
+        return hash(self._key)
+
+    @cached_property
+    def _key(self) -> Hashable:
+        """Floats are compared by their bits, which tell -0.0 from 0.0."""
+        return self.dtype, np.array(self.values).tobytes() if self.dtype.is_float else self.values
+
+    @cached_property
+    def expressions(self) -> list[Expr]:
+        return [value for value in self.values if isinstance(value, Expr)]
 
     @classmethod
     def of(cls, array: np.ndarray, dtype: DType) -> Elements:
-        number = float if dtype.is_float else int
-        return cls(tuple(map(number, array.astype(dtype.compute.numpy).flat)), dtype)
+        numbers = array.astype(dtype.compute.numpy)
+        if dtype.kind == "bool":
+            numbers = numbers.astype(np.uint8)
+        return cls(tuple(numbers.ravel().tolist()), dtype)
 
     @classmethod
     def parse(cls, parser: AttrParser, dtype: DType) -> Elements:
@@ -93,7 +105,7 @@ class ElementsAttr(HoldsSizes, Data[Elements]):
         printer.print_string(f"<{self.data.dtype} {self.data}>")
 
     def sizes(self) -> Iterable[Size]:
-        return (value for value in self.data.values if not isinstance(value, float))
+        return self.data.expressions
 
     def map_sizes(self, change: Callable[[Size], Size]) -> Self:
         values = (v if isinstance(v, float) else change(v) for v in self.data.values)

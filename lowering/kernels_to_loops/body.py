@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import IntegerAttr, IntegerType, i1, i64
 from xdsl.dialects.math import FmaOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from ...analysis.generics import constant_number, factors
+from ...analysis.generics import constant_number, factors, integer_range
 from ...analysis.kernel_info import KernelInfo
 from ...analysis.nests import Nest
 from ...dialects.lin import ops as lin
@@ -25,7 +25,7 @@ from ...dialects.sym.ranges import Ranges
 from ...dialects.sym.size import Size, ceil_div, maximum, substitute, symbol, symbols_of
 from ...dialects.sym.types import shaped_type, storage_type
 from .angles import drop_turns
-from .lanes import Lanes, lanes_for, load, store, vector_fold
+from .lanes import Lanes, lanes_for, load, load_changing, store, vector_fold
 from .loop_builder import INDEX, LoopBuilder, Values
 from .sums import GENERAL_LIMITS, Blocks
 
@@ -56,7 +56,8 @@ class ReductionPlan:
     """How a schedule wants the reductions of a body run. By default they are plain loops.
 
     One of the `vector_loops` takes vectors of `lanes`, and so many `accumulators` side by side if
-    its length allows. Inner loops are unrolled while that gives at most `unrolled_ops`.
+    its length allows. A routine's `lin.for` takes them if it is among the keys. Inner loops are
+    unrolled while that gives at most `unrolled_ops`.
     """
 
     vector_loops: Mapping[Operation, str | None] = field(default_factory=dict)
@@ -172,8 +173,12 @@ class Body:
         name, extent = op.loop
         extent = self.resolve(extent)
         value = b.apply(arith.IndexCastOp, self.values[op.value], element=INDEX)
-        below = b.apply(arith.MinSIOp, value, b.size(maximum(extent - 1, 0)))
-        self.bound[name] = b.bind(b.apply(arith.MaxSIOp, below, b.size(0)), extent)
+        least, greatest = integer_range(op.value)
+        if not isinstance(extent, int) or greatest >= extent:
+            value = b.apply(arith.MinSIOp, value, b.size(maximum(extent - 1, 0)))
+        if least < 0:
+            value = b.apply(arith.MaxSIOp, value, b.size(0))
+        self.bound[name] = b.bind(value, extent)
 
     def _read(self, op: lin.ReadOp) -> SSAValue:
         b = self.b
@@ -187,34 +192,71 @@ class Body:
         return load(b, memory, at, self.lanes, valid, self.values[op.operands[1]])
 
     def _write(self, op: lin.WriteOp) -> None:
+        if isinstance(op.source.owner, routines.VariableOp):
+            self.values[op.source] = self.values[op.value]
+            return
         at = self.resolve(self.info.address(op))
         store(self.b, self.values[op.value], self.values[op.source], at, self.lanes)
 
     def _load(self, op: routines.LoadOp) -> SSAValue:
-        return self.b.load(self.values[op.source], self.resolve(self.info.address(op)))
+        if isinstance(op.source.owner, routines.VariableOp):
+            return self.values[op.source]
+        at = self.resolve(self.info.address(op))
+        return load_changing(self.b, self.values[op.source], at, self.lanes)
 
     def _variable(self, op: routines.VariableOp) -> SSAValue:
-        return self.b.stack(storage_type(shaped_type(op.result).dtype), 1)
+        """A variable has no memory. It stands for its latest value, which loops pass on."""
+        return self.b.zero(storage_type(shaped_type(op.result).dtype))
 
     def _for(self, op: routines.ForOp) -> None:
-        if op.condition:
-            with self.b.when(self.values[op.condition]):
-                self.at({}).emit(op.body.ops)
-            return
-        [(name, extent)] = op.loops
-        ops = list(op.body.ops)
-        self.b.fold_while(
-            self.resolve(extent), (), lambda i, _: self.at({name: i})._until_exit(ops)
-        )
+        b = self.b
+        variables = op.changed_variables()
+        before = self._values_of(variables)
 
-    def _until_exit(self, ops: list[Operation]) -> Values:
-        """Emit an iteration, and return whether the loop goes on."""
+        def iteration(indices: Mapping[str, Size], values: Values) -> Values:
+            inner = self.at(indices)
+            inner.values.update(zip(variables, values, strict=True))
+            return inner._until_exit(list(op.body.ops), variables)
+
+        def plain(indices: Mapping[str, Size], values: Values) -> Values:
+            return iteration(indices, values)[1:]
+
+        if op.condition:
+            after = b.choose(self.values[op.condition], partial(plain, {}, before), lambda: before)
+        elif op in self.plan.vector_loops:
+            after = self._in_vectors(op)
+        else:
+            [(name, extent)] = op.loops
+            has_exit = any(isinstance(inner, routines.ExitOp) for inner in op.body.ops)
+            fold, step = (b.fold_while, iteration) if has_exit else (b.fold, plain)
+            after = fold(self.resolve(extent), before, lambda i, values: step({name: i}, values))
+        self.values.update(zip(variables, after, strict=True))
+
+    def _in_vectors(self, op: routines.ForOp) -> Values:
+        [(name, extent)] = op.loops
+        extent = self.resolve(extent)
+        inside = self.entering_loops(op.loops)
+
+        def step(index: Size, lanes: Lanes, _: Values) -> Values:
+            inside.at({name: index}, lanes).emit(op.body.ops)
+            return []
+
+        count = lanes_for(extent, self.plan.lanes)
+        return vector_fold(self.b, self.b.let(maximum(extent, 0)), count, (), step)
+
+    def _values_of(self, variables: Values) -> Values:
+        lanes = self.lanes.count if self.lanes else None
+        return [self.b.splat(self.values[variable], lanes) for variable in variables]
+
+    def _until_exit(self, ops: list[Operation], variables: Values) -> Values:
+        """Emit an iteration. Returns whether the loop goes on, and then the variables' values."""
         for position, op in enumerate(ops, 1):
             if isinstance(op, routines.ExitOp):
-                rest = partial(self._until_exit, ops[position:])
-                return self.b.choose(self.values[op.condition], lambda: [self.b.zero(i1)], rest)
+                at_exit = [self.b.zero(i1), *self._values_of(variables)]
+                rest = partial(self._until_exit, ops[position:], variables)
+                return self.b.choose(self.values[op.condition], at_exit.copy, rest)
             self.emit([op])
-        return [self.b.constant(1, i1)]
+        return [self.b.constant(1, i1), *self._values_of(variables)]
 
     def _assert(self, op: lin.AssertOp) -> None:
         """Set the status to the message's number plus 1, unless the condition holds."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import i1, i8, i16
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects import loop
 from ...dialects.loop import element_of, lanes_of
@@ -115,6 +116,24 @@ def load(
         if not b.is_vector(start):
             return _load_with_gaps(b, memory, start, as_int(step or 0), lanes.count)
     return _access(b, at, lanes, mask, contiguous, scattered)[0]
+
+
+def load_changing(b: LoopBuilder, memory: SSAValue, at: Size, lanes: Lanes | None) -> SSAValue:
+    """Like `load`, from memory that the kernel also writes. So it is neither moved nor shared."""
+    if lanes is None or not b.is_vector(at):
+        return b.load(memory, at)
+    zeros = b.zero(element_of(memory.type), lanes.count)
+
+    def masked(op_type: type[Operation], place: SSAValue, mask: SSAValue) -> Values:
+        op = op_type.create(operands=[memory, place, mask, zeros], result_types=[zeros.type])
+        return list(b.add(op).results)
+
+    def contiguous(start: Size) -> Values:
+        if lanes.mask is None:
+            return [b.load(memory, start, lanes.count)]
+        return masked(vector.MaskedLoadOp, b.size(start), lanes.mask)
+
+    return _access(b, at, lanes, lanes.mask, contiguous, partial(masked, loop.GatherOp))[0]
 
 
 def _load_with_gaps(b: LoopBuilder, memory: SSAValue, at: Size, step: int, count: int) -> SSAValue:

@@ -19,6 +19,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.declined import Declined
+from ...analysis.generics import is_view
 from ...dialects import kern
 from ...dialects.attributes import inherit_attributes
 from ...dialects.ctrl import BindOp, ControlOp, LoopOp, RepeatOp, YieldOp, host_blocks, host_ops
@@ -111,6 +112,13 @@ def _may_take(op: Operation, position: int, value: SSAValue) -> bool:
     return is_local and (is_last_use or is_only_use)
 
 
+def _is_overwritten(value: SSAValue) -> bool:
+    """Whether it only fills memory for a routine that does not need that."""
+    user = value.get_user_of_unique_use()
+    is_fill = isinstance(value.owner, GenericOp) and is_view(value.owner)
+    return is_fill and isinstance(user, RoutineOp) and value in user.overwritten
+
+
 def _storage(value: SSAValue) -> BufferType:
     type = tensor_type(value)
     return BufferType.dense(type.layout.stored_shape(type.shape), type.dtype)
@@ -149,6 +157,8 @@ class _Bufferizer:
                 inherit_attributes(_definition(buffers[result]), op)
             elif isinstance(op, UpdateOp):
                 writers += self._copy_rows(op)
+                inherit_attributes(_definition(buffers[result]), op)
+            elif _is_overwritten(result):
                 inherit_attributes(_definition(buffers[result]), op)
             elif isinstance(op, GenericOp) and not self._placement.is_in_place(op):
                 writers.append((op, buffers[result]))

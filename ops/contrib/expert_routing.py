@@ -8,7 +8,7 @@ from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size
 from ...dtypes import f32, i32
 from ...errors import ModelError
-from ..tensor.sorting import stably
+from ..tensor.keys import is_less
 
 # Twice the jitter of SparseMixer, which onnxruntime fixes at 0.01.
 _RIVALS_MARGIN = 0.02
@@ -27,7 +27,9 @@ def best_experts(b: Builder, logits: Tensor, k: int) -> Tensor:
     def rank(token: Size, expert: Size) -> Scalar:
         def is_better(rival: Size) -> Scalar:
             is_later = b.scalar(rival) > b.scalar(expert)
-            return stably(b, logits[token, expert], logits[token, rival], is_later).cast(i32)
+            own = logits[token, expert]
+            other = logits[token, rival]
+            return b.where(is_later, ~is_less(other, own), is_less(own, other)).cast(i32)
 
         return b.fold("add", [experts], is_better, i32)
 

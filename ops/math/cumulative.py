@@ -15,7 +15,9 @@ from ...dtypes import f64
 from ...errors import ModelError
 
 # So many neighbours in memory advance along the axis together.
-STRIP = 256
+STRIP = 1024
+# Fewer do not fill a vector.
+MIN_STRIP = 8
 
 
 def running(
@@ -36,18 +38,29 @@ def running(
     inner = product(x.shape[axis + 1 :])
     source = b.reshape(x, [outer, length, inner])
 
-    def run(row: Size, strip: Size, y: Buffer, totals: Buffer) -> None:
-        first = strip * STRIP
-        with b.repeat(length) as n, b.repeat(minimum(STRIP, inner - first)) as k:
-            position = length - 1 - n if reverse else n
-            at = row, position, first + k
-            before = totals[row, first + k]
-            after = combine(before, source[at].cast(wide))
-            totals[row, first + k] = after
-            y[at] = (before if exclusive else after).cast(x.dtype.compute)
+    def advance(before: Scalar, y: Buffer, row: Size, n: Size, column: Size) -> Scalar:
+        at = row, length - 1 - n if reverse else n, column
+        after = combine(before, source[at].cast(wide))
+        y[at] = (before if exclusive else after).cast(x.dtype.compute)
+        return after
 
-    initial = [b.full(source.shape, 0, x.dtype), b.full([outer, inner], start, wide)]
-    return b.reshape(b.routine(initial, run, [outer, ceil_div(inner, STRIP)])[0], x.shape)
+    def one_by_one(row: Size, column: Size, y: Buffer) -> None:
+        total = b.variable(start, wide)
+        with b.repeat(length) as n:
+            total.value = advance(total.value, y, row, n, column)
+
+    def in_strips(row: Size, strip: Size, y: Buffer, totals: Buffer) -> None:
+        first = strip * STRIP
+        with b.repeat(length) as n, b.each(minimum(STRIP, inner - first)) as k:
+            totals[row, first + k] = advance(totals[row, first + k], y, row, n, first + k)
+
+    y = b.blank(source.shape, x.dtype)
+    if isinstance(inner, int) and inner < MIN_STRIP:
+        [y] = b.routine([y], one_by_one, [outer, inner])
+    else:
+        totals = b.full([outer, inner], start, wide)
+        y, _ = b.routine([y, totals], in_strips, [outer, ceil_div(inner, STRIP)])
+    return b.reshape(y, x.shape)
 
 
 def _only_axis(axis: Tensor) -> int:

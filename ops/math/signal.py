@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 
 from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.scalars import Scalar
 from ...builder.tensor import Tensor
-from ...dialects.sym.size import Size, maximum, minimum
-from ...dtypes import f64, i64
+from ...dialects.sym.size import Size, minimum
+from ...dtypes import f64
 from ...errors import ModelError
 from ..attributes import element_type
-
-# Small factors of a length are merged up to this, so that each stage fills a register tile.
-MAX_RADIX = 32
+from .fourier import transform
 
 
 def _count(b: Builder, name: str, tensor: Tensor, least: int) -> Size:
@@ -24,65 +21,6 @@ def _count(b: Builder, name: str, tensor: Tensor, least: int) -> Size:
     [size] = b.reshape(tensor, [1]).sizes(name)
     b.require_at_most(least, size, f"{name} is {{}}, but must be at least {least}", size)
     return size
-
-
-def _radices(b: Builder, length: Size) -> list[Size]:
-    """Factors of a length. One that is not known splits in two, as evenly as it can."""
-    if not isinstance(length, int):
-
-        def divisor(k: Size) -> Scalar:
-            fits = b.equal(length % (k + 1), 0) & (b.scalar(length // (k + 1)) > k)
-            return b.where(fits, k + 1, 1)
-
-        first = maximum(b.size_from(lambda: b.fold("max", [length], divisor, i64)), 1)
-        return [length // first, first]
-    # The greatest small factor, or else the least large one.
-    candidates = chain(range(MAX_RADIX, 1, -1), range(MAX_RADIX + 1, math.isqrt(length) + 1))
-    radix = next((r for r in candidates if length % r == 0), length)
-    if radix == length:
-        return [radix]
-    return [radix, *_radices(b, length // radix)]
-
-
-def _transform(b: Builder, x: Tensor, sign: int) -> Tensor:
-    """Transform `[..., length, 1 or 2]` into `[..., length, 2]`, with a contraction per factor.
-
-    Between the stages, `y[..., k, m, :]` is frequency `k` of the samples `m`, `m + rest`, ...
-    """
-    *rows, length, parts = x.shape
-
-    def rotation(turn: Size, part: Size, into: Size) -> Scalar:
-        angle = b.scalar(turn, f64) * (sign * math.tau) / length
-        return b.where(b.equal(part, into), b.cos(angle), b.sin(angle) * (into - part))
-
-    rotations = b.map([length, 2, 2], f64, rotation)
-
-    def stage(y: Tensor, radix: Size) -> Tensor:
-        done = y.shape[-3]
-        rest = y.shape[-2] // radix
-        parts = y.shape[-1]
-
-        def element(k: Size, *at: Size) -> Scalar:
-            *row, m, column = at
-
-            def term(p: Size, part: Size) -> Scalar:
-                turn = p * (k + done * (column // 2)) * rest % length
-                return y[*row, k, m + rest * p, part] * rotations[turn, part, column % 2]
-
-            return b.fold("add", [radix, parts], term, f64)
-
-        z = b.map([done, *rows, rest, 2 * radix], f64, element)
-
-        def regroup(*at: Size) -> Scalar:
-            *row, k, m, part = at
-            return z[k % done, *row, m, k // done * 2 + part]
-
-        return b.map([*rows, done * radix, rest, 2], f64, regroup)
-
-    y = b.map([*rows, 1, length, parts], f64, lambda *at: x[*at[:-3], *at[-2:]])
-    for radix in _radices(b, length):
-        y = stage(y, radix)
-    return b.map([*rows, length, 2], f64, lambda *at: y[*at[:-1], 0, at[-1]])
 
 
 def _require_signal(b: Builder, x: Tensor) -> None:
@@ -122,7 +60,7 @@ def dft(
         value = signal.read([*row, minimum(n, length - n), part], 0).cast(f64)
         return b.where(b.scalar(2 * n * part) > length, -value, value)
 
-    y = _transform(b, b.map([*rows, length, parts], f64, sample), 1 if inverse else -1)
+    y = transform(b, b.map([*rows, length, parts], f64, sample), 1 if inverse else -1)
     if mirrored:  # the result is real
         y = b.slice(y, y.rank - 1, 0, 1)
     elif onesided:
@@ -164,7 +102,7 @@ def stft(
         return value.cast(f64)
 
     frames = (samples - length) // step + 1
-    y = _transform(b, b.map([batch, frames, length, parts], f64, sample), -1)
+    y = transform(b, b.map([batch, frames, length, parts], f64, sample), -1)
     bins = length // 2 + 1 if onesided else length
     return b.slice(y, 2, 0, bins).cast(x.dtype)
 

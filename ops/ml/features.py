@@ -16,7 +16,8 @@ from ...dtypes import DType, f32, i64
 from ...errors import ModelError
 from ..tensor.compaction import take
 from ..tensor.gather import gather
-from ..tensor.sorting import first_positions, is_less, stably
+from ..tensor.keys import is_less, key_type, order_key
+from ..tensor.sorting import sorted_positions
 from .scores import ML, choice, refuse_strings, samples, vector
 
 Gram = tuple[int, ...]
@@ -146,7 +147,7 @@ def _look_up(b: Builder, x: Tensor, keys: Tensor, values: Tensor, default: Tenso
     count = b.require_equal(keys.count, values.count, "there are {} keys, but {} values")
     if not isinstance(count, int) or count == 0:
         raise ModelError("the table of keys is empty")
-    order = first_positions(b, [], count, count, lambda i, j: stably(b, keys[i], keys[j], i < j))
+    order = sorted_positions(b, [], count, lambda n: order_key(keys[n]), key_type(keys.dtype))
     ascending = take(b, keys, 0, order)
     answers = take(b, values, 0, order)
 
@@ -154,8 +155,8 @@ def _look_up(b: Builder, x: Tensor, keys: Tensor, values: Tensor, default: Tenso
         place = b.scalar(0)
         for bit in reversed(range((count - 1).bit_length())):
             further = b.minimum(place + 2**bit, count - 1)
-            place = b.where(is_less(b, key, ascending[further]), place, further)
-        differs = is_less(b, key, ascending[place]) | is_less(b, ascending[place], key)
+            place = b.where(is_less(key, ascending[further]), place, further)
+        differs = is_less(key, ascending[place]) | is_less(ascending[place], key)
         return b.where(differs, otherwise, answers[place])
 
     return b.elementwise(search, x, default, dtype=values.dtype)

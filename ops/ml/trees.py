@@ -1,116 +1,30 @@
-"""Ensembles of decision trees. One routine walks them all, from tables."""
+"""The ops for ensembles of decision trees, which read their attributes into a `Forest`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...builder.builder import Builder
 from ...builder.registry import built_in
-from ...builder.routines import Buffer
-from ...builder.scalars import Scalar, apply
 from ...builder.tensor import Tensor
-from ...dialects.sym.size import Size, ceil_div, minimum
-from ...dtypes import DType, boolean, f32, f64, i32, i64, u8
+from ...dtypes import DType, f32, f64, i64
 from ...errors import ModelError
-from ..tensor.compaction import take
-from .scores import ML, best_label, binary_label, choice, class_labels, samples, transformed, vector
+from . import forest_walk
+from .forest import MEMBER, MODES, Forest
+from .scores import ML, best_label, binary_label, choice, class_labels, samples, transformed
 
-# So many samples go through one tree, while it is in the cache, before the next tree.
-BLOCK = 128
-
-AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
-
-# The outcomes of comparing a feature with a split, as bits.
-LESS = 1
-EQUAL = 2
-GREATER = 4
-MISSING = 8
-MEMBER = 16
-# The outcomes for which each mode takes the true branch, in the order of the modes' numbers.
-MODES = {
-    "BRANCH_LEQ": LESS | EQUAL,
-    "BRANCH_LT": LESS,
-    "BRANCH_GTE": GREATER | EQUAL,
-    "BRANCH_GT": GREATER,
-    "BRANCH_EQ": EQUAL,
-    "BRANCH_NEQ": LESS | GREATER | MISSING,
-    "BRANCH_MEMBER": MEMBER,
-}
+AGGREGATES = {"AVERAGE": "add", "SUM": "add", "MIN": "min", "MAX": "max"}
 
 
-@dataclass
-class Forest:
-    """A link is the number of a node, or `~n` for leaf `n`. A leaf has a run of votes."""
-
-    roots: Tensor  # links
-    nodes: Tensor  # for each: the feature, the false link and the true link
-    splits: Tensor
-    outcomes: Tensor | int  # of each node, or of all
-    first_votes: Tensor  # of each leaf, and then the end of the last leaf's
-    targets: Tensor  # of each vote
-    weights: Tensor  # of each vote
-    sets: tuple[Tensor, Tensor] | None = None  # each node's range of members, and all members
-
-    def scores(self, b: Builder, x: Tensor, count: int, aggregate_function: str | int) -> Tensor:
-        aggregate = choice("aggregate_function", aggregate_function, AGGREGATES)
-        rows = x.shape[0]
-        is_sum = aggregate in ("AVERAGE", "SUM")
-
-        def run(block: Size, totals: Buffer, voted: Buffer | None = None) -> None:
-            first = block * BLOCK
-            with b.repeat(self.roots.count) as tree, b.repeat(minimum(BLOCK, rows - first)) as n:
-                leaf = self._find_leaf(b, x, first + n, tree)
-                start = self.first_votes[leaf]
-                end = self.first_votes[leaf + 1]
-                with b.repeat(b.index(end - start, self.weights.count + 1)) as k:
-                    at = (first + n, self.targets[start + k])
-                    weight = self.weights[start + k]
-                    total = apply("add" if is_sum else aggregate.lower(), totals[at], weight)
-                    if voted is None:
-                        totals[at] = total
-                    else:
-                        totals[at] = b.where(voted[at], total, weight)
-                        voted[at] = 1
-
-        initial = [b.full([rows, count], 0, x.dtype)]
-        if not is_sum:  # an extreme starts from the first vote
-            initial.append(b.full([rows, count], 0, boolean))
-        totals = b.routine(initial, run, [ceil_div(rows, BLOCK)])[0]
-        return totals / self.roots.count if aggregate == "AVERAGE" else totals
-
-    def _find_leaf(self, b: Builder, x: Tensor, row: Size, tree: Size) -> Scalar:
-        link = b.variable(self.roots[tree], i32)
-        count = self.splits.count
-        with b.repeat(count):
-            b.exit_if(link.value < 0)
-            node = b.index(link.value, count)
-            holds = self._holds(b, node, x[row, self.nodes[node, 0]])
-            link.value = b.where(holds, self.nodes[node, 2], self.nodes[node, 1])
-        b.check(link.value < 0, "a tree has a cycle")
-        return ~link.value
-
-    def _holds(self, b: Builder, node: Size, value: Scalar) -> Scalar:
-        split = self.splits[node]
-        outcomes = self.outcomes
-        if outcomes == MODES["BRANCH_LEQ"]:
-            return value <= split
-        outcome = b.where(value > split, GREATER, b.where(b.equal(value, split), EQUAL, MISSING))
-        outcome = b.where(value < split, LESS, outcome)
-        if self.sets:
-            ranges, members = self.sets
-            is_member = b.variable(0, boolean)
-            start = ranges[node, 0]
-            end = ranges[node, 1]
-            with b.repeat(b.index(end - start, members.count + 1)) as k:
-                is_member.value |= b.equal(members[start + k], value)
-            absent = b.where(b.equal(value, value), outcome & ~MISSING, MISSING)
-            outcome = b.where(is_member.value, MEMBER, absent)
-        wanted = outcomes if isinstance(outcomes, int) else outcomes[node].cast(i64)
-        return (outcome & wanted).cast(boolean)
+def _scores(b: Builder, x: Tensor, forest: Forest, count: int, function: str | int) -> Tensor:
+    aggregate = choice("aggregate_function", function, list(AGGREGATES))
+    needed = int(_numbers_below("a feature", forest.features, 2**31).max(initial=0)) + 1
+    b.require_at_most(needed, x.shape[1], "the trees need {} features, but the input has {}")
+    totals = forest_walk.scores(b, x, forest, count, AGGREGATES[aggregate])
+    return totals / len(forest.roots) if aggregate == "AVERAGE" else totals
 
 
 def _columns(attributes: dict[str, Any], prefix: str, *names: str) -> list[Any]:
@@ -129,71 +43,94 @@ def _numbers_below(what: str, values: Any, count: int) -> np.ndarray:
     return array
 
 
-def _node_table(b: Builder, x: Tensor, features: Any, links: Sequence[Any]) -> Tensor:
-    needed = int(_numbers_below("a feature", features, 2**31).max()) + 1
-    b.require_at_most(needed, x.shape[1], "the trees need {} features, but the input has {}")
-    return b.table(np.stack([features, *links], axis=1), i32)
-
-
-def _missing_outcomes(attributes: dict[str, Any], count: int) -> np.ndarray:
+def _missing_is_true(attributes: dict[str, Any], count: int) -> np.ndarray:
     tracks = attributes.get("nodes_missing_value_tracks_true") or [0] * count
     if len(tracks) != count:
         raise ModelError(f"nodes_missing_value_tracks_true needs a value for each of {count} nodes")
-    return np.where(tracks, MISSING, 0)
+    return np.array(tracks, bool)
 
 
-def _floats(b: Builder, attributes: dict[str, Any], name: str, dtype: DType) -> Tensor:
+def _vector(name: str, values: Any, dtype: DType, count: int | None = None) -> np.ndarray:
+    """An attribute that is a list of floats or a tensor."""
+    if isinstance(values, Tensor):
+        assert values.read_array is not None
+        values = values.read_array()
+    with np.errstate(over="ignore"):
+        array = np.asarray(values).astype(dtype.numpy).ravel()
+    if count not in (None, len(array)):
+        raise ModelError(f"'{name}' has {len(array)} values instead of {count}")
+    return array
+
+
+def _floats(
+    attributes: dict[str, Any], name: str, dtype: DType, count: int | None = None
+) -> np.ndarray:
     """An attribute that is a list, or has a twin that is a tensor."""
-    tensor = attributes.get(f"{name}_as_tensor")
-    if tensor is None:
-        tensor = b.table(attributes.get(name, []), f32)
-    return vector(b, name, tensor, tensor.count, dtype)
+    values = attributes.get(f"{name}_as_tensor", attributes.get(name, []))
+    return _vector(name, values, dtype, count)
 
 
-def _forest_by_ids(
-    b: Builder, x: Tensor, attributes: dict[str, Any], prefix: str, target_count: int
-) -> Forest:
+class _Places:
+    """Finds nodes in their list by their two ids."""
+
+    def __init__(self, trees: np.ndarray, ids: np.ndarray) -> None:
+        self._trees = np.unique(trees)
+        self._ids = np.unique(ids)
+        self._given = trees, ids
+        codes = self._codes(trees, ids)
+        self._order = np.argsort(codes, kind="stable")
+        self._sorted = codes[self._order]
+
+    def find(self, trees: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        places = self._order[np.searchsorted(self._sorted, self._codes(trees, ids), "right") - 1]
+        given_trees, given_ids = self._given
+        for wrong in np.flatnonzero((given_trees[places] != trees) | (given_ids[places] != ids)):
+            raise ModelError(f"tree {trees[wrong]} has no node {ids[wrong]}")
+        return places
+
+    def _codes(self, trees: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._trees, trees) * len(self._ids) + np.searchsorted(
+            self._ids, ids
+        )
+
+
+def _forest_by_ids(x: Tensor, attributes: dict[str, Any], prefix: str, target_count: int) -> Forest:
     """The forest of an older op, which lists leaves among the nodes, and names each by two ids."""
-    names = "treeids", "nodeids", "featureids", "modes", "falsenodeids", "truenodeids"
-    trees, ids, features, modes, *children = _columns(attributes, "nodes_", *names)
-    vote_trees, vote_nodes, targets = _columns(attributes, prefix, "treeids", "nodeids", "ids")
-    for mode in set(modes):
-        choice("a node's mode", mode, [*list(MODES)[:-1], "LEAF"])
-    outcomes = np.array([MODES.get(mode, 0) for mode in modes])
-    is_leaf = outcomes == 0
-    count = len(modes)
-    places = {key: place for place, key in enumerate(zip(trees, ids, strict=True))}
-
-    def find(trees: Sequence[int], ids: Sequence[int]) -> np.ndarray:
-        try:
-            return np.array([places[key] for key in zip(trees, ids, strict=True)])
-        except KeyError as error:
-            raise ModelError("tree {} has no node {}".format(*error.args[0])) from None
-
-    links = np.where(is_leaf, ~np.arange(count), np.arange(count))
-    branches = [links[find(trees, np.where(is_leaf, ids, side).tolist())] for side in children]
-    outcomes |= _missing_outcomes(attributes, count)
-    kinds = np.unique(outcomes[~is_leaf])
-    leaves = find(vote_trees, vote_nodes)
+    names = "modes", "treeids", "nodeids", "featureids", "falsenodeids", "truenodeids"
+    mode_names, *columns = _columns(attributes, "nodes_", *names)
+    trees, ids, features, *sides = map(np.array, columns)
+    votes = _columns(attributes, prefix, "treeids", "nodeids", "ids")
+    vote_trees, vote_nodes, targets = map(np.array, votes)
+    allowed = [*MODES[:MEMBER], "LEAF"]
+    numbers = {
+        name: allowed.index(choice("a node's mode", name, allowed)) for name in {*mode_names}
+    }
+    modes = np.array([numbers[name] for name in mode_names])
+    is_leaf = modes == allowed.index("LEAF")
+    forks = np.flatnonzero(~is_leaf)
+    links = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
+    places = _Places(trees, ids)
+    children = [links[places.find(trees[forks], side[forks])] for side in sides]
+    leaves = ~links[places.find(vote_trees, vote_nodes)]
     order = np.argsort(leaves, kind="stable")
-    splits = _floats(b, attributes, "nodes_values", x.dtype)
-    weights = _floats(b, attributes, f"{prefix}weights", x.dtype)
+    order = order[leaves[order] >= 0]  # the votes of other nodes never count
     return Forest(
-        roots=b.table(links[np.sort(np.unique(trees, return_index=True)[1])], i32),
-        nodes=_node_table(b, x, np.where(is_leaf, 0, features), branches),
-        splits=vector(b, "nodes_values", splits, count, x.dtype),
-        outcomes=int(kinds[0]) if len(kinds) == 1 else b.table(outcomes, u8),
-        first_votes=b.table(np.searchsorted(leaves[order], np.arange(count + 1)), i32),
-        targets=b.table(_numbers_below(f"{prefix}ids", targets, target_count)[order], i32),
-        weights=take(
-            b, vector(b, f"{prefix}weights", weights, len(order), x.dtype), 0, b.table(order, i32)
-        ),
+        roots=links[np.sort(np.unique(trees, return_index=True)[1])],
+        features=features[forks],
+        modes=modes[forks],
+        splits=_floats(attributes, "nodes_values", x.dtype, len(modes))[forks],
+        missing_is_true=_missing_is_true(attributes, len(modes))[forks],
+        children=np.stack(children, axis=1),
+        leaves=leaves[order],
+        targets=_numbers_below(f"{prefix}ids", targets, target_count)[order],
+        weights=_floats(attributes, f"{prefix}weights", x.dtype, len(leaves))[order],
+        leaf_count=int(is_leaf.sum()),
     )
 
 
 def _plus_base(b: Builder, scores: Tensor, attributes: dict[str, Any]) -> Tensor:
-    base = _floats(b, attributes, "base_values", scores.dtype)
-    return scores if base.count == 0 else scores + base
+    base = _floats(attributes, "base_values", scores.dtype)
+    return scores + b.table(base, scores.dtype) if len(base) else scores
 
 
 @built_in(ML, "TreeEnsembleRegressor")
@@ -207,8 +144,8 @@ def tree_ensemble_regressor(
     **tables: Any,
 ) -> Tensor:
     x = samples(b, x, f64 if x.dtype is f64 else f32)
-    forest = _forest_by_ids(b, x, tables, "target_", n_targets)
-    scores = _plus_base(b, forest.scores(b, x, n_targets, aggregate_function), tables)
+    forest = _forest_by_ids(x, tables, "target_", n_targets)
+    scores = _plus_base(b, _scores(b, x, forest, n_targets, aggregate_function), tables)
     return transformed(b, scores, post_transform).cast(f32)
 
 
@@ -225,15 +162,15 @@ def tree_ensemble_classifier(
     x = samples(b, x, f64 if x.dtype is f64 else f32)
     count = len(classlabels_int64s)
     labels = class_labels(b, classlabels_int64s, classlabels_strings)
-    forest = _forest_by_ids(b, x, tables, "class_", count)
-    scores = _plus_base(b, forest.scores(b, x, count, "SUM"), tables)
+    forest = _forest_by_ids(x, tables, "class_", count)
+    scores = _plus_base(b, _scores(b, x, forest, count, "SUM"), tables)
     if count != 2 or len(set(tables["class_ids"])) != 1:
         return [best_label(b, labels, scores), transformed(b, scores, post_transform).cast(f32)]
 
     # One score stands for the second of two classes: as a probability, or else as a margin.
     score = b.slice(scores, 1, tables["class_ids"][0], 1)
-    is_probability = (b.reduce("min", forest.weights) >= 0) & (post_transform == "NONE")
-    other = is_probability.cast(x.dtype) - score
+    is_probability = (forest.weights >= 0).all() and post_transform == "NONE"
+    other = float(is_probability) - score
     both = transformed(b, b.concat([other, score], 1), post_transform)
     return [binary_label(b, labels, score > other), both.cast(f32)]
 
@@ -264,41 +201,20 @@ def tree_ensemble(
     for ids, is_leaf in map(np.array, (sides[:2], sides[2:])):
         _numbers_below("a node", ids[is_leaf == 0], count)
         _numbers_below("a leaf", ids[is_leaf != 0], leaves)
-    known_modes = b.table(list(MODES.values()), u8)
-
-    def outcomes(mode: Scalar) -> Scalar:
-        b.check(mode < len(MODES), f"a node's mode must be from 0 to {len(MODES) - 1}")
-        return known_modes[mode]
-
-    modes = b.elementwise(outcomes, vector(b, "nodes_modes", nodes_modes, count, u8))
+    modes = _vector("nodes_modes", nodes_modes, i64, count)
     forest = Forest(
-        roots=b.table(_numbers_below("a root", roots, count), i32),
-        nodes=_node_table(b, x, features, links),
-        splits=vector(b, "nodes_splits", nodes_splits, count, x.dtype),
-        outcomes=modes | b.table(_missing_outcomes(tables, count), u8),
-        first_votes=b.map([leaves + 1], i32, lambda leaf: leaf),
-        targets=b.table(_numbers_below("leaf_targetids", targets, n_targets), i32),
-        weights=vector(b, "leaf_weights", leaf_weights, leaves, x.dtype),
+        roots=_numbers_below("a root", roots, count),
+        features=np.array(features),
+        modes=_numbers_below("a node's mode", modes, len(MODES)),
+        splits=_vector("nodes_splits", nodes_splits, x.dtype, count),
+        missing_is_true=_missing_is_true(tables, count),
+        children=np.stack(links, axis=1),
+        leaves=np.arange(leaves),
+        targets=_numbers_below("leaf_targetids", targets, n_targets),
+        weights=_vector("leaf_weights", leaf_weights, x.dtype, leaves),
+        leaf_count=leaves,
     )
-    if membership_values is not None and membership_values.count != 0:
-        members = b.reshape(membership_values, [membership_values.count]).cast(x.dtype)
-        forest.sets = _member_ranges(b, b.equal(modes, MEMBER), members), members
-    scores = forest.scores(b, x, n_targets, aggregate_function)
+    members = [] if membership_values is None else membership_values
+    forest = forest.with_sets_as_chains(_vector("membership_values", members, x.dtype))
+    scores = _scores(b, x, forest, n_targets, aggregate_function)
     return transformed(b, scores, post_transform).cast(dtype)
-
-
-def _member_ranges(b: Builder, has_set: Tensor, members: Tensor) -> Tensor:
-    """The start and the end of each node's set. The sets are in order, and NaN ends each."""
-
-    def run(ranges: Buffer) -> None:
-        position = b.variable(0, i64)
-        with b.repeat(has_set.count) as node, b.when(has_set[node]):
-            ranges[node, 0] = position.value
-            with b.repeat(members.count):
-                member = members[position.value]
-                b.exit_if((position.value >= members.count) | b.not_equal(member, member))
-                position.value += 1
-            ranges[node, 1] = position.value
-            position.value += 1
-
-    return b.routine([b.full([has_set.count, 2], 0, i64)], run)[0]

@@ -146,6 +146,7 @@ def roi_align(
     b.require_shape(images, regions.shape[:1], "the batch indices")
     bins = per_axis("the output's height and width", [output_height, output_width], 2, 1)
     centred = coordinate_transformation_mode == "half_pixel"
+    pixels = b.transpose(x, [0, 2, 3, 1])
     dtype = x.dtype.compute
 
     def side(region: Size, axis: int) -> tuple[Scalar, Scalar, Scalar]:
@@ -179,8 +180,8 @@ def roi_align(
             rows = taps(region, 0, row, i)
             columns = taps(region, 1, column, j)
             corners = [(r, c, u * v) for r, u in rows for c, v in columns]
-            with b.repeat(x.shape[1]) as channel:
-                terms = [weighted(b, x[n, channel, r, c], weight) for r, c, weight in corners]
+            with b.each(x.shape[1]) as channel:
+                terms = [weighted(b, pixels[n, r, c, channel], weight) for r, c, weight in corners]
                 at = region, row, column, channel
                 if mode == "avg":
                     y[at] += reduce(add, terms) * share

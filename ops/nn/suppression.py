@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from itertools import product
+
 from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.routines import Buffer
 from ...builder.scalars import Scalar
 from ...builder.tensor import Tensor
-from ...dialects.sym.size import Size
+from ...dialects.sym.size import Size, ceil_div, minimum
 from ...dtypes import boolean, f32, i32, i64
 from ...errors import ModelError
-from ..tensor.sorting import Heap, stably
+from ..tensor.heaps import Heap
+from ..tensor.keys import order_key
+from ..tensor.sorting import packed, position_in
 
 # The least and the greatest coordinate along each of the two axes.
 Box = list[tuple[Scalar, Scalar]]
+# A candidate is compared with so many kept boxes at once.
+CHUNK = 16
 
 
 @built_in("", "NonMaxSuppression")
@@ -49,36 +55,55 @@ def non_max_suppression(
             return [(center - size / 2, center + size / 2) for center, size in pairs]
         return [(b.where(p < q, p, q), b.where(p < q, q, p)) for p, q in pairs]
 
-    def select(image: Size, kind: Size, slots: Buffer, counts: Buffer) -> None:
-        def is_better(i: Scalar, j: Scalar) -> Scalar:
-            return stably(b, scores[image, kind, j], scores[image, kind, i], i < j)
-
+    def select(image: Size, kind: Size, slots: Buffer, corners: Buffer, counts: Buffer) -> None:
         threshold = b.scalar(0, f32) if overlap is None else overlap.item()
         b.check((threshold >= 0) & (threshold <= 1), "iou_threshold must be from 0 to 1")
-        heap = Heap(b, slots, (image, kind), is_better)
+        heap = Heap(b, slots, (image, kind), Scalar.__lt__)
         passing = b.variable(0, i64)
-        kept = b.variable(0, i64)
-        with b.repeat(length) as n, b.when(floor is None or scores[image, kind, n] > floor.item()):
-            heap[passing.value] = n
-            passing.value += 1
+        with b.repeat(length) as n:
+            score = scores[image, kind, n]
+            heap[passing.value] = packed(b, ~order_key(score), n)
+            passing.value += 1 if floor is None else (score > floor.item()).cast(i64)
         candidates = b.index(passing.value, length + 1)
         heap.arrange(candidates)
+        kept = b.variable(0, i64)
         with b.repeat(candidates) as n:
-            b.exit_if(kept.value >= (0 if limit is None else limit.item()))
-            best = heap.pop(candidates - n)
+            b.exit_if(kept.value >= room)
+            best = position_in(heap.pop(candidates - n))
             candidate = box(image, best)
-            suppressed = b.variable(0, boolean)
-            with b.repeat(b.index(kept.value, length + 1)) as earlier:
-                other = box(image, heap[length - 1 - earlier])
-                suppressed.value = _overlap_exceeds(b, candidate, other, threshold)
-                b.exit_if(suppressed.value)
-            with b.when(~suppressed.value):  # Kept boxes fill the freed slots, from the end.
-                heap[length - 1 - kept.value] = best
+            count = b.index(kept.value, room)
+            with b.when(~is_suppressed(candidate, corners, (image, kind), count, threshold)):
+                heap[length - 1 - count] = best  # Kept boxes fill the freed slots, from the end.
+                for axis, side in product((0, 1), repeat=2):
+                    corners[image, kind, axis, side, count] = candidate[axis][side]
                 kept.value += 1
         counts[image, kind] = kept.value
 
-    initial = [b.full(scores.shape, 0, i32), b.full([batch, classes], 0, i64)]
-    slots, counts = b.routine(initial, select, [batch, classes])
+    def is_suppressed(
+        candidate: Box, corners: Buffer, row: tuple[Size, Size], count: Size, threshold: Scalar
+    ) -> Scalar:
+        """By one of the `count` boxes that are kept."""
+        suppressed = b.variable(0, boolean)
+        with b.repeat(ceil_div(count, CHUNK)) as chunk:
+
+            def suppresses(n: Size) -> Scalar:
+                at = chunk * CHUNK + n
+                other = [
+                    (corners[*row, axis, 0, at], corners[*row, axis, 1, at]) for axis in (0, 1)
+                ]
+                is_kept = b.scalar(n, i32) < b.scalar(count - chunk * CHUNK, i32)
+                return (is_kept & _overlap_exceeds(b, candidate, other, threshold)).cast(i32)
+
+            suppressed.value = b.fold("max", [CHUNK], suppresses, i32) > 0
+            b.exit_if(suppressed.value)
+        return suppressed.value
+
+    room = minimum(
+        b.size_from(lambda: 0 if limit is None else b.minimum(limit.item(), length)), length
+    )
+    corners = b.blank([batch, classes, 2, 2, ceil_div(room, CHUNK) * CHUNK], f32)
+    initial = [b.blank(scores.shape, i64), corners, b.blank([batch, classes], i64)]
+    slots, _, counts = b.routine(initial, select, [batch, classes])
 
     def collect(selected: Buffer) -> None:
         row = b.variable(0, i64)
@@ -90,7 +115,7 @@ def non_max_suppression(
                 row.value += 1
 
     total = b.size_from(b.reduce("add", counts).item)
-    return b.routine([b.full([total, 3], 0, i64)], collect)[0]
+    return b.routine([b.blank([total, 3], i64)], collect)[0]
 
 
 def _as_scalar(b: Builder, x: Tensor | None) -> Tensor | None:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.routines import Buffer
 from ...builder.scalars import Scalar
 from ...builder.sources import replaced
 from ...builder.tensor import Tensor
-from ...dialects.sym.size import Size, minimum, product
-from ...dtypes import boolean, i64
+from ...dialects.sym.size import Size, ceil_div, minimum, product
+from ...dtypes import boolean, f64, i64, u32
 from ...errors import ModelError
+
+# So many elements become the bits of a word, of which only the ones are visited.
+CHUNK = 32
 
 
 def true_positions(b: Builder, mask: Tensor) -> Tensor:
@@ -22,12 +28,42 @@ def true_positions(b: Builder, mask: Tensor) -> Tensor:
 
     def collect(positions: Buffer) -> None:
         filled = b.variable(0, i64)
-        with b.repeat(mask.count) as n:
-            positions[filled.value] = n  # Always writing needs a spare slot, but no branch.
-            filled.value += mask[n].cast(i64)
+        with each_where(b, mask.count, lambda n: mask[n]) as position:
+            positions[filled.value] = position
+            filled.value += 1
 
-    [positions] = b.routine([b.full([count + 1], 0, i64)], collect)
+    [positions] = b.routine([b.blank([count + 1], i64)], collect)
     return b.slice(positions, 0, 0, count)
+
+
+@contextmanager
+def each_where(b: Builder, count: Size, holds: Callable[[Size], Scalar]) -> Iterator[Size]:
+    """In a routine, loop over the positions below `count` at which a condition holds.
+
+    It is tested in vectors, for a chunk of positions before the first of them is visited.
+    """
+    with b.repeat(ceil_div(count, CHUNK)) as chunk:
+        first = chunk * CHUNK
+
+        def bit(n: Size) -> Scalar:
+            return b.where(holds(first + n), 1 << b.scalar(n, u32), 0)
+
+        bits = b.variable(0, u32)
+        with b.when(b.scalar(first + CHUNK) <= count):
+            bits.value = b.fold("add", [CHUNK], bit, u32)
+        with b.when(b.scalar(first + CHUNK) > count):
+            bits.value = b.fold("add", [count % CHUNK], bit, u32)
+        with b.repeat(CHUNK):
+            b.exit_if(b.equal(bits.value, 0))
+            rest = bits.value & (bits.value - 1)
+            position = _logarithm(bits.value ^ rest) + first
+            bits.value = rest
+            yield b.index(position, count)
+
+
+def _logarithm(power_of_two: Scalar) -> Scalar:
+    """It is the exponent of the float."""
+    return (power_of_two.cast(f64).bitcast(i64) >> 52) - 1023
 
 
 def take(b: Builder, x: Tensor, axis: int, positions: Tensor) -> Tensor:
@@ -49,13 +85,13 @@ def non_zero(b: Builder, x: Tensor) -> Tensor:
     strides = [product(x.shape[axis + 1 :]) for axis in range(x.rank)]
     if x.rank <= 1:
         return b.expand(positions, [x.rank, 1])
-    extents = b.constant(x.shape)
-    steps = b.constant(strides)
 
-    def coordinate(axis: Size, n: Size) -> Scalar:
-        return b.remainder(positions[n] / steps[axis], extents[axis])
+    def coordinate(size: Size, step: Size) -> Tensor:
+        return b.map(
+            [1, positions.count], i64, lambda _, n: b.index(positions[n], x.count) // step % size
+        )
 
-    return b.map([x.rank, positions.count], i64, coordinate)
+    return b.concat(list(map(coordinate, x.shape, strides)), 0)
 
 
 @built_in("", "Compress")

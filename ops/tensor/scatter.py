@@ -100,7 +100,7 @@ def _scatter(
             with ExitStack() as loops:
                 at = [loops.enter_context(b.repeat(size)) for size in updates.shape[:outer]]
                 start = [b.index(*axis) for axis in zip(destination(*at), y.shape, strict=False)]
-                within = [loops.enter_context(b.repeat(size)) for size in updates.shape[outer:]]
+                within = [loops.enter_context(b.each(size)) for size in updates.shape[outer:]]
                 place = [*start, *within]
                 value = term(updates[*at, *within], place)
                 y[place] = value if name == "none" else apply(name, y[place], value)

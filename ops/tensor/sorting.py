@@ -1,9 +1,8 @@
-"""The heap that all sorting uses, and the ops that sort."""
+"""The positions of the least elements of each row, in order. Equal ones keep their order."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,90 +13,156 @@ from ...builder.scalars import Scalar
 from ...builder.sources import replaced
 from ...builder.tensor import Tensor
 from ...dialects.sym.ranges import Ranges
-from ...dialects.sym.size import Size, maximum, minimum, product
-from ...dtypes import boolean, i64
-from ...errors import ModelError
-from .compaction import flat_unless_along, take, true_positions
+from ...dialects.sym.size import Size, maximum
+from ...dtypes import DType, i64, u32, u64
+from .heaps import first_entries
+from .keys import key_type, order_key
+
+# Up to so many are found with a pass over the row for each, all in vectors.
+MAX_PASSES = 4
+# A heap chooses up to this share of a row sooner than the whole row is sorted.
+HEAP_SHARE = 24
+# Sorting a row has the fixed cost of about so many elements.
+SORT_OVERHEAD = 200
+DIGIT_BITS = 8
+# The most positions that fit a word beside a key of 32 bits.
+MAX_PACKED_LENGTH = 2**31
+
+# From a row's indices and a position to the `order_key` there.
+Key = Callable[..., Scalar]
 
 
-@dataclass
-class Heap:
-    """A binary heap of positions in `slots[*row, :]`, for use inside a routine.
-
-    `above(i, j)` says whether position `i` belongs nearer to the root than position `j`.
-    """
-
-    b: Builder
-    slots: Buffer
-    row: Sequence[Size]
-    above: Callable[[Scalar, Scalar], Scalar]
-
-    def __getitem__(self, slot: Size | Scalar) -> Scalar:
-        return self.slots[*self.row, slot].cast(i64)
-
-    def __setitem__(self, slot: Size | Scalar, position: Size | Scalar) -> None:
-        self.slots[*self.row, slot] = position
-
-    def arrange(self, count: Size) -> None:
-        """Make a heap of the first `count` slots."""
-        with self.b.repeat(count // 2) as n:
-            slot = count // 2 - 1 - n
-            self.sink(self[slot], slot, count)
-
-    def pop(self, count: Size) -> Scalar:
-        """Remove the root from a heap of `count` slots, which frees the last of them."""
-        root = self[0]
-        self.sink(self[count - 1], 0, count - 1)
-        return root
-
-    def sink(self, position: Scalar, slot: Size, count: Size) -> None:
-        """Overwrite a slot with `position`, and move that down to where it belongs."""
-        b = self.b
-        hole = b.variable(slot, i64)
-        with b.repeat(self.slots.shape[-1]):
-            left = 2 * hole.value + 1
-            b.exit_if(left >= count)
-            right = b.minimum(left + 1, count - 1)
-            first = self[left]
-            second = self[right]
-            goes_right = self.above(second, first)
-            child = b.where(goes_right, second, first)
-            b.exit_if(self.above(position, child))
-            self[hole.value] = child
-            hole.value = b.where(goes_right, right, left)
-        self[hole.value] = position
-
-
-def first_positions(
-    b: Builder, rows: Sequence[Size], length: Size, k: Size, precedes: Callable[..., Scalar]
+def least_positions(
+    b: Builder, rows: Sequence[Size], length: Size, k: Size, key: Key, dtype: DType
 ) -> Tensor:
-    """For each row, the `k` of `length` positions that come first, in order, in n log k steps.
-
-    `precedes(*row, i, j)` must be a strict total order.
-    """
-
-    def select(*arguments: Any) -> None:
-        *row, slots = arguments
-        heap = Heap(b, slots, row, lambda i, j: precedes(*row, j, i))
-        heap.arrange(k)
-        with b.repeat((length - k) * minimum(k, 1)) as n:
-            position = b.scalar(k + n)
-            with b.when(precedes(*row, position, heap[0])):
-                heap.sink(position, 0, k)
-        with b.repeat(k) as n:
-            heap[k - 1 - n] = heap.pop(k - n)
-
-    return b.routine([b.map([*rows, k], i64, lambda *at: at[-1])], select, rows)[0]
+    """`[*rows, k]` positions. `dtype` is that of the keys."""
+    may_be_packed = dtype is u32 and (not isinstance(length, int) or length <= MAX_PACKED_LENGTH)
+    if may_be_packed:
+        message = "cannot sort {} elements; at most {} are supported"
+        b.require_at_most(length, MAX_PACKED_LENGTH, message)
+    if may_be_packed and isinstance(k, int) and k <= MAX_PASSES:
+        return _by_passes(b, rows, length, k, key)
+    by_heap = _by_heap_of_words if may_be_packed else _by_heap_of_positions
+    [positions] = b.branch(
+        maximum(HEAP_SHARE * k - length - SORT_OVERHEAD, 0),
+        lambda: [b.slice(sorted_positions(b, rows, length, key, dtype), len(rows), 0, k)],
+        lambda: [by_heap(b, rows, length, k, key)],
+    )
+    return positions
 
 
-def is_less(b: Builder, x: Scalar, y: Scalar) -> Scalar:
-    """The order of numbers, with NaN after all others."""
-    return ~(x >= y) & b.equal(x, x) if x.dtype.is_float else x < y
+def packed(b: Builder, key: Scalar, position: Size) -> Scalar:
+    """One int64 that is ordered by a key of 32 bits, and then by a position."""
+    return (key.cast(i64) << 31) | b.scalar(position)
 
 
-def stably(b: Builder, x: Scalar, y: Scalar, on_tie: Scalar) -> Scalar:
-    """Whether `x` is less than `y`, or `on_tie` if neither is less."""
-    return b.where(on_tie, ~is_less(b, y, x), is_less(b, x, y))
+def position_in(word: Scalar) -> Scalar:
+    return word & (MAX_PACKED_LENGTH - 1)
+
+
+def _by_passes(b: Builder, rows: Sequence[Size], length: Size, k: int, key: Key) -> Tensor:
+    def following(row: Sequence[Size], last: Scalar) -> Scalar:
+        """Words up to the last one wrap around, and become the greatest."""
+        start = (last + 1).bitcast(u64)
+
+        def distance(n: Size) -> Scalar:
+            return packed(b, key(*row, n), n).bitcast(u64) - start
+
+        return (b.fold("min", [length], distance, u64) + start).bitcast(i64)
+
+    def element(*at: Size) -> Scalar:
+        *row, rank = at
+        word = chosen = b.fold("min", [length], lambda n: packed(b, key(*row, n), n), i64)
+        for number in range(1, k):
+            word = following(row, word)
+            chosen = b.where(b.equal(rank, number), word, chosen)
+        return position_in(chosen)
+
+    return b.map([*rows, k], i64, element)
+
+
+def _by_heap_of_words(b: Builder, rows: Sequence[Size], length: Size, k: Size, key: Key) -> Tensor:
+    def entry(*at: Size) -> Scalar:
+        return packed(b, key(*at), at[-1])
+
+    def may_precede(*at: Any) -> Scalar:
+        return key(*at[:-1]) < (at[-1] >> 31).cast(u32)
+
+    words = first_entries(b, rows, length, k, entry, lambda *at: at[-2] < at[-1], may_precede)
+    return b.elementwise(position_in, words)
+
+
+def _by_heap_of_positions(
+    b: Builder, rows: Sequence[Size], length: Size, k: Size, key: Key
+) -> Tensor:
+    def precedes(*at: Any) -> Scalar:
+        *row, i, j = at
+        return b.where(i < j, key(*row, i) <= key(*row, j), key(*row, i) < key(*row, j))
+
+    def may_precede(*at: Any) -> Scalar:
+        *row, n, last = at
+        return key(*row, n) < key(*row, last)
+
+    return first_entries(b, rows, length, k, lambda *at: b.scalar(at[-1]), precedes, may_precede)
+
+
+def sorted_positions(
+    b: Builder, rows: Sequence[Size], length: Size, key: Key, dtype: DType
+) -> Tensor:
+    """A radix sort, from the lowest digit on. It skips the digits that all keys share."""
+
+    def sort(*arguments: Any) -> None:
+        *row, keys, positions, starts, sides = arguments
+        differences = b.variable(0, dtype)
+        with b.repeat(length) as n:
+            keys[*row, 0, n] = value = key(*row, n)
+            positions[*row, 0, n] = n
+            differences.value |= value ^ keys[*row, 0, 0]
+        side = b.variable(0, i64)
+        with b.repeat(dtype.bits // DIGIT_BITS) as number:
+            digit = partial(_digit, b.scalar(DIGIT_BITS * number, dtype))
+            with b.when(digit(differences.value) > 0):
+                _sort_by_digit(b, row, b.index(side.value, 2), digit, keys, positions, starts)
+                side.value ^= 1
+        sides[row] = side.value
+
+    scratch = [b.blank([*rows, 2, length], dtype), b.blank([*rows, 2, length], i64)]
+    scratch += [b.blank([*rows, 2**DIGIT_BITS], i64), b.blank(rows, i64)]
+    _, positions, _, sides = b.routine(scratch, sort, rows)
+    return b.map([*rows, length], i64, lambda *at: positions[*at[:-1], sides[at[:-1]], at[-1]])
+
+
+def _digit(shift: Scalar, key: Scalar) -> Scalar:
+    return (key >> shift).cast(i64) & (2**DIGIT_BITS - 1)
+
+
+def _sort_by_digit(
+    b: Builder,
+    row: Sequence[Size],
+    side: Size,
+    digit: Callable[[Scalar], Scalar],
+    keys: Buffer,
+    positions: Buffer,
+    starts: Buffer,
+) -> None:
+    """Moves the keys and their positions to the other side."""
+    length = keys.shape[-1]
+    with b.each(starts.shape[-1]) as value:
+        starts[*row, value] = 0
+    with b.repeat(length) as n:
+        starts[*row, digit(keys[*row, side, n])] += 1
+    total = b.variable(0, i64)
+    with b.repeat(starts.shape[-1]) as value:
+        count = starts[*row, value]
+        starts[*row, value] = total.value
+        total.value += count
+    with b.repeat(length) as n:
+        key = keys[*row, side, n]
+        place = starts[*row, digit(key)]
+        starts[*row, digit(key)] = place + 1
+        target = b.index(place, length)
+        keys[*row, 1 - side, target] = key
+        positions[*row, 1 - side, target] = positions[*row, side, n]
 
 
 @built_in("", "TopK")
@@ -112,68 +177,13 @@ def top_k(
     b.require_at_most(count, length, f"k is {{}}, but axis {axis} has only {{}} elements")
     count = Ranges().simplify(maximum(count, 0))
 
-    def precedes(*at: Any) -> Scalar:
-        *row, i, j = at
-        first = x[*row[:axis], i, *row[axis:]]
-        second = x[*row[:axis], j, *row[axis:]]
-        if largest:
-            return stably(b, second, first, i < j)
-        return stably(b, first, second, i < j)
+    def key(*at: Any) -> Scalar:
+        *row, n = at
+        ascending = order_key(x[*row[:axis], n, *row[axis:]])
+        return ~ascending if largest else ascending
 
-    best = first_positions(b, x.shape[:axis] + x.shape[axis + 1 :], length, count, precedes)
+    rows = x.shape[:axis] + x.shape[axis + 1 :]
+    best = least_positions(b, rows, length, count, key, key_type(x.dtype))
     shape = replaced(x.shape, axis, count)
     indices = b.map(shape, i64, lambda *at: best[*at[:axis], *at[axis + 1 :], at[axis]])
     return [b.map(shape, x.dtype, lambda *at: x[replaced(at, axis, indices[at])]), indices]
-
-
-@built_in("", "Unique")
-def unique(b: Builder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -> list[Tensor]:
-    if sorted not in (0, 1):
-        raise ModelError(f"sorted must be 0 or 1, not {sorted}")
-    x, axis = flat_unless_along(b, x, axis)
-    length = x.shape[axis]
-    others = [a for a in range(x.rank) if a != axis]
-    rows = b.reshape(b.transpose(x, [axis, *others]), [length, product(x.shape[a] for a in others)])
-    compare = partial(_row_precedes, b, rows)
-    order = first_positions(b, [], length, length, lambda i, j: compare(i, j, i < j))
-
-    def number_groups(begins: Buffer, groups: Buffer) -> None:
-        group = b.variable(0, i64)
-        with b.repeat(maximum(length - 1, 0)) as n:
-            differs = compare(order[n], order[n + 1], b.scalar(0, boolean))
-            begins[n + 1] = differs
-            group.value += differs.cast(i64)
-            groups[order[n + 1]] = group.value
-
-    initial = [b.full([length], 1, boolean), b.full([length], 0, i64)]
-    begins, inverse = b.routine(initial, number_groups)
-    starts = true_positions(b, begins)
-    count = starts.count
-    indices = take(b, order, 0, starts)
-    counts = b.map([count], i64, lambda n: starts.read([n + 1], length) - starts[n])
-    if not sorted:
-        firsts = indices
-        by_first = first_positions(b, [], count, count, lambda i, j: firsts[i] < firsts[j])
-        indices = take(b, indices, 0, by_first)
-        counts = take(b, counts, 0, by_first)
-        inverse = take(b, _inverted(b, by_first), 0, inverse)
-    return [take(b, x, axis, indices), indices, inverse, counts]
-
-
-def _row_precedes(b: Builder, rows: Tensor, i: Scalar, j: Scalar, on_tie: Scalar) -> Scalar:
-    if rows.shape[1] == 1:
-        return stably(b, rows[i, 0], rows[j, 0], on_tie)
-    result = b.variable(on_tie, boolean)
-    with b.repeat(rows.shape[1]) as n:
-        less = is_less(b, rows[i, n], rows[j, n])
-        greater = is_less(b, rows[j, n], rows[i, n])
-        result.value = less | (on_tie & ~greater)
-        b.exit_if(less | greater)
-    return result.value
-
-
-def _inverted(b: Builder, permutation: Tensor) -> Tensor:
-    def place(n: Size, inverse: Buffer) -> None:
-        inverse[permutation[n]] = n
-
-    return b.routine([b.full(permutation.shape, 0, i64)], place, permutation.shape)[0]

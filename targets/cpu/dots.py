@@ -33,7 +33,7 @@ def code_types(greatest: int, cpu: Cpu) -> tuple[DType, DType] | None:
 
     These are the type that it takes the codes as, and the type of its sums.
     """
-    if cpu.byte_factor is u8 or (cpu.byte_factor is i8 and greatest <= i8.limits[1]):
+    if cpu.byte_factor and greatest <= cpu.byte_factor.limits[1]:
         return cpu.byte_factor, i32
     if cpu.has("ssse3") and steps_in_16_bits(greatest):
         return u8, i16

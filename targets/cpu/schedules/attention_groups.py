@@ -501,7 +501,7 @@ class GroupsTask:
             at = body.at(self._query_at(first + lane) | features, lanes)
             sums = b.load(line, part * extent + index - lanes.index, lanes.count)
             total = b.apply(arith.MulfOp, self._state.totals[group, lane], self._scale)
-            results = {attend.sum: sums, attend.total: total}
+            results: dict[SSAValue, SSAValue] = {attend.sum: sums, attend.total: total}
             if attend.peak_and_scale:
                 peak = self._state.peaks[group, lane]
                 results.update(zip(attend.peak_and_scale, (peak, self._scale), strict=True))

@@ -11,7 +11,6 @@ from ....analysis.kernel_info import KernelInfo
 from ....analysis.nests import Nest, typical_stride
 from ....analysis.products import count_of
 from ....dialects.lin.ops import AccessOp, LoopNestOp, ReadOp, ReduceOp, WriteOp
-from ....dialects.lin.routines import LoadOp
 from ....dialects.lin.schedules import list_of, loop_name, number, one_of, optional
 from ....dialects.sym.size import estimate, stride, symbols_of
 from ....lowering.kernels_to_loops.body import ReductionPlan
@@ -55,7 +54,7 @@ class GeneralSchedule(Schedule):
         require_loop(field, name, kernel.nest(op).loops)
         if name is not None:
             require(self.lanes > 1, f"vectors along {name} need more than 1 lane")
-            reason = f"along {name}, a reduction changes its length or reads what is written"
+            reason = f"along {name}, a reduction changes its length"
             require(name in vector_loops(kernel, op), reason)
 
     def plan(self, kernel: KernelInfo) -> ReductionPlan:
@@ -72,8 +71,6 @@ def all_reductions(kernel: KernelInfo) -> list[ReduceOp]:
 
 def vector_loops(kernel: KernelInfo, op: LoopNestOp) -> list[str]:
     """The loops of the op's nest that can run in vectors, the innermost first."""
-    if any(isinstance(inner, LoadOp) for inner in op.walk()):
-        return []
     uneven = kernel.uneven_loops(op)
     return [name for name, _ in reversed(kernel.nest(op).loops) if name not in uneven]
 

@@ -163,7 +163,7 @@ class _Block:
 
         def of_attend(stored: SSAValue, row: Size) -> dict[SSAValue, SSAValue]:
             total = b.load(results.memory, results.address(row, results.columns))
-            values = {attend.sum: stored, attend.total: total}
+            values: dict[SSAValue, SSAValue] = {attend.sum: stored, attend.total: total}
             if attend.peak_and_scale:
                 peak = b.load(results.memory, results.address(row, results.columns + 1))
                 values.update(
