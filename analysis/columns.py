@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import FixedBitwidthType
 from xdsl.ir import SSAValue
 
 from ..dialects.lin.ops import AssertOp, GenericOp, IndexOp, LoopNestOp, Loops, ReadOp, ReduceOp
-from ..dialects.sym.size import Size, estimate, substitute, symbol, symbols_of
+from ..dialects.sym.size import Size, estimate, product, substitute, symbol, symbols_of
 from .code_blocks import CodeBlocks
 from .declined import Declined
 from .generics import (
@@ -28,6 +28,8 @@ from .generics import (
 
 # No processor has narrower vectors.
 MIN_WIDTH = 4
+# Copying an element costs about as much as so many rows save by finding it in a panel.
+MIN_USES = 5
 
 
 @dataclass(frozen=True)
@@ -128,8 +130,8 @@ def possible_columns(
         if all(read.source in constants for read in reads):
             weights.add(packed)
         only_streamed = dependencies.of(streamed) - dependencies.of(packed)
-        is_reused = not only_streamed.isdisjoint(generic.symbols_inside())
-        repays_a_copy = packed in weights or (is_reused and read is not None)
+        uses = product(extent for name, extent in generic.loops if name in only_streamed)
+        repays_a_copy = packed in weights or (estimate(uses) >= MIN_USES and read is not None)
         if not repays_a_copy:
             continue
         if not can_be_packed(generic, reads):

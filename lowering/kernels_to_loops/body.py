@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
@@ -19,11 +19,21 @@ from ...dialects.lin import ops as lin
 from ...dialects.lin import routines
 from ...dialects.lin.float_ops import DropTurnsOp, LogisticOp, RoundOp
 from ...dialects.locations import OpError
-from ...dialects.loop import element_of, lanes_of
+from ...dialects.loop import PrefetchOp, element_of, lanes_of
 from ...dialects.sym.ops import SizeOp
 from ...dialects.sym.ranges import Ranges
-from ...dialects.sym.size import Size, ceil_div, maximum, substitute, symbol, symbols_of
+from ...dialects.sym.size import (
+    Size,
+    ceil_div,
+    estimate,
+    maximum,
+    stride,
+    substitute,
+    symbol,
+    symbols_of,
+)
 from ...dialects.sym.types import shaped_type, storage_type
+from ...processors import CACHE_LINE
 from .angles import drop_turns
 from .lanes import Lanes, lanes_for, load, load_changing, store, vector_fold
 from .loop_builder import INDEX, LoopBuilder, Values
@@ -64,6 +74,7 @@ class ReductionPlan:
     lanes: int = 1
     accumulators: int = 1
     unrolled_ops: int = 0
+    ahead: int = 0  # how many steps early a reduction across rows prefetches
 
 
 @dataclass(frozen=True)
@@ -136,12 +147,21 @@ class Body:
         self.assume(results)
         self.emit(self.info.generic.body.ops)
 
-    def emit_ready(self) -> None:
-        """Emit all that does not vary along the loops that are still to come."""
+    def emit_ready(self, *others: Body) -> None:
+        """Emit all that does not vary along the loops that are still to come.
+
+        `others` are places like this one, whose reductions share its loops.
+        """
         *ops, _ = self.info.generic.body.ops
         for op in ops:
-            if op not in self.emitted and self._loops_of(op) <= self.bound.keys():
-                self.emit([op])
+            if op in self.emitted or not self._loops_of(op) <= self.bound.keys():
+                continue
+            if others and isinstance(op, lin.ReduceOp):
+                places = self, *others
+                for place, total in zip(places, self._reduce_at(places, op), strict=True):
+                    place.assume({op.result: total})
+            for place in self, *others:
+                place.emit([op])
 
     def _loops_of(self, op: Operation) -> frozenset[str]:
         indices = (self.reshaped.get(name, 0) for name in self.info.dependencies.of(op))
@@ -184,10 +204,10 @@ class Body:
         b = self.b
         memory = self.values[op.source]
         at = self.resolve(self.info.address(op))
-        bounds = self.info.bounds_to_test(op)
-        if not bounds:
+        bounds = [tuple(map(self.resolve, axis)) for axis in self.info.bounds_to_test(op)]
+        tests = [b.compare("ult", *axis) for axis in bounds if not b.ranges.is_within(*axis)]
+        if not tests:
             return load(b, memory, at, self.lanes)
-        tests = [b.compare("ult", self.resolve(i), self.resolve(size)) for i, size in bounds]
         valid = reduce(partial(b.apply, arith.AndIOp), tests)
         return load(b, memory, at, self.lanes, valid, self.values[op.operands[1]])
 
@@ -278,14 +298,19 @@ class Body:
         return self.b.apply(arith.SelectOp, self.lanes.mask, value, otherwise)
 
     def _reduce(self, op: lin.ReduceOp) -> SSAValue:
+        return self._reduce_at([self], op)[0]
+
+    def _reduce_at(self, places: Sequence[Body], op: lin.ReduceOp) -> Values:
         """It runs in the lanes of the loop around it if it varies along them, else in its own."""
         varies = any(self.b.is_vector(self.bound[name]) for name in self._loops_of(op))
         if varies:
             outer_lanes = self.lanes.count if self.lanes else None
-            return _Reduction(self, op, along=None).emit(outer_lanes)
-        reduction = _Reduction(self, op, along=self.plan.vector_loops.get(op))
-        total = reduction.emit(reduction.lanes)
-        return self.b.reduce_lanes(op.kind.data, total) if reduction.lanes else total
+            return _Reduction(places, op, along=None).emit(outer_lanes)
+        reduction = _Reduction(places, op, along=self.plan.vector_loops.get(op))
+        totals = reduction.emit(reduction.lanes)
+        if not reduction.lanes:
+            return totals
+        return [self.b.reduce_lanes(op.kind.data, total) for total in totals]
 
     def accumulate(self, op: lin.ReduceOp, total: SSAValue) -> SSAValue:
         """Emit one term of a reduction, and return the total with it."""
@@ -298,84 +323,125 @@ class Body:
 
 
 class _Reduction:
-    """Emits the loops of one `lin.reduce`. The loop `along` is the innermost, and takes vectors.
+    """Emits the loops of one `lin.reduce`, for several places at once. The loop `along` is the
+    innermost, and takes vectors.
 
-    The loops pass on `totals`. That is one value, but for a long sum outside the loop that is cut
-    into blocks: there it is what the next block starts from, and then the total.
+    The loops pass on `totals`, one for each place. A long sum has twice as many outside the loop
+    that is cut into blocks: what the next block starts from, and then the totals.
     """
 
-    def __init__(self, body: Body, op: lin.ReduceOp, along: str | None) -> None:
+    def __init__(self, places: Sequence[Body], op: lin.ReduceOp, along: str | None) -> None:
+        body = places[0]
         nest = body.info.nest(op)
-        self._body = body.entering(nest).at({})
+        self._places = [place.entering(nest).at({}) for place in places]
         self._b = body.b
+        self._plan = body.plan
         self._op = op
         self._along = along
         self._loops = sorted(nest.loops, key=lambda loop: loop[0] == along)
-        self.lanes = _lanes_of_reduction(self._loops[-1][1], body.plan) if along else None
+        self.lanes = lanes_for(self._loops[-1][1], body.plan.lanes) if along else None
+        self._accumulators = max(body.plan.accumulators // len(places), 1)
+        if self.lanes and estimate(self._loops[-1][1]) < self.lanes * self._accumulators:
+            self._accumulators = 1
         steps = [ceil_div(extent, self._unit(name)) for name, extent in self._loops]
         self._blocks = Blocks.of(steps, GENERAL_LIMITS) if is_float_sum(op) else None
 
-    def emit(self, lanes: int | None) -> SSAValue:
-        """The total of each of so many lanes."""
-        start = self._b.splat(identity_of(self._b, self._op), lanes)
-        totals = [start, start] if self._blocks else [start]
-        return self._from_depth(self._body, 0, totals)[-1]
+    def emit(self, lanes: int | None) -> Values:
+        """For each place, the total of each of so many lanes."""
+        count = len(self._places)
+        starts = [self._b.splat(identity_of(self._b, self._op), lanes)] * count
+        return self._from_depth(self._places, 0, starts * 2 if self._blocks else starts)[-count:]
 
     def _unit(self, name: str) -> int:
         """The iterations of a loop that one step takes."""
-        return self.lanes if self.lanes and name == self._along else 1
+        return self.lanes * self._accumulators if self.lanes and name == self._along else 1
 
-    def _from_depth(self, body: Body, depth: int, totals: Values) -> Values:
+    def _from_depth(self, places: list[Body], depth: int, totals: Values) -> Values:
         if depth == len(self._loops):
-            return [body.accumulate(self._op, totals[0])]
+            pairs = zip(places, totals, strict=True)
+            return [place.accumulate(self._op, total) for place, total in pairs]
         name, extent = self._loops[depth]
-        extent = body.resolve(extent)
+        extent = places[0].resolve(extent)
         blocks = self._blocks
         if blocks is None or depth != blocks.depth:
-            return self._loop(body, depth, 0, extent, totals)
+            return self._loop(places, depth, 0, extent, totals)
 
         def block(first: Size, length: Size, totals: Values) -> Values:
-            start, total = totals
-            [of_block] = self._loop(body, depth, first, length, [start])
-            total, remainder = blocks.add(self._b, total, of_block)
-            return [remainder, total]
+            sums = self._loop(places, depth, first, length, totals[: len(places)])
+            added = list(map(partial(blocks.add, self._b), totals[len(places) :], sums))
+            return [*(remainder for _, remainder in added), *(total for total, _ in added)]
 
         return blocks.fold(self._b, extent, totals, block, self._unit(name))
 
-    def _loop(self, body: Body, depth: int, first: Size, length: Size, totals: Values) -> Values:
+    def _loop(
+        self, places: list[Body], depth: int, first: Size, length: Size, totals: Values
+    ) -> Values:
         """`length` iterations of the loop at `depth`, from `first` on."""
-        name, extent = self._loops[depth]
+        name, _ = self._loops[depth]
 
         def step(index: Size, totals: Values) -> Values:
-            return self._from_depth(body.at({name: first + index}), depth + 1, totals)
-
-        def vector_step(index: Size, lanes: Lanes, totals: Values) -> Values:
-            inner = body.at({name: first + index}, lanes)
-            return [inner.where_active(inner.accumulate(self._op, totals[0]), totals[0])]
+            inner = [place.at({name: first + index}) for place in places]
+            if depth == len(self._loops) - 1:
+                self._prefetch(inner, name)
+            return self._from_depth(inner, depth + 1, totals)
 
         if self.lanes and name == self._along:
-            whole = extent % self.lanes == 0
-            return vector_fold(self._b, length, self.lanes, totals, vector_step, whole=whole)
+            return self._in_vectors(places, self.lanes, first, length, totals)
         if isinstance(length, int) and self._is_unrolled(depth):
             for index in range(length):
                 totals = step(index, totals)
             return totals
         return self._b.fold(length, totals, step)
 
+    def _in_vectors(
+        self, places: list[Body], count: int, first: Size, length: Size, totals: Values
+    ) -> Values:
+        """The innermost loop: with several accumulators as far as they go, and then with one."""
+        b = self._b
+        name, extent = self._loops[-1]
+
+        def step(start: Size, index: Size, lanes: Lanes, totals: Values) -> Values:
+            inner = [place.at({name: start + index}, lanes) for place in places]
+            pairs = zip(inner, totals, strict=True)
+            return [at.where_active(at.accumulate(self._op, total), total) for at, total in pairs]
+
+        wide = count * self._accumulators
+        done = length // wide * wide if wide > count else 0
+        if done != 0:
+            starts = [b.splat(identity_of(b, self._op), wide)] * len(places)
+            sums = vector_fold(b, done, wide, starts, partial(step, first), whole=True)
+            for part in range(0, wide, count):
+                parts = (b.shuffle(each, each, range(part, part + count)) for each in sums)
+                totals = list(map(partial(combine, b, self._op), totals, parts))
+            if extent % wide == 0:
+                return totals
+            length = b.let(length % wide, wide)
+        whole = extent % count == 0
+        return vector_fold(b, length, count, totals, partial(step, first + done), whole=whole)
+
+    def _prefetch(self, places: list[Body], name: str) -> None:
+        """Ask for the vectors of a later step, where those lie far from this step's."""
+        info = places[0].info
+        nest = info.nest(self._op)
+        reads = (op for op in self._op.body.ops if isinstance(op, lin.ReadOp))
+        for read in reads if self._plan.ahead else ():
+            step = stride(info.address_in(nest, read), name)
+            if read.padding or step is None or estimate(step) * 4 < CACHE_LINE:
+                continue
+            for at in places:
+                if not at.lanes or not symbols_of(*read.indices) <= at.reshaped.keys():
+                    continue
+                address = at.resolve(info.address(read) + self._plan.ahead * step)
+                start = self._b.size(substitute(address, {str(at.lanes.index): 0}))
+                self._b.add(PrefetchOp.create(operands=[at.values[read.source], start]))
+
     def _is_unrolled(self, depth: int) -> bool:
         if self._along:
             return False
-        work = sum(map(self._body.info.work, self._op.body.ops))
+        work = sum(map(self._places[0].info.work, self._op.body.ops))
         for _, extent in self._loops[depth:]:
             work *= extent
-        return isinstance(work, int) and work <= self._body.plan.unrolled_ops
-
-
-def _lanes_of_reduction(extent: Size, plan: ReductionPlan) -> int:
-    """Those of all accumulators together."""
-    lanes = lanes_for(extent, plan.lanes)
-    side_by_side = plan.accumulators * lanes
-    return side_by_side if extent % side_by_side == 0 else lanes
+        return isinstance(work, int) and work <= self._plan.unrolled_ops
 
 
 def is_float_sum(op: lin.ReduceOp) -> bool:

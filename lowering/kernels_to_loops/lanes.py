@@ -12,22 +12,23 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects import loop
 from ...dialects.loop import element_of, lanes_of
-from ...dialects.sym.size import Size, as_int, stride, substitute
+from ...dialects.sym.size import Size, stride, substitute
 from .loop_builder import LoopBuilder, Values, vector_of
 
 
 @dataclass(frozen=True)
 class Lanes:
-    """One vector of a vector loop. `index` is the lane's number, and `mask` the lanes in use."""
+    """One vector of a vector loop. `index` is the lane's number, and `mask` the `used` ones."""
 
     count: int
     index: Size
+    used: Size
     mask: SSAValue | None = None
 
     @classmethod
     def first(cls, b: LoopBuilder, count: int, used: Size) -> Lanes:
         index = b.bind(b.lane_numbers(count), used if isinstance(used, int) else count)
-        return cls(count, index, None if used == count else b.first_lanes(used, count))
+        return cls(count, index, used, None if used == count else b.first_lanes(used, count))
 
 
 def lanes_for(extent: Size, lanes: int) -> int:
@@ -111,10 +112,13 @@ def load(
         return [b.pure(loop.GatherOp, [memory, indices, mask, fill()], type)]
 
     step = stride(at, str(lanes.index))
-    if mask is None and step in range(2, b.max_loaded_stride + 1) and lanes.count > 2:
-        start = substitute(at, {str(lanes.index): 0})
-        if not b.is_vector(start):
-            return _load_with_gaps(b, memory, start, as_int(step or 0), lanes.count)
+    start = substitute(at, {str(lanes.index): 0})
+    has_gaps = step in b.loaded_strides
+    if isinstance(step, int) and has_gaps and lanes.count > 2 and not b.is_vector(start):
+        if mask is None:
+            return _load_with_gaps(b, memory, start, step, lanes.count)
+        if step > 0 and element not in (i8, i16):
+            return _load_masked_with_gaps(b, memory, start, step, mask, fill())
     return _access(b, at, lanes, mask, contiguous, scattered)[0]
 
 
@@ -138,11 +142,31 @@ def load_changing(b: LoopBuilder, memory: SSAValue, at: Size, lanes: Lanes | Non
 
 def _load_with_gaps(b: LoopBuilder, memory: SSAValue, at: Size, step: int, count: int) -> SSAValue:
     """Picks the lanes from two loads, which overlap so as to end at the last lane's element."""
+    if step == -1:
+        backwards = b.load(memory, at - count + 1, count, constant=True)
+        return b.shuffle(backwards, backwards, range(count - 1, -1, -1))
     half = count * step // 2
     second = (count - 1) * step + 1 - half
     low, high = (b.load(memory, at + start, half, constant=True) for start in (0, second))
     places = (lane * step for lane in range(count))
     return b.shuffle(low, high, [n if n < half else n - second + half for n in places])
+
+
+def _load_masked_with_gaps(
+    b: LoopBuilder, memory: SSAValue, at: Size, step: int, mask: SSAValue, padding: SSAValue
+) -> SSAValue:
+    count = lanes_of(mask.type) or 1
+    zeros = b.zero(element_of(memory.type), count)
+    value = padding
+    for part in range(0, count * step, count):
+        places = range(part, part + count)
+        wanted = b.shuffle(
+            mask, b.zero(i1, count), [count if n % step else n // step for n in places]
+        )
+        loaded = b.pure(vector.MaskedLoadOp, [memory, b.size(at + part), wanted, zeros], zeros.type)
+        picks = [count + n * step - part if n * step in places else n for n in range(count)]
+        value = b.shuffle(value, loaded, picks)
+    return b.apply(arith.SelectOp, mask, value, padding)
 
 
 def store(b: LoopBuilder, value: SSAValue, memory: SSAValue, at: Size, lanes: Lanes | None) -> None:

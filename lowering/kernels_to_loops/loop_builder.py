@@ -65,8 +65,8 @@ def _numbers(*numbers: int) -> Attribute:
 class LoopBuilder(BlockBuilder):
     # Whether a masked vector load beats a branch around a plain one.
     masks_are_cheap = True
-    # Lanes that are at most so many elements apart are loaded with the gaps, and not gathered.
-    max_loaded_stride = 4
+    # Lanes that are so many elements apart are loaded and shuffled, and not gathered.
+    loaded_strides: tuple[int, ...] = (-1, 2, 3, 4)
 
     def __init__(self, block: Block, before: Operation | None = None) -> None:
         super().__init__(block, before)

@@ -136,7 +136,7 @@ class _Bufferizer:
     def __init__(self, block: Block) -> None:
         self._block = block
         self._placement = Placement(block)
-        self._memory: dict[SSAValue, SSAValue] = {}
+        self._memory: dict[SSAValue, SSAValue] = {input: input for input in block.args}
 
     def run(self) -> None:
         """Makes all buffers first, as placement looks at tensors, and then swaps them in."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.func import ReturnOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.declined import Declined
@@ -86,11 +86,18 @@ class Placement:
 
     def _place_source_of_reshape(self, generic: GenericOp) -> None:
         source = _reshaped_by(generic)
+        if source is not None and _is_unchanging_input(source):
+            self._place_in_input(generic.results[0], source)
         if source is None or not isinstance(source.owner, GenericOp | ConcatOp):
             return
         place = self._place_before_reshape(generic, source)
         if place and not self._why_not_placed(source, place.owner, generic):
             self._places[source] = place
+
+    def _place_in_input(self, reshaped: SSAValue, input: SSAValue) -> None:
+        is_only_read = all(isinstance(use.operation, ReadOp) for use in reshaped.uses)
+        if is_only_read and reshaped not in self._places:
+            self._places[reshaped] = Place(input, self.place_of(reshaped).address)
 
     def _why_not_placed(self, value: SSAValue, owner: SSAValue, user: Operation) -> Declined | None:
         """Why a computed value cannot lie in the memory of the tensor `owner`."""
@@ -127,6 +134,8 @@ class Placement:
         source = _reshaped_by(generic)
         if source is None:
             return False
+        if self.place_of(generic.results[0]).owner is source:
+            return True
         return self.place_of(source) == self._place_before_reshape(generic, source)
 
     def _place_before_reshape(self, generic: GenericOp, source: SSAValue) -> Place | None:
@@ -205,6 +214,11 @@ def _fits_into(concat: ConcatOp, position: int) -> bool:
     if axis != concat.axis or run == whole.shape[axis]:
         return True
     return concat.offsets()[position] % run == 0
+
+
+def _is_unchanging_input(value: SSAValue) -> bool:
+    is_input = isinstance(value.owner, Block) and isinstance(value.owner.parent_op(), FuncOp)
+    return is_input and not any(isinstance(use.operation, UpdateOp) for use in value.uses)
 
 
 def _reshaped_by(generic: GenericOp) -> SSAValue | None:

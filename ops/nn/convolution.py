@@ -227,15 +227,28 @@ def _overlap_add(b: Builder, blocks: Tensor, window: Window, sizes: Sequence[Siz
     """Adds up [batch, channels, *taps, *positions] at the places that lie under the taps."""
     axes = window.phases()
 
-    def element(n: Size, c: Size, *at: Size) -> Scalar:
+    def total(n: Size, c: Size, places: Sequence[tuple[Size, Size]]) -> Scalar:
         def term(*steps: Size) -> Scalar:
-            along = list(zip(axes, map(Phases.locate, axes, at), steps, strict=True))
+            along = list(zip(axes, places, steps, strict=True))
             tap = (phase + j * axis.count for axis, (phase, _), j in along)
             position = (last - j * axis.step for axis, (_, last), j in along)
             return blocks.read([n, c, *tap, *position], 0)
 
-        total = b.fold("add", [axis.taps for axis in axes], term, blocks.dtype)
-        return b.where(b.equal(sum(map(Phases.miss, axes, at)), 0), total, 0)
+        return b.fold("add", [axis.taps for axis in axes], term, blocks.dtype)
+
+    # The sums of each phase of the last axis come from neighbouring positions, so they make a row.
+    first, positions = axes[-1].span(sizes[-1])
+
+    def in_rows(n: Size, c: Size, *at: Size) -> Scalar:
+        *outer, phase, position = at
+        return total(n, c, [*map(Phases.locate, axes, outer), (phase, first + position)])
+
+    rows = b.map([*blocks.shape[:2], *sizes[:-1], axes[-1].count, positions], blocks.dtype, in_rows)
+
+    def element(n: Size, c: Size, *at: Size) -> Scalar:
+        phase, last = axes[-1].locate(at[-1])
+        is_covered = b.equal(sum(map(Phases.miss, axes, at)), 0)
+        return b.where(is_covered, rows[n, c, *at[:-1], phase, last - first], 0)
 
     return b.map([*blocks.shape[:2], *sizes], blocks.dtype, element)
 

@@ -13,8 +13,8 @@ from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.scalars import Scalar
 from ...builder.sources import replaced
-from ...builder.tensor import Tensor
-from ...dialects.sym.size import Size, exact_quotient, maximum, minimum
+from ...builder.tensor import MAX_RANK, Tensor
+from ...dialects.sym.size import Size, estimate, exact_quotient, maximum, minimum
 from ...dtypes import DType, boolean, f32, i64
 from ...errors import ModelError
 from ..attributes import one_of
@@ -287,7 +287,7 @@ def resize(
             b.require_at_most(minimum(axis.new, 1), axis.old, "cannot resize an axis of size 0")
         if axis.ratio != 1 or (region.known_at(n), region.known_at(n + len(along))) != (0, 1):
             changed.append(_Places(b, axis, coordinates, partial(crop, n), dtype))
-    changed.sort(key=lambda places: -places.axis.number)  # the costly gathers see the least data
+    changed.sort(key=lambda places: _rank_of(places.axis))
 
     if mode == "nearest":
         y = _pick(b, x, changed, nearest_mode)
@@ -299,6 +299,13 @@ def resize(
             y = _filter(b, y, places, kernel, radius, antialias, exclude_outside)
         y = b.elementwise(lambda value: stored(b, value, x.dtype), y, dtype=x.dtype)
     return _extrapolate(b, y, changed, extrapolation_value) if crops else y
+
+
+def _rank_of(axis: _Axis) -> int:
+    """The last axis takes gathers, so it goes when there is the least data: after the others have
+    shrunk, and before they grow."""
+    shrinks = estimate(axis.new) < estimate(axis.old)
+    return axis.number - MAX_RANK if shrinks else MAX_RANK - axis.number
 
 
 def _pick(b: Builder, x: Tensor, changed: Sequence[_Places], rounding: str) -> Tensor:

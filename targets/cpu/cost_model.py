@@ -71,12 +71,36 @@ ARITHMETIC_COST = 0.5
 HORIZONTAL_COST = 6.0
 # Of a scatter, for each lane. A gather costs one load for each.
 SCATTER_COST = 1.5
+# Of a vector that is read across the rows and transposed in registers.
+TRANSPOSE_COST = 4.0
 # The vectors that a long reduction sums side by side, so that none waits for the last addition.
 ACCUMULATORS = 4
 # Inner loops of a reduction are unrolled while that stays under this many ops.
 UNROLLED_OPS = 128
 # Shorter rows do not repay the shuffles that interleave them.
 MIN_INTERLEAVED_LENGTH = 8
+
+
+# So many results of a window share their loads, and their sums hide each other's latency.
+WINDOW_GROUP = 8
+# A reduction across rows reads up to so many vectors of each, since short pieces defeat the caches.
+MAX_STRIP = 16
+# A smaller tensor is in a near cache, where that does not matter.
+MIN_STRIPPED_BYTES = 256 * KIB
+# Bounds the ops of a body, times the places at which it is emitted together.
+MAX_GROUPED_OPS = 256
+# Processors do not follow a strip from row to row, so it is asked for so many rows early.
+ROWS_AHEAD = 4
+# A shorter reduction is unrolled, and the processor overlaps one result's with the next's.
+MIN_GROUPED_TERMS = 12
+
+
+def group_size(extent: Size, most: int) -> int:
+    """The last group overlaps the one before it, so the best size divides the extent, or nearly."""
+    if not isinstance(extent, int):
+        return most
+    sizes = range(min(most, extent), 0, -1)
+    return min(sizes, key=lambda size: ceil_div(extent, size) * (size + 2), default=1)
 
 
 def general_lanes(kernel: KernelInfo) -> int:

@@ -27,7 +27,7 @@ class BlockOfThreads(LoopBuilder):
     """Shared memory starts at a multiple of 16 bytes, as do the buffers unless `misaligned`."""
 
     masks_are_cheap = False
-    max_loaded_stride = 1
+    loaded_strides = ()
 
     def __init__(self, block: Block, misaligned: Collection[SSAValue]) -> None:
         super().__init__(block)

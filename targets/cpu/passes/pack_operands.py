@@ -35,7 +35,7 @@ from ....dialects.sym.size import Size, ceil_div, stride, substitute, symbol, sy
 from ....dialects.sym.types import SizesAttr, TensorType, tensor_type
 from ....dtypes import i8, u8
 from ....passes.base import FunctionPass
-from ....passes.linalg.layouts import insert_for
+from ....passes.linalg.layouts import copy_of, insert_for
 from ....passes.linalg.operands import block_weights, order_reduction
 from ....processors import Cpu
 from ..dots import DOT_TERMS, terms_per_step
@@ -70,10 +70,22 @@ def _pack(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> None:
         terms = {blocks.code_read: DOT_TERMS[i8, u8]}
     else:
         order_reduction(generic, tiling.reduce, tiling.streamed)
+        _widen_streamed(generic, tiling)
         terms = dict.fromkeys(tiling.reads, _terms_side_by_side(generic, tiling, cpu))
     for read in tiling.reads:
         if tiling.columns[0] in symbols_of(*read.indices):
             _read_from_panels(generic, tiling, read, terms.get(read, 1))
+
+
+def _widen_streamed(generic: GenericOp, tiling: Tiling) -> None:
+    """A tile would convert a narrow float by itself, each time that it takes one."""
+    read = read_of(tiling.streamed)
+    if read is None:
+        return
+    type = tensor_type(read.source)
+    if type.dtype.is_float and type.dtype is not type.dtype.compute and not type.halo:
+        wide = TensorType.of(type.shape, type.dtype.compute).with_layout(type.layout)
+        read.operands[0] = insert_for(generic, copy_of(read.source, wide))
 
 
 def _terms_side_by_side(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> int:

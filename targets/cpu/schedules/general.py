@@ -18,7 +18,10 @@ from ....lowering.kernels_to_loops.lanes import lanes_for
 from ....lowering.kernels_to_loops.loop_builder import LoopBuilder
 from ...schedule import Schedule, require, require_loop
 from .. import cost_model
-from ..cost_model import ARITHMETIC_COST, HORIZONTAL_COST, SCATTER_COST
+from ..cost_model import ARITHMETIC_COST, HORIZONTAL_COST, SCATTER_COST, TRANSPOSE_COST
+from .transposes import transposed_reads
+
+_LOADED_STRIDES = LoopBuilder.loaded_strides
 
 
 class GeneralSchedule(Schedule):
@@ -115,9 +118,10 @@ class VectorCosts:
             if typical_stride(address, along) <= 1:
                 return 1
             step = stride(address, along)
-            is_plain = isinstance(op, ReadOp) and op.padding is None and extent % lanes == 0
-            if is_plain and isinstance(step, int) and 0 < step <= LoopBuilder.max_loaded_stride:
-                return step + 1
+            if isinstance(op, ReadOp) and isinstance(step, int) and step in _LOADED_STRIDES:
+                return abs(step) + 1
+            if op in transposed_reads(self._kernel, along):
+                return TRANSPOSE_COST
         return lanes * SCATTER_COST if isinstance(op, WriteOp) else lanes
 
     def _has_data_index(self, op: AccessOp, nest: Nest, along: str) -> bool:

@@ -5,6 +5,9 @@ for row in this task's share of the outer loops, flattened:
     for each inner loop, one of them in vectors and a masked tail:
         the rest of the body
 
+A `group` takes several iterations of one loop together: so that they share the loops and the loads
+of a reduction, or so that a square of elements can be transposed in registers.
+
 Tasks go through a channel-blocked image band by band, as those of a convolution do. So each thread
 stays with the same part of the image from layer to layer, and finds it in its own cache.
 """
@@ -12,6 +15,7 @@ stays with the same part of the image from layer to layer, and finds it in its o
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import islice, permutations
 from typing import Self
 
@@ -23,26 +27,25 @@ from ....dialects.lin.ops import IndexOp, Loop, Loops, ReadOp
 from ....dialects.lin.schedules import FieldValue, list_of, loop_name, number, optional
 from ....dialects.sym.size import (
     Size,
-    as_int,
     ceil_div,
     estimate,
-    maximum,
-    minimum,
     product,
     stride,
     substitute,
     symbols_of,
 )
 from ....dialects.sym.types import shaped_type
-from ....lowering.kernels_to_loops.body import Body
-from ....lowering.kernels_to_loops.lanes import Lanes, lanes_for, store_interleaved, vector_fold
-from ....lowering.kernels_to_loops.loop_builder import Values
+from ....lowering.kernels_to_loops.body import Body, ReductionPlan
+from ....lowering.kernels_to_loops.lanes import lanes_for
 from ....passes.remarks import remark
 from ....processors import Cpu
 from ...base import Target
 from ...schedule import require, require_loop
 from .. import cost_model
-from .general import GeneralSchedule, VectorCosts, all_reductions
+from .general import GeneralSchedule, VectorCosts, all_reductions, vector_loops
+from .transposes import transposed_reads
+from .vector_groups import choose_group
+from .vector_tasks import Tasks
 
 
 class Vector(GeneralSchedule):
@@ -57,6 +60,9 @@ class Vector(GeneralSchedule):
     order = list_of(loop_name("all loops, from the outermost"))
     along = optional(loop_name("the loop that runs in vectors"))
     interleave = optional(loop_name("a loop over 2 to 4 neighbours, which one store writes"))
+    group = optional(loop_name("a loop of which several iterations are computed together"))
+    together = number(1, 16, "how many those are; for the vector loop, in vectors")
+    ahead = number(0, 64, "how many steps early a reduction prefetches, or 0 for never")
     band = optional(loop_name("a loop that is cut into bands, which tasks go through one by one"))
     bands = number(1, 64, "the number of those bands")
     outer = number(0, 64, "how many loops are shared among tasks, up to the vector loop")
@@ -68,7 +74,8 @@ class Vector(GeneralSchedule):
         if (kind := kind_of(kernel.generic)) in SPECIAL_KINDS:
             return Declined(f"it needs #cpu.{kind}")
         schedule = (given or cls.of()).with_reductions(kernel)._with_vector_loop(kernel)
-        schedule = schedule.filled(order=_order(kernel, schedule.along))
+        schedule = schedule._with_group(kernel)
+        schedule = schedule.filled(order=_order(kernel, schedule.along, schedule.group))
         schedule._check_loops(kernel)
         schedule = schedule._with_bands(kernel)._with_tasks(kernel)
         if schedule._leaves_loops_scalar(kernel):
@@ -93,9 +100,19 @@ class Vector(GeneralSchedule):
                 return self.filled(interleave=neighbours[0], along=row[0])
         return self.filled(interleave=None, along=along)
 
+    def _with_group(self, kernel: KernelInfo) -> Self:
+        group, together = None, 1
+        if self.lanes > 1 and not self.interleave:
+            group, together = choose_group(kernel, self.along, self.lanes)
+        schedule = self.filled(group=group)
+        schedule = schedule.filled(together=together if schedule.group == group else 1)
+        is_strip = self.along and schedule.group == self.along
+        return schedule.filled(ahead=cost_model.ROWS_AHEAD if is_strip else 0)
+
     def _with_bands(self, kernel: KernelInfo) -> Self:
         names = [name for name in self.order if name != self.interleave]
-        schedule = self.filled(band=_loop_to_band(kernel, names, self.along))
+        band = _loop_to_band(kernel, names, self.along)
+        schedule = self.filled(band=None if band == self.group else band)
         if schedule.band is None:
             return schedule.filled(bands=1)
         extent = dict(kernel.nest(kernel.generic).loops)[schedule.band]
@@ -112,7 +129,10 @@ class Vector(GeneralSchedule):
         if not schedule._is_worth_sharing(kernel, inner):
             return schedule.filled(piece=0)
         work_of_a_vector = max(estimate(schedule.work(kernel, inner[1:])), 1)
-        return schedule.filled(piece=max(schedule.task_work // work_of_a_vector, 1))
+        strip = schedule.together if schedule.group == self.along else 1
+        return schedule.filled(
+            piece=max(schedule.task_work // work_of_a_vector // strip, 1) * strip
+        )
 
     def _is_worth_sharing(self, kernel: KernelInfo, loops: Loops) -> bool:
         """Whether the first of these loops is long enough, and repeats no reduction in tasks."""
@@ -138,6 +158,12 @@ class Vector(GeneralSchedule):
         if band := self.values.get("band"):
             require_loop("band", band, loops)
             require(band not in (self.along, self.interleave), f"{band} runs in vectors, not bands")
+            require(band != self.group, f"{band} runs in groups, not bands")
+        require_loop("group", self.group, loops)
+        if self.group:
+            require(not self.interleave, "interleave and group exclude each other")
+            reason = f"along {self.group}, a reduction changes its length"
+            require(self.group in vector_loops(kernel, kernel.generic), reason)
         if self.interleave:
             possible = [name for name, _ in _interleaving(kernel) or ()]
             reason = f"{self.interleave} cannot be interleaved with vectors along {self.along}"
@@ -154,6 +180,9 @@ class Vector(GeneralSchedule):
             "order": islice(permutations(self.order), 24),
             "along": names,
             "interleave": names,
+            "group": names,
+            "together": (1, 2, 4, 7, 8, 16),
+            "ahead": (0, 2, 8),
             "band": names,
             "bands": (1, 2, 3, 4),
             "outer": range(len(names)),
@@ -166,10 +195,12 @@ class Vector(GeneralSchedule):
         }
 
     def loops(self, kernel: KernelInfo) -> Loops:
-        """In order, as far as they run within one band."""
+        """In order, as far as they run within one band. The `group` loop counts groups."""
         extents = dict(kernel.nest(kernel.generic).loops)
         if self.band:
             extents[self.band] = ceil_div(extents[self.band], self.bands)
+        if self.group and self.group != self.along:
+            extents[self.group] = ceil_div(extents[self.group], self.group_size(kernel))
         return tuple((name, extents[name]) for name in self.order if name != self.interleave)
 
     def divided_loops(self, kernel: KernelInfo) -> tuple[Loops, Loops]:
@@ -180,117 +211,49 @@ class Vector(GeneralSchedule):
         return loops[:count], loops[count:]
 
     def vector_lanes(self, kernel: KernelInfo) -> int:
-        return lanes_for(dict(self.loops(kernel))[self.along], self.lanes) if self.along else 1
+        if not self.along:
+            return 1
+        return lanes_for(dict(kernel.nest(kernel.generic).loops)[self.along], self.lanes)
+
+    def group_size(self, kernel: KernelInfo) -> int:
+        if not self.group:
+            return 1
+        extent = dict(kernel.nest(kernel.generic).loops)[self.group]
+        return max(min(self.together, extent), 1) if isinstance(extent, int) else self.together
+
+    def transposed(self, kernel: KernelInfo) -> list[ReadOp]:
+        """The reads that a group loads along its own loop, and turns into vectors."""
+        size = self.group_size(kernel)
+        if not self.along or size == 1 or self.vector_lanes(kernel) % size:
+            return []
+        reads = transposed_reads(kernel, self.along)
+        return [read for read, across in reads.items() if across == self.group]
+
+    def plan(self, kernel: KernelInfo) -> ReductionPlan:
+        return replace(super().plan(kernel), ahead=self.ahead)
 
     def work(self, kernel: KernelInfo, loops: Loops) -> Size:
         """The operations in one run of these loops."""
         nest = kernel.nest(kernel.generic)
         lanes = self.vector_lanes(kernel)
         trips = {n: ceil_div(extent, lanes) if n == self.along else extent for n, extent in loops}
+        is_grouped = self.group is not None and self.group != self.along
         total: Size = 0
         for op in kernel.generic.body.ops:
             varying = kernel.varies_with(nest, op)
             work = kernel.work(op)
             if self.along not in varying:  # a reduction then has vectors of its own
                 work = ceil_div(work, self.lanes)
+            if is_grouped and self.group in varying:
+                work *= self.group_size(kernel)
             total += work * product(count for name, count in trips.items() if name in varying)
         return total
 
     def tasks(self, kernel: KernelInfo) -> Size:
-        return _Tasks(self, kernel).count
+        return Tasks(self, kernel).count
 
     def emit(self, body: Body, task: Size) -> None:
-        _Tasks(self, body.info).emit(body.following(self.plan(body.info)), task)
-
-
-class _Tasks:
-    """A row is one value of the outer loops, and one piece. A task is some rows of one band."""
-
-    def __init__(self, schedule: Vector, kernel: KernelInfo) -> None:
-        self._schedule = schedule
-        self._kernel = kernel
-        self._nest = kernel.nest(kernel.generic)
-        self._lanes = schedule.vector_lanes(kernel)
-        self._outer, self._inner = schedule.divided_loops(kernel)
-        self._piece_length = 0
-        pieces: Size = 1
-        work = schedule.work(kernel, self._inner)
-        if schedule.piece and self._inner and self._inner[0][0] == schedule.along:
-            self._piece_length = schedule.piece * self._lanes
-            pieces = ceil_div(self._inner[0][1], self._piece_length)
-            work = minimum(work, schedule.task_work)
-        self._rows = (*(extent for _, extent in self._outer), pieces)
-        self._rows_per_task = maximum(schedule.task_work // maximum(work, 1), 1)
-        self._tasks_per_band = ceil_div(product(self._rows), self._rows_per_task)
-        self.count = self._tasks_per_band * (schedule.bands if schedule.band else 1)
-
-    def emit(self, body: Body, task: Size) -> None:
-        b = body.b
-        body = body.entering(self._nest)
-        band = self._schedule.band
-        share = b.let(self._rows_per_task)
-        top: Size = 0
-        if band:
-            height = ceil_div(dict(self._nest.loops)[band], self._schedule.bands)
-            top = b.let(task // self._tasks_per_band, self._schedule.bands) * height
-            task = b.let(task % self._tasks_per_band, self._tasks_per_band)
-        first = b.let(task * share)
-        body.emit_ready()
-
-        def row(number: Size) -> None:
-            *indices, piece = b.locate(first + number, self._rows)
-            at = dict(zip(dict(self._outer), indices, strict=True))
-            if band not in at:
-                self._emit_loops(body.at(at), self._inner, top, piece)
-                return
-            at[band] += top
-            with b.when(b.compare("ult", at[band], dict(self._nest.loops)[band])):
-                self._emit_loops(body.at(at), self._inner, top, piece)
-
-        rows = 1 if share == 1 else b.ranges.simplify(minimum(share, product(self._rows) - first))
-        b.repeat(rows, row)
-
-    def _emit_loops(self, body: Body, loops: Loops, top: Size, piece: Size) -> None:
-        """`top` is where the band starts."""
-        if not loops:
-            self._emit_element(body)
-            return
-        body.emit_ready()
-        b = body.b
-        name, extent = loops[0]
-        start: Size = 0
-
-        def iteration(index: Size, lanes: Lanes | None = None, _: Values | None = None) -> Values:
-            self._emit_loops(body.at({name: start + index}, lanes), loops[1:], top, piece)
-            return []
-
-        if name == self._schedule.along:
-            whole = extent % self._lanes == 0
-            if self._piece_length:
-                start = piece * self._piece_length
-                extent = b.let(minimum(extent - start, self._piece_length))
-            vector_fold(b, extent, self._lanes, (), iteration, whole=whole)
-            return
-        if name == self._schedule.band:
-            start = top
-            all_bands = dict(self._nest.loops)[name]
-            if all_bands % self._schedule.bands != 0:
-                extent = b.let(maximum(minimum(all_bands - top, extent), 0))
-        b.repeat(extent, iteration)
-
-    def _emit_element(self, body: Body) -> None:
-        *ops, _ = self._kernel.generic.body.ops
-        write = self._kernel.write
-        name = self._schedule.interleave
-        if not name or not body.lanes:
-            body.emit([*ops, write])
-            return
-        places = [body.at({name: n}) for n in range(as_int(dict(self._nest.loops)[name]))]
-        for at in places:
-            at.emit(ops)
-        values = [at.values[write.value] for at in places]
-        address = places[0].resolve(self._kernel.address(write))
-        store_interleaved(body.b, values, body.values[write.source], address, body.lanes)
+        Tasks(self, body.info).emit(body.following(self.plan(body.info)), task)
 
 
 def _loops_of_reductions(kernel: KernelInfo) -> list[frozenset[str]]:
@@ -299,14 +262,15 @@ def _loops_of_reductions(kernel: KernelInfo) -> list[frozenset[str]]:
     return [kernel.varies_with(nest, op) for op in reductions(kernel.generic)]
 
 
-def _order(kernel: KernelInfo, along: str | None) -> tuple[str, ...]:
+def _order(kernel: KernelInfo, along: str | None, group: str | None) -> tuple[str, ...]:
     """That of the result, but the loops that reductions vary along first, so none is repeated."""
     nest = kernel.nest(kernel.generic)
     names = dict(nest.ordered_by(kernel.address_in(nest, kernel.write)).loops)
     of_reductions = _loops_of_reductions(kernel)
 
-    def rank(name: str) -> tuple[int, bool]:
-        return sum(name not in varying for varying in of_reductions), name == along
+    def rank(name: str) -> tuple[int, bool, bool]:
+        is_across = name == group and not of_reductions
+        return sum(name not in varying for varying in of_reductions), name == along, is_across
 
     return tuple(sorted(names, key=rank))
 
