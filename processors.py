@@ -30,6 +30,12 @@ class Processor:
     vector_bytes: int
     converts_f16: bool = True
     tune: str = ""  # whose timings LLVM orders instructions for, if not those of `cpu`
+    bfloat16: bool = False  # whether the user lets products round their factors to that
+
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        """Whether it may, and is the faster for it."""
+        return False
 
     @property
     def lanes(self) -> int:
@@ -58,6 +64,15 @@ class Cpu(Processor):
         return self.triple.startswith("x86_64")
 
     @property
+    def multiplies_bfloat16(self) -> bool:
+        return any(map(self.has, _BFLOAT16_DOTS))
+
+    @property
+    def has_spare_adders(self) -> bool:
+        """Whether it adds floats in other units than those that multiply them, as AMD's do."""
+        return self.tune in ("znver2", "znver3", "znver4", "znver5")
+
+    @property
     def required_features(self) -> list[str]:
         """The features that generated code may use. Its `cpu` implies no others that it would."""
         return sorted(name[1:] for name in self.features.split(",") if name.startswith("+"))
@@ -75,6 +90,10 @@ class Gpu(Processor):
     @property
     def copies_asynchronously(self) -> bool:
         return self.chip >= 80
+
+    @property
+    def multiplies_bfloat16(self) -> bool:
+        return self.bfloat16 and "bf16" in self.matrix_types
 
     @property
     def matrix_types(self) -> tuple[str, ...]:
@@ -142,9 +161,17 @@ _DOT_PRODUCTS = {
     "dotprod": ["cortex-a55", "cortex-a76", "cortex-a78", "neoverse-n1", "neoverse-v2"],
 }
 _DOT_PRODUCT_OF_LEVEL = {"x86-64-v3": "avxvnni", "x86-64-v4": "avx512vnni", "aarch64": "dotprod"}
-# Where Linux reports Arm's dot product: the key for `getauxval`, and the bit.
-AT_HWCAP = 16
-HWCAP_ASIMDDP = 1 << 20
+# Only a processor whose name ends in this gets one of the features below.
+BFLOAT16 = "+bf16"
+_BFLOAT16_DOTS = {
+    "avx512bf16": [
+        *("cooperlake", "sapphirerapids", "emeraldrapids", "graniterapids"),
+        *("znver4", "znver5"),
+    ],
+    "bf16": ["neoverse-n2", "neoverse-v1", "neoverse-v2"],
+}
+# Where Linux reports Arm's features: the key for `getauxval`, and the bit.
+ARM_CAPABILITIES = {"dotprod": (16, 20), "bf16": (26, 14)}
 
 
 def _spelled_out(level: str, dot_product: str, l2_kib: int, tune: str) -> Cpu:
@@ -201,6 +228,9 @@ _SPELLED_OUT = re.compile(r"([\w-]+)(?:\+(\w+))?\+l2=([1-9]\d{0,6})\+tune=([\w.-
 
 def cpu_named(name: str) -> Cpu | None:
     """Without a name it is this machine. One may be spelled out as `host_cpu` does."""
+    if name.endswith(BFLOAT16):
+        cpu = cpu_named(name.removesuffix(BFLOAT16))
+        return None if cpu is None or cpu.bfloat16 else _with_bfloat16(cpu)
     if name in ("", host_cpu().name):
         return host_cpu()
     if not (match := _SPELLED_OUT.fullmatch(name)):
@@ -211,13 +241,32 @@ def cpu_named(name: str) -> Cpu | None:
     return _spelled_out(level, dot_product, int(l2_kib), tune)
 
 
+def _with_bfloat16(cpu: Cpu) -> Cpu:
+    features = [name for name, tunes in _BFLOAT16_DOTS.items() if cpu.tune in tunes]
+    if cpu == host_cpu():  # a virtual machine may hide them
+        features = [name for name in features if name in host_features()]
+    features = [name for name in features if cpu.has("avx512bw" if "avx" in name else "neon")]
+    listed = ",+".join([cpu.features, *features])
+    return replace(cpu, name=cpu.name + BFLOAT16, features=listed, bfloat16=True)
+
+
 def gpu_named(name: str) -> Gpu | None:
     """`+tf32` at the end lets the tensor cores multiply float32."""
+    if name.endswith(BFLOAT16):
+        gpu = gpu_named(name.removesuffix(BFLOAT16))
+        if gpu is None or gpu.bfloat16:
+            return None
+        return replace(gpu, name=gpu.name + BFLOAT16, bfloat16=True)
     chip = name.removesuffix("+tf32") or GPUS[DEFAULT_CHIP].name
     gpu = next((gpu for gpu in GPUS.values() if gpu.name == chip), None)
     if gpu and name.endswith("+tf32"):
         return replace(gpu, name=f"{chip}+tf32", tf32=True)
     return gpu
+
+
+def without_modes(target: str) -> str:
+    """A target's name without the endings that lower its precision."""
+    return target.removesuffix(BFLOAT16).removesuffix("+tf32")
 
 
 def host_level() -> Cpu:
@@ -261,15 +310,15 @@ def host_features() -> frozenset[str]:
     present = {name for name, is_there in llvm.get_host_cpu_features().items() if is_there}
     if llvm.get_process_triple().startswith(("aarch64", "arm64")):
         present.add("neon")
-        if _host_has_dot_product():
-            present.add("dotprod")
+        present.update(filter(_host_has_capability, ARM_CAPABILITIES))
     return frozenset(present)
 
 
-def _host_has_dot_product() -> bool:
-    """LLVM does not look for it on Linux."""
+def _host_has_capability(feature: str) -> bool:
+    """LLVM does not look for these on Linux."""
+    key, bit = ARM_CAPABILITIES[feature]
     getauxval = getattr(ctypes.CDLL(None), "getauxval", None)
-    return bool(getauxval and getauxval(ctypes.c_ulong(AT_HWCAP)) & HWCAP_ASIMDDP)
+    return bool(getauxval and getauxval(ctypes.c_ulong(key)) >> bit & 1)
 
 
 def _host_l2_bytes() -> int | None:

@@ -110,7 +110,11 @@ def packed_reads(generic: LoopNestOp, reduce: ReduceOp, packed: SSAValue) -> lis
 def possible_columns(
     generic: GenericOp, constants: set[SSAValue], vector_bytes: int, max_vectors: int
 ) -> list[Columns] | Declined:
-    """The best comes first. A panel has up to `max_vectors` vectors side by side."""
+    """The best comes first. A panel has up to `max_vectors` vectors side by side.
+
+    If the generic has a schedule already, packing need not pay.
+    """
+    least_uses = 1 if generic.schedule else MIN_USES
     reduce = plain_contraction(generic)
     if isinstance(reduce, Declined):
         return reduce
@@ -131,7 +135,7 @@ def possible_columns(
             weights.add(packed)
         only_streamed = dependencies.of(streamed) - dependencies.of(packed)
         uses = product(extent for name, extent in generic.loops if name in only_streamed)
-        repays_a_copy = packed in weights or (estimate(uses) >= MIN_USES and read is not None)
+        repays_a_copy = packed in weights or (estimate(uses) >= least_uses and read is not None)
         if not repays_a_copy:
             continue
         if not can_be_packed(generic, reads):

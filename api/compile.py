@@ -37,6 +37,7 @@ def compile(
     deny: Collection[str] = (),
     schedules: StrPath | None = None,
     carry: Mapping[str, str] | None = None,
+    precision: str = "float32",
 ) -> Model:
     """Compile an .onnx or .mlir file, an `onnx.ModelProto`, or the bytes of one.
 
@@ -46,11 +47,12 @@ def compile(
     names tensors or nodes to return in place of the model's outputs. With
     `fallback="onnxruntime"`, that runs the nodes that cannot be compiled, and the ops and nodes
     that `deny` names. `schedules` is a file of lines like those of `--emit schedules`. `carry`
-    gives outputs the inputs that they become in the next run of a `Model.stream`.
+    gives outputs the inputs that they become in the next run of a `Model.stream`. With
+    `precision="bfloat16"`, products may round their factors to that; their sums stay float32.
     """
     settings = Settings(target, dims, shapes, threads, device, disable, outputs)
     file = None if schedules is None else ScheduleFile.read(schedules)
-    settings = replace(settings, fallback=fallback, deny=deny, schedules=file)
+    settings = replace(settings, fallback=fallback, deny=deny, schedules=file, precision=precision)
     return compile_with(model, replace(settings, carry={} if carry is None else carry))
 
 

@@ -15,7 +15,7 @@ from ..builder.registry import USERS_DEFINITIONS
 from ..driver.cache import cache_key, make_room, read_entry, use_path, write_entry
 from ..errors import Error
 from ..frontend.source_files import SourceFiles, WatchedFile
-from ..processors import TARGET_NAMES, host_cpu
+from ..processors import TARGET_NAMES, host_cpu, without_modes
 from ..runtime.artifact import Artifact, read_artifact, write_artifact
 from .settings import Settings
 
@@ -25,7 +25,7 @@ _END_BYTES = 1 << 16
 def is_cacheable(settings: Settings) -> bool:
     """Whether a model's source and these settings say everything about the result."""
     watches_passes = settings.dump_dir or settings.remarks
-    is_built_in = settings.target.removesuffix("+tf32") in TARGET_NAMES
+    is_built_in = without_modes(settings.target) in TARGET_NAMES
     return is_built_in and not (watches_passes or settings.deny or USERS_DEFINITIONS)
 
 
@@ -35,6 +35,7 @@ def model_key(source: object, settings: Settings) -> str:
         settings.shapes or None,
         settings.disable or None,
         settings.outputs,
+        settings.precision,
         list(settings.carry.items()),
         settings.schedules and (settings.schedules.text, settings.schedules.for_a_part),
     )

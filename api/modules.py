@@ -15,15 +15,16 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects.carry import carried_by, set_carried
 from ..dialects.levels import Level, level_of
 from ..dialects.locations import OpError
-from ..dialects.module import main_function, port_names
+from ..dialects.module import main_function, port_names, target_name
 from ..dialects.text import Source
 from ..driver.garbage import paused_garbage_collection
 from ..driver.registry import ParsingContext, find_target, set_target
-from ..errors import InputError, blaming
+from ..errors import InputError, ModelError, blaming
 from ..files import StrPath, read_text
 from ..frontend.bindings import Bindings
 from ..frontend.importer import import_model
 from ..frontend.model_file import ModelFile
+from ..processors import BFLOAT16
 from ..runtime.signature import Carried, require_carried_names
 from .settings import Settings
 
@@ -78,7 +79,22 @@ def open_module(
 
 def open_with(model: ModelSource | Source, settings: Settings, bindings: Bindings) -> ModuleOp:
     sizes = settings.dims, settings.shapes
-    return open_module(model, settings.target, *sizes, bindings, settings.carry)
+    module = open_module(model, settings.target, *sizes, bindings, settings.carry)
+    if settings.precision == "bfloat16":
+        _allow_bfloat16(module)
+    return module
+
+
+def _allow_bfloat16(module: ModuleOp) -> None:
+    name = target_name(module)
+    if name.endswith(BFLOAT16):
+        return
+    if level_of(module) > Level.ONNX:
+        raise InputError("the precision of this IR is settled; choose it when importing")
+    try:
+        set_target(module, name + BFLOAT16)
+    except ModelError:
+        raise InputError(f"the target {name} has no precision but 'float32'") from None
 
 
 def _set_carry(module: ModuleOp, carry: Mapping[str, str]) -> None:

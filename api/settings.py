@@ -10,6 +10,8 @@ from ..driver.options import Options, ScheduleFile
 from ..errors import InputError
 from ..files import StrPath
 
+PRECISIONS = ("float32", "bfloat16")
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -28,6 +30,7 @@ class Settings:
     schedules: ScheduleFile | None = None
     remarks: bool = False
     carry: Mapping[str, str] = field(default_factory=dict)
+    precision: str = "float32"
 
     @property
     def options(self) -> Options:
@@ -36,6 +39,8 @@ class Settings:
     def __post_init__(self) -> None:
         if not isinstance(self.target, str):
             raise InputError(f"unknown target {self.target!r}; a target is a name such as 'cpu'")
+        if self.precision not in PRECISIONS:
+            raise InputError(f"precision is 'float32' or 'bfloat16', not {self.precision!r}")
         if self.fallback not in (None, "onnxruntime"):
             raise InputError(f"the only fallback is 'onnxruntime', not {self.fallback!r}")
         if isinstance(self.deny, str):

@@ -68,17 +68,19 @@ def _encode_float(value: Scalar, format: FloatFormat) -> Scalar:
     if format.specials == "scale":
         code = f.where(value <= 2.0**-_BIAS, 0, (bits + (1 << (shift - 1))) >> shift)
         return f.where(value > 0, code, 0xFF)
+    if format.bias == _BIAS:  # it has the exponents of float32
+        rounded = bits + ((1 << (shift - 1)) - 1) + ((bits >> shift) & 1)
+        return f.where(is_nan, bits | _NAN, rounded) >> shift
     magnitude = bits & _MAGNITUDE
     code = (magnitude + ((1 << (shift - 1)) - 1) + ((magnitude >> shift) & 1)) >> shift
-    if format.bias != _BIAS:
-        # Next to this number, float32 has the steps that the format has next to zero.
-        anchor = 2.0 ** (shift + 1 - format.bias)
-        subnormal = (abs(value) + anchor).bitcast(u32) & ((2 << format.mantissa) - 1)
-        normal = code - ((_BIAS - format.bias) << format.mantissa)
-        code = f.where(abs(value) < 2.0 ** (1 - format.bias), subnormal, normal)
-        # What follows the greatest number, if anything does, is infinity or NaN.
-        overflow = format.greatest_code if format.specials == "none" else format.greatest_code + 1
-        code = f.minimum(code, overflow)
+    # Next to this number, float32 has the steps that the format has next to zero.
+    anchor = 2.0 ** (shift + 1 - format.bias)
+    subnormal = (abs(value) + anchor).bitcast(u32) & ((2 << format.mantissa) - 1)
+    normal = code - ((_BIAS - format.bias) << format.mantissa)
+    code = f.where(abs(value) < 2.0 ** (1 - format.bias), subnormal, normal)
+    # What follows the greatest number, if anything does, is infinity or NaN.
+    overflow = format.greatest_code if format.specials == "none" else format.greatest_code + 1
+    code = f.minimum(code, overflow)
     sign = (bits >> (31 - format.exponent - format.mantissa)) & sign_bit
     if format.specials == "ieee":
         payload = f.maximum((bits >> shift) & ((1 << format.mantissa) - 1), 1)

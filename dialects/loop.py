@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     VectorType,
+    f32,
     i1,
     i8,
     i16,
@@ -203,6 +204,26 @@ class MixedDotOp(ByteDotOp):
 
 
 @irdl_op_definition
+class BfloatDotOp(PlainOp):
+    """Multiplies the bits of bfloat16 numbers, and adds each two neighbouring products to a lane.
+
+    Subnormal numbers may count as zero.
+    """
+
+    name = "loop.bfdot"
+    total = operand_def(VectorType.constr(f32))
+    left = operand_def(VectorType.constr(i16))
+    right = operand_def(VectorType.constr(i16))
+    result = result_def(VectorType.constr(f32))
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        lanes = lanes_of(self.result.type) or 0
+        if [*map(lanes_of, self.operand_types)] != [lanes, 2 * lanes, 2 * lanes]:
+            raise VerifyException("the factors must have twice the lanes of the sums")
+
+
+@irdl_op_definition
 class GatherOp(PlainOp):
     """Loads each lane that the mask enables from its own index; the others come from `padding`."""
 
@@ -323,6 +344,7 @@ Loop = Dialect(
         PairDotOp,
         SignedDotOp,
         MixedDotOp,
+        BfloatDotOp,
         GatherOp,
         ScatterOp,
         PrefetchOp,

@@ -171,7 +171,7 @@ class SetSchedules(Pass):
         for line in self.lines:
             chosen = line.choose(sites)
             if not chosen and not self.for_a_part:
-                _refuse_unless_a_copy(line, sites)
+                _refuse_if_it_must_exist(line, sites)
             for site in chosen:
                 wanted[site] = line.applied_to(wanted[site])
         groups: dict[tuple[ScheduledOp, ScheduleAttr | None], list[Site]] = defaultdict(list)
@@ -204,13 +204,13 @@ def _launch_a_copy(
         site.launch.set_kernel(old_name.data + suffix)
 
 
-def _refuse_unless_a_copy(line: Line, sites: Sequence[Site]) -> None:
-    """Copies come and go with the layouts, which another line may have changed."""
+def _refuse_if_it_must_exist(line: Line, sites: Sequence[Site]) -> None:
+    """The lighter kinds come and go with layouts and fusions, and from release to release."""
     known = {name for site in sites for name in site.nodes}
     if unknown := [name for name in line.nodes if name not in known]:
         hint = suggestion(unknown[0], known) or "--emit schedules lists them"
         raise ScheduleError(f"{line.place}: no kernel has a node named {unknown[0]!r}; {hint}")
-    if line.kind != "copy":
+    if line.kind not in KINDS[2:]:
         what = " ".join(
             str(part) for part in (line.kind or "kernel", line.number) if part is not None
         )

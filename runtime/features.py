@@ -14,7 +14,6 @@ from ..processors import host_features
 
 # These serve only intrinsics, types and operations that no version of Stepwell has given to LLVM.
 _NEVER_USED = {
-    "avx512bf16",
     "avx512bitalg",
     "avx512vp2intersect",
     "avx512vpopcntdq",
@@ -45,6 +44,7 @@ _ENCODINGS = {
     "sse4a": b"[\x66\xf2][\x40-\x4f]?\x0f[\x78\x79][\xc0-\xff]",  # extrq and insertq
     "avxvnni": _VEX_38 + b"[\x50-\x53]",
     "avx512vnni": _EVEX_38 + b"[\x50-\x53]",
+    "avx512bf16": b"\x62" + _byte(0x07, 2) + _byte(0x02, 2) + b".[\x52\x72]",
     "avx512ifma": _EVEX_38 + b"[\xb4\xb5]",
     "avx512vbmi": _EVEX_38 + b"[\x75\x7d\x83\x8d]",
     "avx512vbmi2": b"%s[\x62\x63\x70-\x73]|%s[\x70-\x73]" % (_EVEX_38, _EVEX_3A),

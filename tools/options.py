@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from ..api.settings import PRECISIONS
 from ..errors import Error
 from ..files import write_atomically
 from ..processors import TARGET_NAMES
@@ -87,6 +88,11 @@ def add_compiling(parser: argparse.ArgumentParser) -> None:
     add_sizes(parser)
     add_target(parser)
     add_plugins(parser)
+    parser.add_argument(
+        "--precision",
+        choices=PRECISIONS,
+        help="bfloat16 lets products round their factors to that (default: float32)",
+    )
     parser.add_argument(
         "--disable",
         action="extend",

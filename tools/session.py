@@ -27,6 +27,7 @@ _SETTLED = {
     "deny": "--deny",
     "schedules": "--schedules",
     "carry": "--carry",
+    "precision": "--precision",
 }
 
 
@@ -81,6 +82,7 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
         schedules=ScheduleFile.read(arguments.schedules) if arguments.schedules else None,
         remarks=given.get("remarks", False),
         carry=options.carry_of(arguments),
+        precision=arguments.precision or "float32",
     )
 
 

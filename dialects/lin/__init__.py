@@ -19,6 +19,7 @@ Lin = Dialect(
         float_ops.RoundOp,
         float_ops.LogisticOp,
         float_ops.DropTurnsOp,
+        float_ops.BalancedOp,
         float_ops.RemainderOp,
         attention.AttendOp,
         attention.WeighOp,

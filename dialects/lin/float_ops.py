@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import ClassVar, Self
 
 from xdsl.dialects.arith import floatingPointLike
-from xdsl.dialects.builtin import StringAttr, f32, f64
+from xdsl.dialects.builtin import StringAttr, f32, f64, i1
 from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
@@ -78,6 +78,31 @@ class DropTurnsOp(IRDLOperation):
     result = result_def(f64)
     traits = traits_def(Pure())
     assembly_format = "$angle attr-dict"
+
+
+# The root mean square of a balanced column, within a factor of two.
+BALANCED_SIZE = 64.0
+# The usage of a channel whose weights are as large as the others. No usage is greater, or under 1.
+FULL_USAGE = 2.0**20
+
+
+@irdl_op_definition
+class BalancedOp(IRDLOperation):
+    """A weight of a sum of products: `weight * scale` if `is_balanced`, and else `weight`.
+
+    Where it is balanced, the scale is zero or a power of two that brings the column to a root mean
+    square near 64, and the weights were learned. A schedule may then mix the terms of a row that
+    is even, by the `usage` of each term: from 1 if all its weights are tiny, up to 2**20.
+    """
+
+    name = "lin.balanced"
+    weight = operand_def(f32)
+    scale = operand_def(f32)
+    usage = operand_def(f32)
+    is_balanced = operand_def(i1)
+    result = result_def(f32)
+    traits = traits_def(Pure())
+    assembly_format = "$weight `by` $scale `usage` $usage `if` $is_balanced attr-dict"
 
 
 @irdl_op_definition

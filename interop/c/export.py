@@ -24,6 +24,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ...api.artifacts import with_names_if_possible
 from ...api.modules import ModelSource, is_text, open_with
 from ...api.settings import Settings
+from ...dialects.loop import BfloatDotOp, ByteDotOp, DotOp
 from ...dialects.module import kernels, main_function, target_name
 from ...driver.compiler import build
 from ...driver.llvm import generate
@@ -35,7 +36,7 @@ from ...frontend.bindings import Bindings
 from ...frontend.model_file import ModelFile
 from ...lowering.loops_to_llvm.host import launches_of
 from ...passes.linalg.update_states import UpdateStates
-from ...processors import Cpu, host_cpu
+from ...processors import Cpu, host_cpu, host_level
 from ...runtime.abi import entry_point, with_layout
 from ...runtime.artifact import Artifact, Program
 from ...runtime.compounds import has_open_rank
@@ -43,7 +44,7 @@ from ...runtime.native import native_source
 from ...runtime.signature import ValueInfo, repeats_a_name, require_carried_types
 from ...runtime.weights import with_general
 from .dispatch import GENERAL_PREFIX, dispatch
-from .processor import name_processor, processor_check
+from .processor import processor_check
 from .tables import arrays_type, output_tensors, public_program, stream_type, tables
 
 _HERE = Path(__file__).parent
@@ -77,7 +78,6 @@ def export(
     source = model if is_text(model) else ModelFile.open(model)
     compile = partial(_compile, source, settings, progress)
     (module, artifact), shared_axes = with_names_if_possible(compile, source, settings, Bindings())
-    target = target_of(module).processor
     general_module = None
     if general and is_text(model) and repeats_a_name(artifact.program.inputs):
         raise InputError(f"the sizes of {model} are settled; --general needs the .onnx file")
@@ -89,6 +89,9 @@ def export(
             note = "no state is updated in place, since the two variants would store it differently"
             return [*export(model, folder, name, copying, progress, general), note]
         artifact = with_general(artifact, other)
+    if settings.target == "cpu" and not is_text(model):
+        _lower_requirements([module, *filter(None, [general_module])])
+    target = target_of(module).processor
     ports = public_program(artifact).ports
     weights = artifact.weights if len(artifact.weights) else np.zeros(_LEAST_WEIGHTS, np.uint8)
     progress("generating the library", 0, 1)
@@ -128,6 +131,14 @@ def export(
     return [*(str(folder / file) for file in files), *notes]
 
 
+def _lower_requirements(modules: list[ModuleOp]) -> None:
+    """Code for this machine runs on its whole level, unless it has dot products."""
+    ops = (op for module in modules for op in module.walk())
+    if not any(isinstance(op, DotOp | ByteDotOp | BfloatDotOp) for op in ops):
+        for module in modules:
+            set_target(module, f"cpu:{host_level().name}")
+
+
 def _require_same_ranks(program: Program, general: Program) -> None:
     """Refuse variants whose outputs differ in rank, since the API reads both in one way."""
     pairs = zip(program.ports.outputs, general.ports.outputs, strict=True)
@@ -141,7 +152,7 @@ def _compile(
     source: ModelSource, settings: Settings, progress: Progress, bindings: Bindings
 ) -> tuple[ModuleOp, Artifact]:
     module = open_with(source, settings, bindings)
-    set_target(module, name_processor(target_name(module)))
+    set_target(module, target_name(module))
     if not isinstance(target_of(module).processor, Cpu):
         raise InputError("a C library is for a CPU; for a GPU, use `stepwell compile`")
     artifact = build(module, progress, settings.options, only_init=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...processors import AT_HWCAP, HWCAP_ASIMDDP, Cpu, host_level
+from ...processors import ARM_CAPABILITIES, Cpu
 from .tables import string
 
 # Where CPUID reports each feature: the leaf, with the subleaf in its upper half, the register
@@ -28,6 +28,7 @@ _CPUID = {
     "avx512vl": (7, 1, 31),
     "avx512vnni": (7, 2, 11),
     "avxvnni": (7 | 1 << 32, 0, 4),
+    "avx512bf16": (7 | 1 << 32, 0, 5),
     "lzcnt": (0x8000_0001, 2, 5),
 }
 # The registers that the operating system must save for a feature, as bits of XCR0.
@@ -47,11 +48,6 @@ define internal i32 @xgetbv() naked noinline #0 prologue [6 x i8] c"\31\C9\0F\01
   unreachable
 }
 """
-
-
-def name_processor(target: str) -> str:
-    """Replace "cpu" with this machine's newest level, whose features can be checked."""
-    return f"cpu:{host_level().name}" if target == "cpu" else target
 
 
 def processor_check(target: Cpu) -> str:
@@ -85,8 +81,9 @@ def processor_check(target: Cpu) -> str:
     else:  # every AArch64 processor has NEON
         preamble = "declare i64 @getauxval(i64)"
         baseline = ""
-        if target.has("dotprod"):
-            lines.append(f"%capabilities = call i64 @getauxval(i64 {AT_HWCAP})")
-            require("dotprod", "trunc i64 %capabilities to i32", HWCAP_ASIMDDP)
+        for feature, (key, bit) in ARM_CAPABILITIES.items():
+            if target.has(feature):
+                lines.append(f"%{feature} = call i64 @getauxval(i64 {key})")
+                require(feature, f"trunc i64 %{feature} to i32", 1 << bit)
     ending = ["ret ptr null", "}", f"attributes #0 = {{ nounwind {baseline} }}"]
     return "\n".join([preamble, *names, header, *lines, *ending])

@@ -17,7 +17,7 @@ from ...analysis.kernel_info import KernelInfo
 from ...analysis.nests import Nest
 from ...dialects.lin import ops as lin
 from ...dialects.lin import routines
-from ...dialects.lin.float_ops import DropTurnsOp, LogisticOp, RoundOp
+from ...dialects.lin.float_ops import BalancedOp, DropTurnsOp, LogisticOp, RoundOp
 from ...dialects.locations import OpError
 from ...dialects.loop import PrefetchOp, element_of, lanes_of
 from ...dialects.sym.ops import SizeOp
@@ -180,6 +180,11 @@ class Body:
             # LLVM sees only a literal as a constant. An unrolled loop's shifts need to be.
             return self.b.constant(number, op.result.type)
         return self.b.apply_like(op, operands)
+
+    def _balanced(self, op: BalancedOp) -> SSAValue:
+        weight = self.values[op.weight]
+        scaled = self.b.apply(arith.MulfOp, weight, self.values[op.scale])
+        return self.b.apply(arith.SelectOp, self.values[op.is_balanced], scaled, weight)
 
     def _size(self, op: SizeOp) -> SSAValue:
         size = self.resolve(op.size)
@@ -477,6 +482,7 @@ _EMITTERS: dict[type[Operation], Callable[..., SSAValue | None]] = {
     lin.AssertOp: Body._assert,
     lin.ReduceOp: lambda body, op: body._reduce(op),  # which a GPU's groups override
     DropTurnsOp: lambda body, op: drop_turns(body.b, body.values[op.angle]),
+    BalancedOp: Body._balanced,
     routines.LoadOp: Body._load,
     routines.VariableOp: Body._variable,
     routines.ForOp: Body._for,

@@ -93,6 +93,25 @@ def dot(w: MlirWriter, op: Operation) -> str:
     return result
 
 
+@emits("loop.bfdot")
+def bfloat_dot(w: MlirWriter, op: Operation) -> str:
+    total, *factors = op.operands
+    count = lanes_of(factors[0].type) or 0
+    narrow, wide = f"vector<{count}xbf16>", f"vector<{count}xf32>"
+
+    def widen(bits: SSAValue) -> str:
+        numbers = w.let(f"arith.bitcast {w[bits]} : {bits.type} to {narrow}")
+        return w.let(f"arith.extf {numbers} : {narrow} to {wide}")
+
+    products = w.let(f"arith.mulf {', '.join(map(widen, factors))} : {wide}")
+    result = w[total]
+    for first in range(2):
+        lanes = list(range(first, count, 2))
+        term = w.let(f"vector.shuffle {products}, {products} {lanes} : {wide}, {wide}")
+        result = w.let(f"arith.addf {result}, {term} : {total.type}")
+    return result
+
+
 @emits("loop.poll", "loop.count")
 def runtime_service(w: MlirWriter, op: Operation) -> None:
     """These serve Stepwell's runtime, and no result depends on them."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...errors import Error, InputError, RunError
 from ...forks import new_lock
-from ...processors import GPUS
+from ...processors import GPUS, without_modes
 
 # The first driver of CUDA 12, which cuda-python needs, and that CUDA version as drivers give it.
 LEAST_DRIVER = 525
@@ -163,7 +163,7 @@ def device(number: int | None) -> Device:
 
 def name_chip(target: str, number: int | None) -> str:
     """Turn `cuda` into the target that suits a GPU of this machine, if it has one."""
-    if not isinstance(target, str) or target.removesuffix("+tf32") != "cuda":
+    if not isinstance(target, str) or without_modes(target) != "cuda":
         return target
     try:
         chip = device(number).chip

@@ -152,6 +152,10 @@ PREFETCHING_TILES_OF_NARROW_PANELS = 1
 PREFETCH_TILES_AHEAD = 3
 
 
+def unrolls_epilogue(kernel: KernelInfo) -> bool:
+    return len(kernel.generic.body.ops) <= MAX_UNROLLED_EPILOGUE_OPS
+
+
 def waits_for_weights(rows: Size, weight_bytes: Size) -> bool:
     """Whether a product may have so few rows that reading its weights takes most of its time."""
     fewest = substitute(rows, dict.fromkeys(symbols_of(rows), 1))
@@ -271,6 +275,70 @@ def tiles_ahead(streamed: ReadOp | None, cpu: Cpu) -> int:
     return PREFETCH_TILES_AHEAD if is_far else 0
 
 
+# Paired terms. Times are in FMA slots.
+
+# The time of a paired tile against a plain one, by its vectors side by side.
+PAIRED_TIME = {2: 0.79, 3: 0.76, 4: 0.77}
+# To measure, scale and store a vector of a row, and to finish the row.
+STAGING_TIME = 8
+ROW_TIME = 60
+# To take the squares out of a vector of sums, and to scale it.
+UNPAIRING_TIME = 4
+# The estimates are rough, and plain sums are more exact and quicker to compile.
+MIN_PAIRED_GAIN = 1.07
+MIN_PAIRED_PRODUCTS = 1 << 21
+# The part of a panel that all tiles of a block take from the L1 cache.
+STRETCH_BYTES = 32 * KIB
+# From so many blocks of rows on, only the first would gain from prefetching the weights.
+MANY_BLOCKS = 12
+
+
+def likes_pairs(cpu: Cpu) -> bool:
+    """With 16 registers a tile is so small that pairs wait for their loads."""
+    return cpu.has_spare_adders and cpu.registers >= 32
+
+
+def pairs_in(lanes: int) -> int:
+    """A pair and a plain term keep two adders and two multipliers busy."""
+    return lanes // 3
+
+
+def paired_tile_rows(cpu: Cpu, vectors: int) -> int:
+    """A pair holds two steps' vectors. Its broadcasts and sums get a quarter of the registers."""
+    return max(min((cpu.registers * 3 // 4 - 2 * vectors) // vectors, MAX_ROWS), 1)
+
+
+def paired_gain(sizes: ProductSizes, width: int, cpu: Cpu) -> float:
+    """The time of plain sums over that of paired ones."""
+    vectors = ceil_div(width, cpu.lanes)
+    depth = estimate(sizes.depth)
+    columns = math.ceil(estimate(sizes.columns) / width) * vectors
+    rows = max(estimate(sizes.rows), 1)
+    height = paired_tile_rows(cpu, vectors)
+    computed_rows = math.ceil((rows + 1) / height) * height
+    products = depth * columns * PAIRED_TIME.get(vectors, 1) * computed_rows / rows
+    staging = depth / cpu.lanes * STAGING_TIME + ROW_TIME
+    return depth * columns / (products + staging + columns * UNPAIRING_TIME)
+
+
+def paired_stretch(vectors: int, width: int) -> int:
+    most = max(STRETCH_BYTES // (4 * 16 * width), 1)
+    return max(ceil_div(vectors, max(ceil_div(vectors, most), 1)), 1)
+
+
+def paired_prefetchers(tiles: Size, blocks: Size) -> int:
+    if not isinstance(tiles, int):
+        return PREFETCHING_TILES
+    return 0 if estimate(blocks) >= MANY_BLOCKS else min(tiles, 2 * PREFETCHING_TILES)
+
+
+def paired_block(sizes: ProductSizes, height: int, width: int, cpu: Cpu) -> int:
+    """As many tiles as leave half of L2 to others, unless the panels come from afar."""
+    tile_bytes = 4 * height * (estimate(sizes.depth) + width)
+    room = SCRATCH_BYTES * 3 // 4 if sizes.panel_bytes > cpu.l2_bytes // 2 else cpu.l2_bytes // 3
+    return max(min(room // tile_bytes, MAX_BLOCK_TILES), 2)
+
+
 # Winograd's filtering
 
 # The outputs of a tile along an axis. Larger tiles lose too many digits.
@@ -314,9 +382,12 @@ def convolution_cycles(convolution: Convolution, cpu: Cpu) -> float:
     channels = convolution.channel[1]
     filters = convolution.column[1]
     weights = convolution.points * channels * filters
-    terms = 4 // convolution.dtype.bytes
+    element_bytes = convolution.dtype.bytes
+    if convolution.is_direct and cpu.multiplies_bfloat16:
+        element_bytes = 2
+    terms = 4 // element_bytes
     arithmetic = tiles * weights / (2 * cpu.lanes * terms)  # two FMAs start per cycle
-    memory = convolution.dtype.bytes * weights / BYTES_PER_CYCLE
+    memory = element_bytes * weights / BYTES_PER_CYCLE
     cycles = max(arithmetic, memory) + min(arithmetic, memory) / 4  # they mostly overlap
     if convolution.is_direct:
         return cycles

@@ -40,6 +40,11 @@ _DOT_INSTRUCTIONS = {
     ("loop.usdot", 16): (_VNNI[:1], "llvm.x86.avx512.vpdpbusd.512"),
     ("loop.sdot", 4): (["dotprod"], "llvm.aarch64.neon.sdot.v4i32.v16i8"),
 }
+# By the feature, and by the lanes of the result.
+_BFLOAT_DOT_INSTRUCTIONS = {
+    "avx512bf16": {lanes: f"llvm.x86.avx512bf16.dpbf16ps.{32 * lanes}" for lanes in (4, 8, 16)},
+    "bf16": {4: "llvm.aarch64.neon.bfdot.v4f32.v8bf16"},
+}
 
 
 @INTRINSICS.emits("loop.dot", "loop.pair_dot", "loop.sdot", "loop.usdot")
@@ -65,11 +70,34 @@ def _products(w: Writer, op: Operation, factors: Sequence[SSAValue]) -> list[str
     left = w.let(f"{extension} {w.typed(factors[0])} to {wide}")
     right = w.let(f"sext {w.typed(factors[1])} to {wide}")
     products = w.let(f"mul {wide} {left}, {right}")
-    patterns = (", ".join(f"i32 {n}" for n in range(first, count, terms)) for first in range(terms))
+    return _each_term(w, products, wide, lanes, terms)
+
+
+def _each_term(w: Writer, products: str, type: str, lanes: int, terms: int) -> list[str]:
+    places = (range(first, lanes * terms, terms) for first in range(terms))
+    patterns = (", ".join(f"i32 {n}" for n in each) for each in places)
     return [
-        w.let(f"shufflevector {wide} {products}, {wide} poison, <{lanes} x i32> <{pattern}>")
+        w.let(f"shufflevector {type} {products}, {type} poison, <{lanes} x i32> <{pattern}>")
         for pattern in patterns
     ]
+
+
+@INTRINSICS.emits("loop.bfdot")
+def bfloat_dot(w: Writer, op: Operation) -> str:
+    """A processor without the instruction runs it too, if only slowly."""
+    total, *factors = op.operands
+    type = result_type(op)
+    lanes = lanes_of(total.type) or 0
+    narrow, wide = f"<{2 * lanes} x bfloat>", f"<{2 * lanes} x float>"
+    numbers = [w.let(f"bitcast {w.typed(factor)} to {narrow}") for factor in factors]
+    for feature, instructions in _BFLOAT_DOT_INSTRUCTIONS.items():
+        if w.processor.has(feature) and lanes in instructions:
+            arguments = [w.argument(total), *((narrow, each) for each in numbers)]
+            return w.call(type, instructions[lanes], *arguments)
+    left, right = (w.let(f"fpext {narrow} {each} to {wide}") for each in numbers)
+    products = w.let(f"fmul {wide} {left}, {right}")
+    terms = [w[total], *_each_term(w, products, wide, lanes, 2)]
+    return reduce(lambda a, b: w.let(f"fadd {type} {a}, {b}"), terms)
 
 
 @INTRINSICS.emits(*(f"math.{name}" for name in LIBM))

@@ -25,6 +25,7 @@ from ...passes.linalg.hoist_invariants import HoistInvariants
 from ...passes.linalg.merge_differences import MergeDifferences
 from ...passes.linalg.merge_products import MergeProducts
 from ...passes.linalg.narrow_concats import NarrowConcats
+from ...passes.linalg.round_factors import RoundFactors
 from ...passes.linalg.round_halves import RoundHalves
 from ...passes.linalg.update_states import UpdateStates
 from ...processors import Cpu, cpu_named
@@ -35,6 +36,7 @@ from . import cost_model
 from .intrinsics import INTRINSICS
 from .passes.add_halos import AddHalos
 from .passes.add_polls import AddPolls
+from .passes.balance_weights import BalanceWeights
 from .passes.byte_products import ByteProducts
 from .passes.fuse_multiply_add import FuseMultiplyAdd
 from .passes.group_terms import GroupTerms
@@ -93,6 +95,7 @@ class CpuTarget(Target[Cpu]):
                     FuseAttention(cost_model.MAX_HEAD_SIZE),
                     WidenStorage(),
                     SelectTiles(),
+                    RoundFactors(only_tiles=True),
                     BlockChannels(),
                     RewriteWinograd(),
                     GroupTerms(),
@@ -100,6 +103,7 @@ class CpuTarget(Target[Cpu]):
                     PackOperands(),
                     ShareEmbeddings(),
                     NarrowWeights(),
+                    BalanceWeights(),
                     PairProducts(),
                     HoistConstants(),
                 ]

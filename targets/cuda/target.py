@@ -22,6 +22,7 @@ from ...passes.linalg.hoist_constants import HoistConstants
 from ...passes.linalg.hoist_invariants import HoistInvariants
 from ...passes.linalg.merge_differences import MergeDifferences
 from ...passes.linalg.narrow_concats import NarrowConcats
+from ...passes.linalg.round_factors import RoundFactors
 from ...passes.linalg.round_halves import RoundHalves
 from ...passes.linalg.update_states import UpdateStates
 from ...processors import LEVELS, Cpu, Gpu, gpu_named, host_cpu
@@ -91,6 +92,7 @@ class CudaTarget(Target[Gpu]):
                     Fuse(self.processor.multiprocessors, cost_model.MAX_SERIAL_ELEMENTS),
                     HoistInvariants(),
                     FuseAttention(cost_model.MAX_HEAD_SIZE, cost_model.MIN_QUERIES),
+                    RoundFactors(),
                     # Tiles write either layout equally well.
                     BlockChannels(channels_last=True, copy_back=False),
                     AlignOperands(),

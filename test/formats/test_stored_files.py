@@ -70,7 +70,10 @@ def test_a_stored_schedule_file_still_sets_every_field():
     file = ScheduleFile.read(folder / "schedules.txt")
     module = open_module(folder / "model.onnxtxt", "cpu:x86-64-v2")
     listing = list_schedules(module, no_progress, Options(schedules=file)).splitlines()
-    for line in file.text.splitlines():
+    lines = file.text.splitlines()
+    gone = [line for line in lines if line.startswith('"TopK->best"')]  # now one reduction
+    assert len(gone) == 3
+    for line in set(lines) - set(gone):
         kernel, _, fields = line.partition("<")
         [now] = [other for other in listing if other.startswith(kernel)]
         assert all(field in now for field in fields.removesuffix(">").split(", "))

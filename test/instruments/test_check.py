@@ -23,14 +23,14 @@ def check(tmp_path, capsys):
 def test_shapes_parameters_flops_and_places(check):
     g = Graph()
     y = g.MatMul(g.input("n", 8, name="x"), g.weight(8, 5))
-    values, _ = g.TopK(g.Reshape(y, g.Shape(y)), [2], outputs=2, name="top")
+    values, _ = g.TopK(g.Reshape(y, g.Shape(y)), [5], outputs=2, name="top")
     status, report = check(g.model(y), "--json")
     assert (status, report["flops"], report["parameters"]) == (0, "80*n", 41)
     assert check(g.model(y), "--json", "--dim", "n=3")[1]["flops"] == 240
     _, report = check(g.model(values), "--json", "--target", "cuda:sm_80")
     assert (report["inputs"], report["outputs"]) == (
         {"x": "float32[n, 8]"},
-        {values: "float32[n, 2]"},
+        {values: "float32[n, 5]"},
     )
     places = {op: list(counts) for op, counts in report["ops"].items()}
     assert places == {

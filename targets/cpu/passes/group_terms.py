@@ -1,4 +1,4 @@
-"""Puts the terms of an integer sum side by side, for an instruction that takes 2 or 4 at once.
+"""Puts the narrow terms of a sum side by side, for an instruction that takes 2 or 4 at once.
 
 Needs the schedules of `select-tiles` and the layouts of `block-channels`. Most factors lie so
 already. One that does not is copied with its channels last, and their count is rounded up, against
@@ -46,7 +46,7 @@ from .tiling import Tiling, tiling_of
 
 @dataclass(frozen=True)
 class GroupTerms(FunctionPass):
-    """Lay out integer factors for instructions that sum several products."""
+    """Lay out narrow factors for instructions that sum several products."""
 
     name = "group-terms"
     level = Level.LINALG

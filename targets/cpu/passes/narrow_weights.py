@@ -3,7 +3,8 @@
 Needs the panels of `pack-operands`, not yet hoisted. Many float32 models were trained or published
 in bfloat16 or float16. A read widens a panel's elements in registers, so no result changes. A
 product that always has many rows keeps float32, since it would widen each weight for every tile.
-Large tables of which data chooses rows, such as embeddings, are stored so too.
+Large tables of which data chooses rows, such as embeddings, are stored so too. If the target's name
+ends in `+bf16`, such panels are rounded to bfloat16 whatever they hold.
 
     %w = sym.constant stored "w" : !sym.tensor<[576, 960], f32>      whose low 16 bits are all zero
     %p = lin.generic ... : !sym.tensor<[60, 576, 16], f32>    ->    !sym.tensor<[60, 576, 16], bf16>
@@ -60,7 +61,8 @@ class NarrowWeights(Pass):
         block = main_function(module).body.block
         for generic in generics(block):
             for panels in _streaming_panels(generic):
-                if type := narrowed(panels):
+                rounded = TensorType.of(tensor_type(panels).shape, bf16) if cpu.bfloat16 else None
+                if type := narrowed(panels) or rounded:
                     retype(panels, type)
         for table, reads in lookups_in(block, cpu).items():
             if tensor_type(table).dtype is f32 and (type := narrowed(table)):

@@ -6,7 +6,7 @@ as a depthwise filter, are copied into that layout. `hoist-constants` then moves
 weights to compile time.
 
 A factor may also be computed from several weights, which are then all packed. Where one instruction
-sums two or four products of integers, so many steps of the sum lie side by side in a panel.
+sums two or four narrow products, so many steps of the sum lie side by side in a panel.
 
     ... schedule #cpu.register_tile<columns = i1, width = 64> { ... lin.read %w[k0, i1] ... }
 
@@ -38,7 +38,7 @@ from ....passes.base import FunctionPass
 from ....passes.linalg.layouts import copy_of, insert_for
 from ....passes.linalg.operands import block_weights, order_reduction
 from ....processors import Cpu
-from ..dots import DOT_TERMS, terms_per_step
+from ..dots import DOT_TERMS, dot_factors, terms_per_step
 from .tiling import Tiling, select_missing_tiles, tiling_of
 
 
@@ -70,7 +70,8 @@ def _pack(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> None:
         terms = {blocks.code_read: DOT_TERMS[i8, u8]}
     else:
         order_reduction(generic, tiling.reduce, tiling.streamed)
-        _widen_streamed(generic, tiling)
+        if not dot_factors(tiling.reduce, cpu):
+            _widen_streamed(generic, tiling)
         terms = dict.fromkeys(tiling.reads, _terms_side_by_side(generic, tiling, cpu))
     for read in tiling.reads:
         if tiling.columns[0] in symbols_of(*read.indices):
@@ -110,7 +111,9 @@ def _read_from_panels(generic: GenericOp, tiling: Tiling, read: ReadOp, terms: i
     name, extent = tiling.columns
     width = tiling.width
     used = symbols_of(*read.indices)
-    dtype = tensor_type(read.source).dtype.compute
+    dtype = tensor_type(read.source).dtype
+    if terms == 1 or not dtype.is_float:
+        dtype = dtype.compute
     batch = tuple(loop for loop in generic.loops if loop[0] in used and loop[0] != name)
     steps = tuple(loop for loop in loops_of_sum(tiling.reduce) if loop[0] in used)
     needs_zeros = extent % width != 0 or read.padding is not None

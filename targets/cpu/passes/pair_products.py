@@ -20,6 +20,7 @@ from xdsl.ir import Block
 from ....analysis.columns import loops_of_sum, outermost
 from ....analysis.generics import count_ops, generics, ops_behind, read_of
 from ....dialects.levels import Level
+from ....dialects.lin.float_ops import BalancedOp
 from ....dialects.lin.ops import GenericOp, ReadOp
 from ....dialects.locations import locate, nodes_of
 from ....dialects.rewriting import erase, merge_repeated_ops
@@ -63,6 +64,8 @@ def _can_pair(generic: GenericOp, read: ReadOp, reader: GenericOp) -> bool:
     first = tiling_of(generic)
     second = tiling_of(reader)
     if not (first and second) or _form(first, generic) != _form(second, reader):
+        return False
+    if isinstance(first.packed.owner, BalancedOp):  # each stages the rows for itself
         return False
     is_a_factor = read in ops_behind(outermost(second.reduce).result, reader)
     return not is_a_factor and count_ops(generic) + count_ops(reader) <= MAX_BODY_OPS

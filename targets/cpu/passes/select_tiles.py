@@ -126,7 +126,8 @@ class SelectTiles(Pass):
         cycles = cost_model.convolution_cycles(best, cpu)
         direct_cycles = cost_model.convolution_cycles(direct, cpu)
         is_forced = self.tile or columns.generic.schedule
-        if not is_forced and cycles * cost_model.MIN_GAIN >= direct_cycles:
+        least_gain = 1 if cpu.multiplies_bfloat16 else cost_model.MIN_GAIN
+        if not is_forced and cycles * least_gain >= direct_cycles:
             share = cycles / max(direct_cycles, 1)
             return Declined(f"it would take about {share:.0%} of the direct convolution's time")
         return schedule.changed(tile=best.tile)

@@ -10,7 +10,7 @@ from functools import cached_property
 from ....analysis.code_blocks import CodeBlocks
 from ....analysis.columns import loops_of_sum, packed_reads, plain_sum, streamed_and_packed
 from ....analysis.declined import Declined
-from ....analysis.generics import factors, integer_factors, read_of, reads_behind
+from ....analysis.generics import factors, read_of, reads_behind
 from ....analysis.kernel_info import KernelInfo
 from ....analysis.products import count_of
 from ....dialects.lin.ops import IndexOp, Loops, ReadOp, ReduceOp
@@ -19,7 +19,7 @@ from ....dialects.sym.types import shaped_type
 from ....dtypes import DType, i8, i16, u8
 from ....processors import Cpu
 from ...schedule import IllegalScheduleError, require, require_loop
-from ..dots import DOT_TERMS, code_types
+from ..dots import DOT_TERMS, bfloat16_read, code_types, dot_factors
 
 _REPACK = "set the width before pack-operands runs, or with --schedules on the model"
 _PANEL = symbol("_panel")
@@ -41,13 +41,13 @@ class PackedProduct:
         self._kernel = kernel
         assert isinstance(kernel.processor, Cpu)
         self._cpu = kernel.processor
-        self._name = name
+        self.column_name = name
         self._width = width
         self.reduce = reduce
         self.result = whole.result
         self.blocks = CodeBlocks.of(whole, generic)
         self.streamed, self.packed = roles
-        self.streamed_read = read_of(self.streamed)
+        self.streamed_read = read_of(self.streamed) or bfloat16_read(self.streamed)
         self.packed_reads = packed_reads(generic, reduce, self.packed)
         require(self.packed_reads, f"the factor that varies along {name} reads no tensor")
         self.packed_read = self.packed_reads[0]
@@ -84,7 +84,7 @@ class PackedProduct:
     def group(self) -> str | None:
         """The loop of the sum along which both factors lie as a dot product needs them."""
         nest = self._kernel.nest(self.reduce)
-        terms = DOT_TERMS.get((i8, u8) if self.blocks else integer_factors(self.reduce))
+        terms = DOT_TERMS.get((i8, u8) if self.blocks else dot_factors(self.reduce, self._cpu))
         of_packed = self._kernel.varies_with(nest, self.packed_read)
         loops = [loop for loop in nest.loops if not self.blocks or loop[0] in of_packed]
         if not (terms and self.streamed_read and loops):
@@ -103,7 +103,7 @@ class PackedProduct:
         if self.blocks:
             types = code_types(self.blocks.greatest, self._cpu)
             return i8, types[0] if types else u8
-        types = integer_factors(self.reduce)
+        types = dot_factors(self.reduce, self._cpu)
         pair = factors(self.reduce)
         if not (self.group and types and pair):
             return None
@@ -134,22 +134,27 @@ class PackedProduct:
         varies = any(self._kernel.dependencies.of_symbol(name) for name in lengths)
         require(not varies, "the length of its sum differs from result to result")
         for read in self.packed_reads:
-            if self._name not in self._kernel.dependencies.of(read):
+            if self.column_name not in self._kernel.dependencies.of(read):
                 continue
-            require(not self.gathers(read), f"along {self._name}, it reads at indices from data")
+            require(
+                not self.gathers(read), f"along {self.column_name}, it reads at indices from data"
+            )
             for offset in range(0, self._width, lanes):
                 step = stride(self._in_a_panel(read.address, offset, lanes), str(_LANE))
-                reason = f"its factor is not packed in vectors of {lanes} along {self._name}"
+                reason = f"its factor is not packed in vectors of {lanes} along {self.column_name}"
                 require(step in (0, 1, *DOT_TERMS.values()), f"{reason}; {_REPACK}")
             reason = f"its factor is not padded to whole panels of {self._width}"
             require(self._has_whole_panels(read), f"{reason}; {_REPACK}")
+
+    def is_same_in_a_panel(self, read: ReadOp) -> bool:
+        return stride(self._in_a_panel(read.address, 0, self._width), str(_LANE)) == 0
 
     def _has_whole_panels(self, read: ReadOp) -> bool:
         if self.columns % self._width == 0:
             return True
         ranges = self._kernel.ranges.within(self._panel_loops(self._width))
         for index, size in zip(read.indices, shaped_type(read.source).shape, strict=True):
-            varies = self._name in symbols_of(index)
+            varies = self.column_name in symbols_of(index)
             if varies and not ranges.is_within(self._in_a_panel(index, 0, self._width), size):
                 return False
         return True
@@ -161,7 +166,9 @@ class PackedProduct:
         """A size in terms of a panel, and of one of so many lanes from `offset` on."""
         loops = self._panel_loops(lanes)
         start = 0 if loops[0][1] == 1 else _PANEL * self._width
-        moved = substitute(self._kernel.ranges.simplify(size), {self._name: start + offset + _LANE})
+        moved = substitute(
+            self._kernel.ranges.simplify(size), {self.column_name: start + offset + _LANE}
+        )
         return self._kernel.ranges.within(loops).simplify(moved)
 
 

@@ -6,7 +6,7 @@
         acc[row][vector] += broadcast(streamed[row, k]) * panel[k, vector]
 
 A long sum of floats leaves the registers after each block of terms; see `sums`.
-Where integer factors are packed in groups, a step takes two or four terms, as a dot product.
+Where narrow factors are packed in groups, a step takes two or four terms, as a dot product.
 """
 
 from __future__ import annotations
@@ -60,9 +60,11 @@ class Panel:
 
 
 class PanelSums:
-    def __init__(self, product: PackedProduct, panel: Panel, body: Body) -> None:
+    def __init__(
+        self, product: PackedProduct, panel: Panel, body: Body, memory: SSAValue | None = None
+    ) -> None:
         self.product = product
-        self.memory = body.b.stack(product.result.type, panel.rows * panel.width)
+        self.memory = memory or body.b.stack(product.result.type, panel.rows * panel.width)
         if panel.may_be_staged:
             self._scratch = body.b.scratch(f32, as_int(product.depth) * panel.width)
         self._panel = panel

@@ -6,16 +6,17 @@ of a convolution, or the tokens of a batch. A task is one block of rows and one 
     for tile in block:                      # heights differ by at most one, so no tile is thin
         for each product: its sums, in registers; see `panel_sums` and `block_sums`
         for row, vector: the rest of the body, on those sums
+
+With `pairs`, a task multiplies as `paired_terms` says.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Self
 
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32
 
 from ....analysis.columns import MIN_WIDTH, lanes_of_sum, plain_sum
@@ -23,13 +24,12 @@ from ....analysis.declined import Declined
 from ....analysis.generics import reductions
 from ....analysis.kernel_info import KernelInfo
 from ....analysis.products import count_of
+from ....dialects.lin.float_ops import BalancedOp
 from ....dialects.lin.ops import ReduceOp
 from ....dialects.lin.schedules import FieldValue, flag, loop_name, number, one_of
-from ....dialects.sym.indexing import indices_in
-from ....dialects.sym.size import Size, as_int, ceil_div, minimum
+from ....dialects.sym.size import Size, as_int, ceil_div, estimate, minimum
 from ....lowering.kernels_to_loops.body import Body, is_float_sum
-from ....lowering.kernels_to_loops.lanes import Lanes, vector_fold
-from ....lowering.kernels_to_loops.loop_builder import LoopBuilder, Values
+from ....lowering.kernels_to_loops.loop_builder import Values
 from ....processors import Cpu
 from ...base import Target
 from ...schedule import require
@@ -37,7 +37,9 @@ from .. import cost_model
 from ..dots import steps_in_16_bits
 from .block_sums import BlockSums
 from .packed_product import PackedProduct, packing_of
+from .paired_terms import PairedTask, Pairing
 from .panel_sums import LIMITS, Panel, PanelSums
+from .product_rows import ProductRows
 from .tiles import MultiplyingSchedule, RowTiles, require_scratch, require_width
 
 _NO_SUM = Declined("it is not one sum of products that reuses a factor")
@@ -59,6 +61,8 @@ class RegisterTile(MultiplyingSchedule):
     ahead = number(0, 64, "how many tiles early the rows are prefetched, or 0 for never")
     unroll_epilogue = flag("whether the rest of the body is repeated for each vector")
     stage = number(0, 4096, "from so many tiles on, a task computes its panel once; 0 for never")
+    pairs = number(0, 32, "the pairs in each vector of terms that take only one multiplication")
+    stretch = number(0, 64, "with pairs, the vectors of terms that all tiles take in turn")
 
     @classmethod
     def select(cls, kernel: KernelInfo, target: Target[Cpu], given: Self | None) -> Self | Declined:
@@ -83,6 +87,10 @@ class RegisterTile(MultiplyingSchedule):
             product.row_count, product.depth, product.columns, product.element_bytes
         )
         vectors = schedule.width // schedule.lanes
+        can_pair = len(products) == 1 and isinstance(product.packed.owner, BalancedOp)
+        schedule = schedule.filled(pairs=cost_model.pairs_in(schedule.lanes) if can_pair else 0)
+        if schedule.pairs:
+            return schedule._with_pairs(kernel, product, sizes, cpu)
         if product.blocks:
             schedule = schedule.filled(
                 rows=cost_model.block_tile_rows(cpu, vectors),
@@ -90,7 +98,7 @@ class RegisterTile(MultiplyingSchedule):
                     as_int(count_of(product.steps)), _most_steps(product)
                 ),
             )
-        schedule = schedule.filled(rows=cost_model.tile_rows(cpu, vectors))
+        schedule = schedule.filled(rows=cost_model.tile_rows(cpu, vectors), stretch=0)
         can_stage = all(_can_be_staged(x) and len(x.packed_reads) > 1 for x in products)
         panel_bytes = 4 * schedule.width * sum(product.depth for product in products)
         schedule = schedule.filled(
@@ -99,10 +107,11 @@ class RegisterTile(MultiplyingSchedule):
             block=cost_model.tiles_per_block(sizes, product.streamed_read, schedule.rows, cpu),
             bands=cost_model.tile_bands(sizes, schedule.rows, cpu),
             ahead=cost_model.tiles_ahead(product.streamed_read, cpu),
-            unroll_epilogue=len(kernel.generic.body.ops) <= cost_model.MAX_UNROLLED_EPILOGUE_OPS,
+            unroll_epilogue=cost_model.unrolls_epilogue(kernel),
             grain=cost_model.grain(kernel),
         )
-        if product.blocks or (product.element_bytes == 2 and is_float_sum(reduce)):
+        is_widened = product.element_bytes == 2 and is_float_sum(reduce) and not product.group
+        if product.blocks or is_widened:
             return schedule.filled(prefetchers=cost_model.PREFETCHING_TILES_OF_NARROW_PANELS)
         if product.row_count == 1:  # each weight is read once, in order
             return schedule.filled(prefetchers=0)
@@ -110,6 +119,24 @@ class RegisterTile(MultiplyingSchedule):
         return schedule.filled(
             prefetchers=cost_model.prefetching_tiles(tiles.tiles, tiles.blocks, tiles.rows)
         )
+
+    def _with_pairs(
+        self, kernel: KernelInfo, product: PackedProduct, sizes: cost_model.ProductSizes, cpu: Cpu
+    ) -> Self:
+        schedule = self.filled(rows=cost_model.paired_tile_rows(cpu, self.width // self.lanes))
+        schedule = schedule.filled(
+            stage=0,
+            unroll=1,
+            stretch=cost_model.paired_stretch(estimate(product.depth) // self.lanes, self.width),
+            block=cost_model.paired_block(sizes, schedule.rows, self.width, cpu),
+            bands=cost_model.tile_bands(sizes, schedule.rows, cpu),
+            ahead=0,
+            unroll_epilogue=cost_model.unrolls_epilogue(kernel),
+            grain=cost_model.grain(kernel),
+        )
+        pairing = schedule._pairing(product)
+        tiles = ceil_div(pairing.block_rows, schedule.rows)
+        return schedule.filled(prefetchers=cost_model.paired_prefetchers(tiles, pairing.blocks))
 
     def with_lanes(self, reduce: ReduceOp, target: Target[Cpu]) -> Self:
         """The processor's lanes, or a half or a quarter of them for a narrow panel."""
@@ -131,6 +158,9 @@ class RegisterTile(MultiplyingSchedule):
         needs = (kernel.ops_behind(product.result) for product in products)
         is_apart = all(len(set(ops) & set(reductions(kernel.generic))) == 1 for ops in needs)
         require(is_apart, "one of its products needs another")
+        if self.pairs:
+            require(not others and not self.stage, "pairs are for one product, with stage = 0")
+            self._pairing(first).check(kernel, self.lanes, self.width)
         if self.stage:
             reason = "only a factor that is float32, and takes arithmetic, is staged"
             require(all(map(_can_be_staged, products)), reason)
@@ -158,6 +188,8 @@ class RegisterTile(MultiplyingSchedule):
             "ahead": (0, 1, 3),
             "unroll_epilogue": (True, False),
             "stage": (0, 1, 3),
+            "pairs": range(6),
+            "stretch": (2, 4, 6, 8, 12, 16, 64) if self.pairs else (),
         }
 
     def tasks(self, kernel: KernelInfo) -> Size:
@@ -166,9 +198,19 @@ class RegisterTile(MultiplyingSchedule):
     def emit(self, body: Body, task: Size) -> None:
         products = self._products(body.info)
         first = products[0]
-        *batch, block, panel = body.b.locate(task, self._grid(first))
+        *batch, block, number = body.b.locate(task, self._grid(first))
         body = body.at(dict(zip(first.batch, batch, strict=True)))
-        _Task(self, products, self._row_tiles(first), body, panel).emit(block)
+        shape = self.width, self.lanes, self.rows, self.unroll
+        prefetching = self.prefetchers, self.ahead
+        panel = Panel(self.columns, number * self.width, *shape, *prefetching, bool(self.stage))
+        if self.pairs:
+            rows = ProductRows(first, panel, body, self.unroll_epilogue)
+            PairedTask(first, panel, self._pairing(first), rows, body).emit(block)
+        else:
+            _Task(self, products, self._row_tiles(first), body, panel).emit(block)
+
+    def _pairing(self, product: PackedProduct) -> Pairing:
+        return Pairing(product, self.pairs, self.stretch, self.rows, self.block, self.bands)
 
     def _products(self, kernel: KernelInfo) -> list[PackedProduct]:
         sums = reductions(kernel.generic)
@@ -180,7 +222,8 @@ class RegisterTile(MultiplyingSchedule):
 
     def _grid(self, product: PackedProduct) -> list[Size]:
         panels = ceil_div(product.columns, self.width)
-        return [*product.batch.values(), self._row_tiles(product).blocks, panels]
+        division = self._pairing(product) if self.pairs else self._row_tiles(product)
+        return [*product.batch.values(), division.blocks, panels]
 
 
 def _can_be_staged(product: PackedProduct) -> bool:
@@ -204,18 +247,13 @@ class _Task:
         products: list[PackedProduct],
         tiles: RowTiles,
         body: Body,
-        panel: Size,
+        panel: Panel,
     ) -> None:
         self._schedule = schedule
-        self._product = products[0]
         self._tiles = tiles
         self._body = body
-        self._name = schedule.columns
-        self._column = panel * schedule.width
-        shape = schedule.width, schedule.lanes, schedule.rows, schedule.unroll
-        prefetching = schedule.prefetchers, schedule.ahead
-        place = Panel(self._name, self._column, *shape, *prefetching, bool(schedule.stage))
-        self._sums = [(BlockSums if x.blocks else PanelSums)(x, place, body) for x in products]
+        self._rows = ProductRows(products[0], panel, body, schedule.unroll_epilogue)
+        self._sums = [(BlockSums if x.blocks else PanelSums)(x, panel, body) for x in products]
 
     def emit(self, block: Size) -> None:
         b = self._body.b
@@ -236,59 +274,16 @@ class _Task:
                 b.choose(is_staged, partial(multiply, True), partial(multiply, False))
             else:
                 multiply(False)
-            self._each_row(b, start, height, self._finish)
+            self._rows.each(start, height, self._finish)
 
         self._tiles.each_tile(b, block, tile)
 
-    def _row(self, number: Size) -> Mapping[str, Size]:
-        return indices_in(number, self._product.rows.items())
-
-    def _each_row(
-        self,
-        b: LoopBuilder,
-        start: Size,
-        count: Size,
-        run: Callable[[Size, Mapping[str, Size]], None],
-    ) -> None:
-        """Where a row's indices would take a division by an open size, they count up instead."""
-        moving = {name: extent for name, extent in self._product.rows.items() if extent != 1}
-        if all(isinstance(extent, int) for extent in list(moving.values())[1:]):
-            b.repeat(count, lambda row: run(row, self._row(start + row)))
-            return
-        first = self._row(start)
-
-        def step(row: Size, values: Values) -> Values:
-            indices = [b.bind(*pair) for pair in zip(values, moving.values(), strict=True)]
-            run(row, {**first, **dict(zip(moving, indices, strict=True))})
-            carry = b.size(1)
-            following: Values = []
-            for value, extent in reversed(list(zip(values, moving.values(), strict=True))):
-                index = b.bind(b.apply(arith.AddiOp, value, carry))
-                wraps = b.compare("eq", index, extent)
-                following.insert(0, b.apply(arith.SelectOp, wraps, b.size(0), b.size(index)))
-                carry = b.apply(arith.SelectOp, wraps, b.size(1), b.size(0))
-            return following
-
-        b.fold(count, [b.size(first[name]) for name in moving], step)
-
     def _multiply(self, tile: Size, start: Size, is_staged: bool, height: int, used: Size) -> None:
         """For a tile of `height` rows. Those past the `used` ones repeat the last."""
-        rows = [self._row(start + minimum(row, used - 1)) for row in range(height)]
+        rows = [self._rows.indices(start + minimum(row, used - 1)) for row in range(height)]
         for sums in self._sums:
             sums.multiply(tile, rows, is_staged)
 
     def _finish(self, row: Size, indices: Mapping[str, Size]) -> None:
-        b = self._body.b
-        width = self._schedule.width
-        columns = self._product.columns
-
-        def vector(index: Size, lanes: Lanes, _: Values) -> Values:
-            at = self._body.at({**indices, self._name: self._column + index}, lanes)
-            place = row * width + index - lanes.index
-            at.finish({x.product.result: b.load(x.memory, place, lanes.count) for x in self._sums})
-            return []
-
-        extent = width if columns % width == 0 else b.let(minimum(columns - self._column, width))
-        count = self._schedule.lanes
-        unroll = self._schedule.unroll_epilogue
-        vector_fold(b, extent, count, (), vector, unroll=unroll, whole=columns % count == 0)
+        sums = {x.product.result: x.memory for x in self._sums}
+        self._rows.finish(indices, sums, row * self._schedule.width)

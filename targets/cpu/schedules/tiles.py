@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ....analysis.kernel_info import KernelInfo
 from ....analysis.products import count_of
@@ -152,3 +152,15 @@ def prefetch_share(
     first = start + minimum(tile * share, lines - share) * line
     for offset in range(share):
         b.add(loop.PrefetchOp.create(operands=[memory, b.size(first + offset * line)]))
+
+
+def reduce_each(b: LoopBuilder, combine: type[Operation], vectors: Values, lanes: int) -> Values:
+    """Fewer vectors, in which each lane combines all lanes of one of these. Some are repeated."""
+    for _ in range(lanes.bit_length() - 1):
+        halved: Values = []
+        for start in range(0, len(vectors), 2):
+            pair = vectors[start], vectors[min(start + 1, len(vectors) - 1)]
+            even, odd = (b.shuffle(*pair, range(first, 2 * lanes, 2)) for first in (0, 1))
+            halved.append(b.apply(combine, even, odd))
+        vectors = halved
+    return vectors

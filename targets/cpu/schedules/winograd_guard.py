@@ -14,7 +14,7 @@ from functools import partial, reduce
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, i1, i32
 from xdsl.dialects.math import AbsFOp, FmaOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ....dialects import loop
 from ....dialects.lin.winograd import GuardOp
@@ -23,8 +23,8 @@ from ....dialects.sym.size import Size, maximum, minimum
 from ....dialects.sym.types import shaped_type
 from ....lowering.kernels_to_loops.body import Body
 from ....lowering.kernels_to_loops.lanes import Lanes, load
-from ....lowering.kernels_to_loops.loop_builder import LoopBuilder, Values
-from .tiles import Step, multiply
+from ....lowering.kernels_to_loops.loop_builder import Values
+from .tiles import Step, multiply, reduce_each
 from .winograd_shape import WinogradShape
 
 # The ratio of a tile's largest pixel to its smallest, up to which errors stay under 1e-4 of
@@ -106,8 +106,8 @@ class TileGuard:
             outer = delinearize(number, self._samples[:-1])
             places = [[*outer, last] for last in range(self._samples[-1])]
             parts = self._magnitudes(body, corner, places)
-            totals = _reduce_each(b, arith.AddfOp, parts, self._lanes)
-            peaks = _reduce_each(b, arith.MaxUIOp, [bits(part) for part in parts], self._lanes)
+            totals = reduce_each(b, arith.AddfOp, parts, self._lanes)
+            peaks = reduce_each(b, arith.MaxUIOp, [bits(part) for part in parts], self._lanes)
             for total, peak in zip(totals, peaks, strict=True):
                 rest = b.apply(arith.SubfOp, total, b.apply(arith.BitcastOp, peak, element=f32))
                 credit = b.apply(arith.MulfOp, rest, b.constant(MAX_CONCENTRATION, f32))
@@ -239,15 +239,3 @@ class TileGuard:
 
         zeros = [b.zero(f32, self._lanes)] * (len(places) * self._width // self._lanes)
         return multiply(b, zeros, self._channels, step)
-
-
-def _reduce_each(b: LoopBuilder, combine: type[Operation], vectors: Values, lanes: int) -> Values:
-    """Fewer vectors, in which each lane combines all lanes of one of these. Some are repeated."""
-    for _ in range(lanes.bit_length() - 1):
-        halved: Values = []
-        for start in range(0, len(vectors), 2):
-            pair = vectors[start], vectors[min(start + 1, len(vectors) - 1)]
-            even, odd = (b.shuffle(*pair, range(first, 2 * lanes, 2)) for first in (0, 1))
-            halved.append(b.apply(combine, even, odd))
-        vectors = halved
-    return vectors

@@ -43,6 +43,9 @@ kern.kernel @routine [n] (%in: !kern.buffer<[n], i64>, %out: !kern.buffer<[], i6
   lin.routine [] () {
     lin.for [k0 < n] {
       %x = lin.read %in[k0] : i64
+      %zero = arith.constant 0 : i64
+      %is_zero = arith.cmpi eq, %x, %zero : i64
+      lin.exit_if %is_zero
       lin.write %x, %out[]
     }
   }

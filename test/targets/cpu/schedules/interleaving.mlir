@@ -11,9 +11,9 @@ func.func @main(%x: !sym.tensor<[3, 64], f32>) -> !onnx.unknown {
 
 // -----
 
-// Five are too many.
+// Five are too many for one store.
 // CHECK: // -----
-// CHECK-NOT: vector.shuffle
+// CHECK-NOT: vector<40xf32>
 func.func @main(%x: !sym.tensor<[5, 64], f32>) -> !onnx.unknown {
   %y = onnx.Transpose(%x)
   func.return %y : !onnx.unknown

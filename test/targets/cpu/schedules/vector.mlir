@@ -34,7 +34,8 @@ kern.kernel @masked_tail [n0] (%in: !kern.buffer<[n0], f32>, %out: !kern.buffer<
 // CHECK:      %[[PARTS:.*]] = scf.for {{.*}} iter_args(%[[SO_FAR:.*]] = %{{.*}}) -> (vector<32xf32>)
 // CHECK:        %[[TERM:.*]] = vector.load %in
 // CHECK-NEXT:   arith.addf %[[SO_FAR]], %[[TERM]]
-// CHECK:      %[[SUM:.*]] = vector.reduction <add>, %[[PARTS]]
+// CHECK-COUNT-4: vector.shuffle %[[PARTS]], %[[PARTS]]
+// CHECK:      %[[SUM:.*]] = vector.reduction <add>, %{{.*}} : vector<8xf32>
 // CHECK-NEXT: %[[SUMS:.*]] = vector.broadcast %[[SUM]]
 // CHECK-NEXT: scf.for
 // CHECK:        %[[X:.*]] = vector.load %in
