@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation, SSAValue
@@ -17,6 +18,8 @@ from .generics import Dependencies, ops_behind, ranges_in
 from .nests import Nest
 from .products import count_of
 
+T = TypeVar("T")
+
 
 class KernelInfo:
     """`generic` is a `lin.generic` or a `lin.routine` on buffers, which `processor` will run."""
@@ -28,6 +31,13 @@ class KernelInfo:
         self.dependencies = Dependencies(generic)
         self._nests: dict[Operation, Nest] = {}
         self._ops_behind: dict[SSAValue, list[Operation]] = {}
+        self._remembered: dict[Hashable, Any] = {}
+
+    def remembered(self, derive: Callable[..., T], *arguments: Hashable) -> T:
+        """`derive(self, *arguments)`, which is called only once."""
+        if (key := (derive, *arguments)) not in self._remembered:
+            self._remembered[key] = derive(self, *arguments)
+        return self._remembered[key]
 
     @property
     def write(self) -> WriteOp:

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import hashlib
 import json
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from ..builder.registry import USERS_DEFINITIONS
 from ..driver.cache import cache_key, make_room, read_entry, use_path, write_entry
@@ -17,9 +19,11 @@ from ..errors import Error
 from ..frontend.source_files import SourceFiles, WatchedFile
 from ..processors import TARGET_NAMES, host_cpu, without_modes
 from ..runtime.artifact import Artifact, read_artifact, write_artifact
+from .ahead import WORTH_A_THREAD
 from .settings import Settings
 
 _END_BYTES = 1 << 16
+_writers: WeakValueDictionary[str, threading.Thread] = WeakValueDictionary()
 
 
 def is_cacheable(settings: Settings) -> bool:
@@ -72,6 +76,8 @@ def _list_key(files: SourceFiles, settings: Settings) -> str:
 
 
 def recall(key: str) -> Artifact | None:
+    if writer := _writers.get(key):
+        writer.join()
     try:
         return read_artifact(use_path("models", key))
     except Error:
@@ -79,8 +85,20 @@ def recall(key: str) -> Artifact | None:
 
 
 def remember(key: str, artifact: Artifact) -> None:
-    with suppress(Error, OSError):
-        if make_room(len(artifact.weights)):
-            path = use_path("models", key)
+    """A large artifact is written while its model runs. The process waits for that as it ends."""
+    if not make_room(len(artifact.weights)):
+        return
+    path = use_path("models", key)
+
+    def write() -> None:
+        with suppress(Error, OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             write_artifact(artifact, path, durable=False)
+
+    if len(artifact.weights) >= WORTH_A_THREAD:
+        writer = threading.Thread(target=write, name="stepwell-cache", daemon=False)
+        with suppress(RuntimeError):  # the process may have no more threads
+            writer.start()
+            _writers[key] = writer
+            return
+    write()

@@ -23,7 +23,9 @@ from ..files import cache_folder, write_atomically
 _OTHER_FOLDERS = {"tools", "interop", "quantizer", "instruments"}
 # The folder `weights` has the stores that printed IR names, which only `clear` removes.
 _KINDS = ("kernels", "models", "file-lists")
-DEFAULT_LIMIT = "2G"
+# Unless a limit is set, the cache takes up to this share of the free disk space.
+FREE_SPACE_SHARE = 8
+MAX_DEFAULT_LIMIT = 64 << 30
 # The code of each plugin with a pass or a target, since it may change what a kernel compiles to.
 PLUGIN_SOURCES: list[bytes] = []
 _unchecked_bytes: dict[Path, int] = {}
@@ -77,10 +79,20 @@ def use_path(kind: str, key: str) -> Path:
 
 
 def size_limit() -> int:
-    text = os.environ.get("STEPWELL_CACHE_LIMIT") or DEFAULT_LIMIT
+    text = os.environ.get("STEPWELL_CACHE_LIMIT")
+    if not text:
+        return min(_free_bytes(cache_folder()) // FREE_SPACE_SHARE, MAX_DEFAULT_LIMIT)
     if not (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([KMGT]?)I?B?\s*", text.upper())):
         raise InputError(f"STEPWELL_CACHE_LIMIT must be a size such as 500M or 2G, not {text!r}")
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def _free_bytes(folder: Path) -> int:
+    """On the disk where the folder is, or will be."""
+    for place in folder, *folder.absolute().parents:
+        with suppress(OSError):
+            return shutil.disk_usage(place).free
+    return 0
 
 
 def entries() -> list[tuple[float, int, Path]]:

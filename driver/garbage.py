@@ -26,13 +26,19 @@ def paused_garbage_collection() -> Iterator[None]:
         _resume_garbage_collection()
 
 
+def free_young_garbage() -> None:
+    """Free what was built since the last such call and is no longer used."""
+    if _is_collection_paused:
+        gc.collect(0)
+
+
 def free_garbage() -> None:
     """Free what was built during the pause and is no longer used, and give its pages back.
 
-    All that is in the youngest generation, so the rest of the process's objects are not visited.
+    All that is in the two young generations, so the rest of the process's objects are not visited.
     """
     if _is_collection_paused:
-        gc.collect(0)
+        gc.collect(1)
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # only glibc has it
         trim(0)
 

@@ -29,6 +29,7 @@ from ..processors import Processor, host_cpu
 from ..targets.base import Target
 from ..targets.schedule_kernels import scheduled_block
 from .cache import cache_key, read_entry, write_entry
+from .garbage import free_young_garbage
 from .llvm import CodeGenerator
 from .machines import hosts_of
 from .options import Progress
@@ -112,6 +113,8 @@ def compile_functions(
             for item in wanted:
                 item.grid = str(kernel.grid)
                 item.submit(item.machine.translate(kernel), generator)
+            if passes and not only_init:
+                _drop_body(kernel)
 
         run_passes(module, passes)
         for function in functions(module):
@@ -138,6 +141,14 @@ def _lower_alone(kernel: KernelOp, module: ModuleOp, passes: Sequence[ModulePass
     lowered.detach()
     module.body.block.add_op(lowered)
     return lowered
+
+
+def _drop_body(kernel: KernelOp) -> None:
+    """The loops of all kernels together would take more memory than most models' weights."""
+    for op in reversed(list(kernel.body.ops)):
+        op.detach()
+        op.drop_all_references()
+    free_young_garbage()
 
 
 def names_by_content(module: ModuleOp) -> dict[str, str]:

@@ -10,6 +10,7 @@ from ..passes.kernels.approximate_math import ApproximateMath
 from ..passes.kernels.expand_narrow_types import ExpandNarrowTypes
 from ..passes.kernels.merge_kernels import MergeKernels
 from ..passes.kernels.plan_memory import PlanMemory
+from ..passes.kernels.share_init_kernels import ShareInitKernels
 from ..passes.unroll_layers import UnrollLayers
 from .schedule_kernels import ScheduleKernels
 from .select_schedules import SelectSchedules
@@ -32,6 +33,7 @@ def kernels_stage(*, on_each_launch: list[Pass], on_merged: list[Pass]) -> list[
         OutlineKernels(),
         *on_each_launch,
         MergeKernels(),
+        ShareInitKernels(),
         *on_merged,
         UnrollLayers(),
         PlanMemory(),

@@ -213,9 +213,7 @@ class RegisterTile(MultiplyingSchedule):
         return Pairing(product, self.pairs, self.stretch, self.rows, self.block, self.bands)
 
     def _products(self, kernel: KernelInfo) -> list[PackedProduct]:
-        sums = reductions(kernel.generic)
-        require(sums, _NO_SUM.reason)
-        return [PackedProduct(kernel, reduce, self.columns, self.width) for reduce in sums]
+        return kernel.remembered(_products_of, self.columns, self.width)
 
     def _row_tiles(self, product: PackedProduct) -> RowTiles:
         return RowTiles(product.row_count, self.rows, self.block, self.bands)
@@ -224,6 +222,12 @@ class RegisterTile(MultiplyingSchedule):
         panels = ceil_div(product.columns, self.width)
         division = self._pairing(product) if self.pairs else self._row_tiles(product)
         return [*product.batch.values(), division.blocks, panels]
+
+
+def _products_of(kernel: KernelInfo, columns: str, width: int) -> list[PackedProduct]:
+    sums = reductions(kernel.generic)
+    require(sums, _NO_SUM.reason)
+    return [PackedProduct(kernel, reduce, columns, width) for reduce in sums]
 
 
 def _can_be_staged(product: PackedProduct) -> bool:
