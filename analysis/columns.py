@@ -52,6 +52,15 @@ class Columns:
         return self.generic.loops[self.axis][1]
 
     @property
+    def packs_windows(self) -> bool:
+        """Whether the panels would hold an element once for each window that it is in."""
+        parallel = set(self.generic.symbols_inside())
+        reduced = set(self.reduce.symbols_inside())
+        reads = reads_behind(self.packed, self.generic)
+        used = (symbols_of(index) for read in reads for index in read.indices)
+        return any(names & parallel and names & reduced for names in used)
+
+    @property
     def packs_padding(self) -> bool:
         return any(read.padding for read in reads_behind(self.packed, self.generic))
 
@@ -155,9 +164,11 @@ def possible_columns(
         return declined
 
     def merit(columns: Columns) -> tuple[int, ...]:
-        """Long enough for a vector, with weights to pack, and innermost."""
+        """Long enough for a vector, with weights to pack, or no windows, and innermost."""
         length = estimate(columns.extent)
-        return length >= MIN_WIDTH, columns.packed in weights, length >= lanes, columns.axis
+        is_weight = columns.packed in weights
+        is_compact = not columns.packs_windows
+        return length >= MIN_WIDTH, is_weight, length >= lanes, is_compact, columns.axis
 
     return sorted(possible, key=merit, reverse=True)
 

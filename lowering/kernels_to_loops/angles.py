@@ -1,6 +1,6 @@
-"""Emits `lin.drop_turns`. An ordinary angle stays as it is, and the rest is behind a branch.
+"""Emits `lin.drop_turns`, and the sines of float64. Huge angles are behind a branch.
 
-A huge angle is multiplied by 1/2pi in pieces. A piece has so few bits that its product with a
+A huge float32 is multiplied by 1/2pi in pieces. A piece has so few bits that its product with a
 float32 is exact in float64, with or without FMA, so dropping the whole part loses nothing.
 """
 
@@ -8,8 +8,11 @@ from __future__ import annotations
 
 import math
 
-from xdsl.ir import SSAValue
+from xdsl.dialects.arith import SelectOp
+from xdsl.dialects.math import SinOp
+from xdsl.ir import Operation, SSAValue
 
+from ...builder import elementary64
 from ...builder.functions import Functions as f
 from ...builder.scalars import Scalar
 from ...dialects.loop import lanes_of
@@ -39,6 +42,19 @@ def drop_turns(b: LoopBuilder, angle: SSAValue) -> SSAValue:
         lambda: [apply_formula(b, lambda x: x.cast(f64), angle)],
     )
     return smaller
+
+
+def wide_sine(b: LoopBuilder, op: Operation, angle: SSAValue) -> SSAValue:
+    """`op` is a sine or a cosine. The C library takes the huge angles."""
+    formula = elementary64.sin if isinstance(op, SinOp) else elementary64.cos
+    value = apply_formula(b, formula, angle, f64)
+    is_huge = apply_formula(b, lambda x: abs(x) > elementary64.ORDINARY_ANGLES, angle, f64)
+    any_is_huge = b.reduce_lanes("or", is_huge) if lanes_of(is_huge.type) else is_huge
+
+    def with_the_library() -> list[SSAValue]:
+        return [b.apply(SelectOp, is_huge, b.apply_like(op, [angle]), value)]
+
+    return b.choose(any_is_huge, with_the_library, lambda: [value])[0]
 
 
 def _is_huge(angle: Scalar) -> Scalar:

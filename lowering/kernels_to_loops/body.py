@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, i1, i64
-from xdsl.dialects.math import FmaOp
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, f64, i1, i64
+from xdsl.dialects.math import CosOp, FmaOp, SinOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis.generics import constant_number, factors, integer_range
@@ -34,7 +34,7 @@ from ...dialects.sym.size import (
 )
 from ...dialects.sym.types import shaped_type, storage_type
 from ...processors import CACHE_LINE
-from .angles import drop_turns
+from .angles import drop_turns, wide_sine
 from .lanes import Lanes, lanes_for, load, load_changing, store, vector_fold
 from .loop_builder import INDEX, LoopBuilder, Values
 from .sums import GENERAL_LIMITS, Blocks
@@ -179,6 +179,8 @@ class Body:
         if isinstance(op, arith.TruncIOp) and (number := constant_number(operands[0])) is not None:
             # LLVM sees only a literal as a constant. An unrolled loop's shifts need to be.
             return self.b.constant(number, op.result.type)
+        if isinstance(op, SinOp | CosOp) and op.result.type == f64:
+            return wide_sine(self.b, op, operands[0])
         return self.b.apply_like(op, operands)
 
     def _balanced(self, op: BalancedOp) -> SSAValue:

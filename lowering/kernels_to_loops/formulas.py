@@ -5,21 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from xdsl.dialects import builtin
 from xdsl.ir import Block, SSAValue
 
 from ...builder.blocks import BlockBuilder
 from ...builder.functions import Functions as f
 from ...builder.scalars import Scalar, building
-from ...dtypes import f32, i32
+from ...dialects.sym.types import scalar_type
+from ...dtypes import DType, f32, i32
 from .loop_builder import LoopBuilder
 
 
-def apply_formula(b: LoopBuilder, formula: Callable[[Scalar], Scalar], x: SSAValue) -> SSAValue:
-    """`formula` of a float32, or of each lane."""
-    block = Block(arg_types=[builtin.f32])
+def apply_formula(
+    b: LoopBuilder, formula: Callable[[Scalar], Scalar], x: SSAValue, dtype: DType = f32
+) -> SSAValue:
+    """`formula` of a number, or of each lane."""
+    block = Block(arg_types=[scalar_type(dtype)])
     with building(BlockBuilder(block)):
-        result = formula(Scalar(f32, block.args[0])).value
+        result = formula(Scalar(dtype, block.args[0])).value
     values: dict[SSAValue, SSAValue] = {block.args[0]: x}
     for op in block.ops:
         values[op.results[0]] = b.apply_like(op, [values[operand] for operand in op.operands])

@@ -1,7 +1,7 @@
-"""Replaces float32 elementary functions with polynomials, which vectorise and need no library.
+"""Replaces elementary functions with polynomials, which vectorise and need no library.
 
-Needs unscheduled kernels. `builder/elementary.py` has the formulas. Float64 keeps the C
-library's functions.
+Needs unscheduled kernels. `builder/elementary.py` has the formulas. Of float64,
+`elementary64.py` has the common ones, and the others stay the C library's.
 
     %y = math.exp %x : f32      ->      ... math.fma ... arith.shli ... %y = arith.mulf ...
 """
@@ -11,15 +11,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from xdsl.dialects import builtin, math
+from xdsl.dialects import math
 from xdsl.ir import Operation
 
-from ...builder import elementary
+from ...builder import elementary, elementary64
 from ...builder.scalars import Scalar, building_before
 from ...dialects.kern import KernelOp
 from ...dialects.lin.float_ops import LogisticOp
 from ...dialects.rewriting import erase
-from ...dtypes import f32
+from ...dialects.sym.types import scalar_type
+from ...dtypes import DType, f32, f64
 from ...processors import Processor
 from ..base import KernelPass
 
@@ -45,23 +46,33 @@ APPROXIMATIONS: dict[type[Operation], Formula] = {
     math.AcoshOp: elementary.acosh,
     math.AtanhOp: elementary.atanh,
 }
+FLOAT64_APPROXIMATIONS: dict[type[Operation], Formula] = {
+    math.ExpOp: elementary64.exp,
+    math.ExpM1Op: elementary64.expm1,
+    math.LogOp: elementary64.log,
+    math.Log1pOp: elementary64.log1p,
+    math.TanhOp: elementary64.tanh,
+}
 
 
 @dataclass(frozen=True)
 class ApproximateMath(KernelPass):
-    """Replace float32 elementary functions with polynomials."""
+    """Replace elementary functions with polynomials."""
 
     name = "approximate-math"
 
     def rewrite(self, kernel: KernelOp, processor: Processor) -> None:
         replace_functions(kernel, APPROXIMATIONS)
+        replace_functions(kernel, FLOAT64_APPROXIMATIONS, f64)
 
 
-def replace_functions(kernel: KernelOp, formulas: Mapping[type[Operation], Formula]) -> None:
-    """Build the formula in place of each float32 op that has one."""
+def replace_functions(
+    kernel: KernelOp, formulas: Mapping[type[Operation], Formula], dtype: DType = f32
+) -> None:
+    """Build the formula in place of each op of that type that has one."""
     for op in list(kernel.walk()):
-        if type(op) in formulas and op.results[0].type == builtin.f32:
+        if type(op) in formulas and op.results[0].type == scalar_type(dtype):
             with building_before(op):
-                value = formulas[type(op)](*(Scalar(f32, x) for x in op.operands)).value
+                value = formulas[type(op)](*(Scalar(dtype, x) for x in op.operands)).value
             op.results[0].replace_all_uses_with(value)
             erase(op)

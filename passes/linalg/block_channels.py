@@ -2,7 +2,9 @@
 
 Needs fused generics. A contraction whose vectors run along an axis other than the last blocks its
 result along that axis, and the layout spreads to the generics and concats that follow. Outputs
-stay row-major, through a copy if need be.
+stay row-major, through a copy if need be. An image is also copied into blocks for a convolution of
+many channels, and for a generic that samples it at places from data. It is copied out of them for a
+convolution whose schedule has vectors along the rows.
 
     %y = lin.generic ... : !sym.tensor<[n, 64, h, w], f32>
     %y = lin.generic ... : !sym.tensor<[n, 64, h, w], f32, block d1 by 16>
@@ -17,21 +19,23 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.columns import MIN_WIDTH, possible_columns
 from ...analysis.declined import Declined
-from ...analysis.generics import constant_tensors, contraction_in, readers_of
+from ...analysis.generics import Dependencies, constant_tensors, contraction_in, readers_of
 from ...dialects.ctrl import host_ops
 from ...dialects.levels import Level
 from ...dialects.lin.concat import ConcatOp
-from ...dialects.lin.ops import GenericOp
+from ...dialects.lin.ops import GenericOp, IndexOp, ReadOp
 from ...dialects.rewriting import retype
-from ...dialects.sym.size import Size, estimate, stride
+from ...dialects.sym.size import Size, estimate, stride, symbol_name, symbols_of
 from ...dialects.sym.types import Layout, TensorType, tensor_type
-from ...dtypes import DType
+from ...dtypes import DType, f32
 from ...processors import Processor
 from ..base import FunctionPass
 from ..remarks import remark
 from .layouts import has_fixed_layout, insert_copy, uses_layout, why_layout_is_fixed
 
 _NOT_BLOCKED = "not stored in blocks of channels"
+# So many gathers of each result repay copying the image into blocks, and the result back.
+MIN_SAMPLES = 2
 
 
 @dataclass(frozen=True)
@@ -50,17 +54,24 @@ class BlockChannels(FunctionPass):
     def rewrite(self, block: Block, processor: Processor) -> None:
         constants = constant_tensors(host_ops(block))
         for op in list(host_ops(block)):
+            if isinstance(op, GenericOp) and _runs_along_rows(op):
+                _read_row_major(op)
+                continue
             if isinstance(op, GenericOp):
                 axis = _vector_axis(op, constants, processor)
+                if axis is None and self.copy_back and op.results[0] not in constants:
+                    axis = _block_sampled_image(op, processor)
+                elif axis is not None and self.copy_back:
+                    _block_windows(op, constants, processor)
                 if axis is not None:
-                    self._block_contraction(op, axis, processor)
+                    self._block_result(op, axis, processor)
                     continue
             if isinstance(op, GenericOp | ConcatOp):
                 axis = _inherited_axis(op)
                 if axis is not None:
                     self._spread(op, axis, processor)
 
-    def _block_contraction(self, op: GenericOp, axis: int, processor: Processor) -> None:
+    def _block_result(self, op: GenericOp, axis: int, processor: Processor) -> None:
         row_major = op.type
         if has_fixed_layout(op.results[0]) and not self.copy_back:
             return
@@ -103,6 +114,74 @@ class BlockChannels(FunctionPass):
                 boundaries += op.offsets()
             run = _vector_run(type.dtype, boundaries, processor) or channels
         return retype(result, type.with_layout(Layout((axis, run))))
+
+
+def _runs_along_rows(generic: GenericOp) -> bool:
+    along = generic.schedule.values.get("along") if generic.schedule else None
+    return along is not None and along == generic.loops[-1][0] and bool(contraction_in(generic))
+
+
+def _read_row_major(generic: GenericOp) -> None:
+    for read in generic.reads():
+        type = tensor_type(read.source)
+        if type.layout.block:
+            plain = TensorType.of(type.shape, type.dtype)
+            read.operands[0] = insert_copy(read.source, plain, generic)
+
+
+def _read_in_blocks(reads: Sequence[ReadOp], axis: int, user: GenericOp, lanes: int) -> None:
+    type = tensor_type(reads[0].source)
+    blocked = TensorType.of(type.shape, type.dtype).with_layout(Layout((axis, lanes)))
+    copy = insert_copy(reads[0].source, blocked, user)
+    for read in reads:
+        read.operands[0] = copy
+
+
+def _whole_axis(read: ReadOp, names: Sequence[str], lanes: int) -> int | None:
+    """An axis of a row-major image that one of these loops runs through, in whole vectors."""
+    type = tensor_type(read.source)
+    if type.layout != Layout() or type.dtype.compute is not f32:
+        return None
+    if read.indices and symbol_name(read.indices[-1]) in names:  # its rows suit those loops
+        return None
+    for axis, (index, size) in enumerate(zip(read.indices, type.shape, strict=True)):
+        if symbol_name(index) in names and isinstance(size, int) and size % lanes == 0 < size:
+            return axis
+    return None
+
+
+def _block_windows(generic: GenericOp, constants: set[SSAValue], processor: Processor) -> None:
+    """The terms of a padded window then lie side by side. The padding needs a copy anyway."""
+    reduce = contraction_in(generic)
+    if reduce is None:
+        return
+    for read in (op for op in reduce.body.ops if isinstance(op, ReadOp)):
+        if read.padding and read.source not in constants and has_fixed_layout(read.source):
+            axis = _whole_axis(read, reduce.symbols_inside(), processor.lanes)
+            if axis is not None:
+                _read_in_blocks([read], axis, generic, processor.lanes)
+
+
+def _block_sampled_image(generic: GenericOp, processor: Processor) -> int | None:
+    """Where several reads would gather along the rows, all channels of a pixel are one load.
+
+    Returns the axis of the result that runs along them.
+    """
+    from_data = {op.loop[0] for op in generic.body.ops if isinstance(op, IndexOp)}
+    reads = [read for read in generic.reads() if from_data & symbols_of(*read.indices[-1:])]
+    if len(reads) < MIN_SAMPLES or len({read.source for read in reads}) > 1:
+        return None
+    image = tensor_type(reads[0].source)
+    if len(reads) * estimate(generic.type.count) < estimate(image.count):
+        return None
+    dependencies = Dependencies(generic)
+    of_places = set[str]().union(*map(dependencies.of_symbol, from_data))
+    names = list(generic.symbols_inside())
+    axis = _whole_axis(reads[0], [x for x in names if x not in of_places], processor.lanes)
+    if axis is None or len({read.indices[axis] for read in reads}) > 1:
+        return None
+    _read_in_blocks(reads, axis, generic, processor.lanes)
+    return names.index(str(reads[0].indices[axis]))
 
 
 def _vector_axis(generic: GenericOp, constants: set[SSAValue], processor: Processor) -> int | None:

@@ -9,17 +9,17 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import i8
+from xdsl.dialects.builtin import f32, i8
 
 from ...analysis.columns import Columns, lanes_of_sum, outermost
-from ...analysis.generics import Dependencies, reads_behind
+from ...analysis.generics import Dependencies, read_of, reads_behind
 from ...analysis.kernel_info import KernelInfo
 from ...analysis.products import count_of
 from ...dialects.lin.ops import AccessOp, ReadOp
-from ...dialects.sym.size import Size, ceil_div, estimate, product, substitute, symbols_of
+from ...dialects.sym.size import Size, ceil_div, estimate, product, stride, substitute, symbols_of
 from ...dialects.sym.types import shaped_type
 from ...processors import KIB, L1_BYTES, SCRATCH_BYTES, Cpu
-from .convolutions import Convolution
+from .convolutions import Convolution, has_a_window
 
 # Fusion
 
@@ -90,7 +90,7 @@ MIN_STRIPPED_BYTES = 256 * KIB
 # Bounds the ops of a body, times the places at which it is emitted together.
 MAX_GROUPED_OPS = 256
 # Processors do not follow a strip from row to row, so it is asked for so many rows early.
-ROWS_AHEAD = 4
+ROWS_AHEAD = 2
 # A shorter reduction is unrolled, and the processor overlaps one result's with the next's.
 MIN_GROUPED_TERMS = 12
 
@@ -125,6 +125,10 @@ LOAD_COST = 0.1
 # panel streams from memory, it also holds up the prefetch.
 PANEL_LOADS = 3
 STREAMED_PANEL_LOADS = 8
+# The speed of a convolution with vectors along its rows, against a tile with as many useful lanes.
+ROW_VECTOR_SPEED = 0.6
+# So many rows for each term repay copying a convolution's windows.
+MIN_ROWS_PER_TERM = 8
 # A last panel that is not full has a masked epilogue.
 RAGGED_PANEL_COST = 1.03
 # The tiles that share a panel. Fewer do not repay loading it, and more leave too few tasks.
@@ -150,6 +154,28 @@ PREFETCHING_TILES_OF_NARROW_PANELS = 1
 # An image that is in no near cache is a stream for each block of channels, which is more than
 # processors follow by themselves. Its rows are asked for this many tiles early.
 PREFETCH_TILES_AHEAD = 3
+
+
+def prefers_rows(columns: Columns, cpu: Cpu) -> bool:
+    """Whether a convolution's filters would fill less of a vector than a row of its image does."""
+    name, row = columns.generic.loops[-1]
+    read = read_of(columns.streamed)
+    if name == columns.name or not read or not has_a_window(columns) or not read.indices:
+        return False
+    if stride(read.indices[-1], name) not in (1, 2) or columns.reduce.result.type != f32:
+        return False
+    filters = min(estimate(columns.extent), max(columns.widths))
+    pixels = estimate(row) / max(math.ceil(estimate(row) / cpu.lanes), 1)
+    return filters < pixels * ROW_VECTOR_SPEED and 2 * filters < cpu.lanes
+
+
+def is_short_sum(columns: Columns) -> bool:
+    """Whether packing its windows is little work, against writing the result."""
+    terms = count_of(columns.reduce.loops)
+    loops = columns.generic.loops
+    of_packed = Dependencies(columns.generic).of(columns.packed)
+    rows = estimate(product(extent for name, extent in loops if name not in of_packed))
+    return columns.packs_windows and estimate(terms) * MIN_ROWS_PER_TERM <= rows
 
 
 def unrolls_epilogue(kernel: KernelInfo) -> bool:

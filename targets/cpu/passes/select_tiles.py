@@ -1,8 +1,9 @@
 """Decides for each contraction all that the layouts depend on, and writes it as its schedule.
 
 Needs fused generics without layouts. Leaves a register tile with its columns and its width, or,
-where the cost model says that it pays, Winograd's filtering with its tile too. The passes that
-follow lay out the tensors to suit. What a schedule says already is kept.
+where the cost model says that it pays, Winograd's filtering with its tile too. A convolution
+with too few filters for a vector gets vectors along its rows. The passes that follow lay out the
+tensors to suit. What a schedule says already is kept.
 
     lin.generic [i0 < 128, i1 < 192] : ... {
 
@@ -28,6 +29,7 @@ from ....dialects.lin.ops import GenericOp
 from ....dialects.lin.schedules import ScheduleAttr
 from ....dialects.module import functions
 from ....passes.base import Pass
+from ....passes.linalg.layouts import has_fixed_layout
 from ....passes.remarks import remark
 from ....processors import SCRATCH_BYTES, Cpu
 from ...base import Target
@@ -37,6 +39,7 @@ from .. import cost_model
 from ..convolutions import Convolution, as_convolution, has_a_window
 from ..schedules.register_tile import RegisterTile
 from ..schedules.tiles import require_width
+from ..schedules.vector import Vector
 from ..schedules.winograd import Winograd
 
 
@@ -77,13 +80,17 @@ class SelectTiles(Pass):
         if not self._may_complete(given):
             return
         is_weight = generic.results[0] in constants  # whose speed is of no interest
-        possible = _possible_columns(generic, constants, target.processor)
+        cpu = target.processor
+        possible = _possible_columns(generic, constants, cpu)
         if isinstance(possible, Declined):
             require(given is None, possible.reason)
             if not is_weight:
                 remark(generic, "not tiled", possible)
             return
 
+        if given is None and self.registers and cost_model.prefers_rows(possible[0], cpu):
+            generic.set_schedule(Vector.of(along=generic.loops[-1][0]))
+            return
         if isinstance(given, Winograd) or (given is None and self.winograd):
             columns = next((each for each in possible if not each.packs_padding), possible[0])
             schedule = self._winograd(columns, given or Winograd.of(), constants, target)
@@ -95,7 +102,7 @@ class SelectTiles(Pass):
                 remark(generic, "no Winograd filtering", schedule)
         if self.registers:
             start = given if isinstance(given, RegisterTile) else RegisterTile.of()
-            generic.set_schedule(_register_tile(possible[0], start, target))
+            generic.set_schedule(_register_tile(_best_of(possible, generic), start, target))
 
     def _may_complete(self, given: ScheduleAttr | None) -> bool:
         if isinstance(given, RegisterTile):
@@ -157,6 +164,14 @@ def _possible_columns(
     others = " or ".join(sorted({columns.name for columns in possible}))
     require(named, f"its vectors can run along {others}, but not along {name}")
     return named
+
+
+def _best_of(possible: list[Columns], generic: GenericOp) -> Columns:
+    """A short sum takes less time than copying its result out of blocks would."""
+    last = next((each for each in possible if each.axis == len(generic.loops) - 1), None)
+    if last and has_fixed_layout(generic.results[0]) and cost_model.is_short_sum(last):
+        return last
+    return possible[0]
 
 
 def _objection(convolution: Convolution, width: int, cpu: Cpu) -> Declined | None:

@@ -32,9 +32,11 @@ from ....dialects.simt import CHUNK
 from ....dialects.sym.size import Size
 from ....dialects.sym.types import SizesAttr
 from ....passes.base import Machine, Pass
-from ....passes.kernels.approximate_math import APPROXIMATIONS
+from ....passes.kernels.approximate_math import APPROXIMATIONS, FLOAT64_APPROXIMATIONS
 from ....passes.remarks import remark
 from ....processors import Gpu
+
+_LIBRARY_FUNCTIONS = APPROXIMATIONS.keys() - FLOAT64_APPROXIMATIONS.keys()
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def why_not_on_the_gpu(kernel: Operation) -> Declined | None:
             return Declined("it is sequential code")
         if isinstance(op, RemainderOp):
             return Declined("the remainder of floats needs the C library")
-        if type(op) in APPROXIMATIONS and op.results[0].type != f32:
+        if type(op) in _LIBRARY_FUNCTIONS and op.results[0].type != f32:
             return Declined("its function of float64 needs the C library")
     return None
 
