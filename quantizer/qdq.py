@@ -36,6 +36,8 @@ class _Writer:
         self._graph = self._proto.graph
         self._taken = set(_names_in(model.proto.graph))
         self._snapped: dict[str, str] = {}
+        # By the name of a convolution's input, what it reads instead.
+        self._shortcuts: dict[str, str] = {}
         self.switches = ""
         if switched:
             self.switches = self._fresh("switches")
@@ -44,7 +46,7 @@ class _Writer:
         numbers = {item.layer.node.output[0]: number for number, item in enumerate(layers)}
         for node in ordered_nodes(model):
             if (number := numbers.get(node.output[0])) is None:
-                self._nodes.append(node)
+                self._nodes.append(self._with_quantized_shortcut(node))
             else:
                 self._add_layer(layers[number], number)
 
@@ -58,6 +60,15 @@ class _Writer:
         del graph.node[:], graph.value_info[:]
         graph.node.extend(self._nodes)
         return self._proto
+
+    def _with_quantized_shortcut(self, node: NodeProto) -> NodeProto:
+        """A residual sum takes a block's input as its codes, so that no floats of it are stored."""
+        if node.op_type != "Add" or self._shortcuts.keys().isdisjoint(node.input):
+            return node
+        copy = NodeProto()
+        copy.CopyFrom(node)
+        copy.input[:] = [self._shortcuts.get(name, name) for name in node.input]
+        return copy
 
     def _add_layer(self, quantized: QuantizedLayer, number: int) -> None:
         layer = quantized.layer
@@ -79,6 +90,8 @@ class _Writer:
             floats = layer.input, weights, self._constant("bias", layer.bias)
             pairs = zip(inputs, floats, strict=True)
             inputs = [self._add("Where", "chosen", switch, *pair) for pair in pairs]
+        if layer.node.op_type == "Conv":
+            self._shortcuts.setdefault(layer.input, inputs[0])
         node = NodeProto()
         node.CopyFrom(layer.node)
         self._nodes.append(node)

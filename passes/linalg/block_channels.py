@@ -35,7 +35,7 @@ from .layouts import has_fixed_layout, insert_copy, uses_layout, why_layout_is_f
 
 _NOT_BLOCKED = "not stored in blocks of channels"
 # So many gathers of each result repay copying the image into blocks, and the result back.
-MIN_SAMPLES = 2
+MIN_SAMPLES = 4
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,11 @@ class BlockChannels(FunctionPass):
                     continue
             if isinstance(op, GenericOp | ConcatOp):
                 axis = _inherited_axis(op)
-                if axis is not None:
+                if axis is None:
+                    continue
+                if isinstance(op, GenericOp) and self.copy_back and _gathers_pixels(op):
+                    self._block_result(op, axis, processor)
+                else:
                     self._spread(op, axis, processor)
 
     def _block_result(self, op: GenericOp, axis: int, processor: Processor) -> None:
@@ -162,12 +166,23 @@ def _block_windows(generic: GenericOp, constants: set[SSAValue], processor: Proc
                 _read_in_blocks([read], axis, generic, processor.lanes)
 
 
+def _indices_from_data(op: Operation) -> set[str]:
+    return {inner.loop[0] for inner in op.walk() if isinstance(inner, IndexOp)}
+
+
+def _gathers_pixels(generic: GenericOp) -> bool:
+    """Whether it reads blocks at places from data. Its vectors then cannot run along the rows."""
+    from_data = _indices_from_data(generic)
+    reads = (read for read in generic.reads() if tensor_type(read.source).layout.block)
+    return any(from_data & symbols_of(*read.indices[-1:]) for read in reads)
+
+
 def _block_sampled_image(generic: GenericOp, processor: Processor) -> int | None:
     """Where several reads would gather along the rows, all channels of a pixel are one load.
 
     Returns the axis of the result that runs along them.
     """
-    from_data = {op.loop[0] for op in generic.body.ops if isinstance(op, IndexOp)}
+    from_data = _indices_from_data(generic)
     reads = [read for read in generic.reads() if from_data & symbols_of(*read.indices[-1:])]
     if len(reads) < MIN_SAMPLES or len({read.source for read in reads}) > 1:
         return None

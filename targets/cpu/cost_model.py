@@ -182,10 +182,14 @@ def unrolls_epilogue(kernel: KernelInfo) -> bool:
     return len(kernel.generic.body.ops) <= MAX_UNROLLED_EPILOGUE_OPS
 
 
+def fewest(rows: Size) -> int:
+    """When each open size is 1."""
+    return estimate(substitute(rows, dict.fromkeys(symbols_of(rows), 1)))
+
+
 def waits_for_weights(rows: Size, weight_bytes: Size) -> bool:
     """Whether a product may have so few rows that reading its weights takes most of its time."""
-    fewest = substitute(rows, dict.fromkeys(symbols_of(rows), 1))
-    return estimate(fewest) <= MAX_ROWS and estimate(weight_bytes) > L1_BYTES
+    return fewest(rows) <= MAX_ROWS and estimate(weight_bytes) > L1_BYTES
 
 
 def is_large_table(table_bytes: Size, cpu: Cpu) -> bool:
@@ -455,10 +459,10 @@ ATTENTION_SLOTS = 48
 def few_queries(queries: Size, keys: Size, cpu: Cpu) -> int:
     """None get code of their own if the keys are few whenever the queries are, as in an encoder."""
     few = FEW_QUERIES_PER_LANE * cpu.lanes
-    fewest = dict.fromkeys(symbols_of(queries), 1)
-    keys_then = substitute(keys, fewest)
-    has_few_keys = bool(fewest) and isinstance(keys_then, int) and keys_then <= few
-    return 0 if has_few_keys or estimate(substitute(queries, fewest)) > few else few
+    ones = dict.fromkeys(symbols_of(queries), 1)
+    keys_then = substitute(keys, ones)
+    has_few_keys = bool(ones) and isinstance(keys_then, int) and keys_then <= few
+    return 0 if has_few_keys or fewest(queries) > few else few
 
 
 def queries_together(queries: Size, cpu: Cpu) -> int:

@@ -45,6 +45,7 @@ from .passes.pack_operands import PackOperands
 from .passes.pair_products import PairProducts
 from .passes.select_tiles import SelectTiles
 from .passes.share_embeddings import ShareEmbeddings
+from .passes.split_few_rows import SplitFewRows
 from .passes.widen_storage import WidenStorage
 from .passes.winograd import RewriteWinograd
 from .passes.write_halos import WriteHalos
@@ -95,6 +96,7 @@ class CpuTarget(Target[Cpu]):
                     FuseAttention(cost_model.MAX_HEAD_SIZE),
                     WidenStorage(),
                     SelectTiles(),
+                    SplitFewRows(),
                     RoundFactors(only_tiles=True),
                     BlockChannels(),
                     RewriteWinograd(),

@@ -140,6 +140,12 @@ class _Quantized:
     def dtype(self) -> DType:
         return tensor_type(self.codes).dtype
 
+    @property
+    def starts_at_zero(self) -> bool:
+        """Whether its least code stands for 0, as after a Relu. A halo then holds its padding."""
+        zeros = known_numbers(self.zero) if self.zero else (0,)
+        return bool(zeros and zeros[0] == self.dtype.limits[0])
+
     def grid(self) -> _Grid | None:
         """For a tensor with one scale. None unless that and the zero point are known."""
         scales = known_numbers(self.scale)
@@ -176,8 +182,9 @@ def _conv(node: NodeOp) -> SSAValue | Declined:
     if declined := _why_too_deep(product(w.shape[1:])):
         return declined
     attributes = node.attribute_values()
-    if w.shape[1] == 1 and attributes.get("group", 1) > 1:
-        return Declined("a depthwise convolution is faster in float")
+    is_depthwise = w.shape[1] == 1 and attributes.get("group", 1) > 1
+    if is_depthwise and not x.starts_at_zero:
+        return Declined("a depthwise convolution whose input may be negative is faster in float")
 
     sums = add_node(node, "ConvInteger", x.codes, w.codes, x.zero, w.zero, **attributes)
     y = _scaled(node, sums, x, w, axis=1)

@@ -55,6 +55,8 @@ def _sharing_loads(kernel: KernelInfo, along: str | None, lanes: int) -> Group:
         return None, 1
     most = min(cost_model.WINDOW_GROUP, _most_places(kernel))
     name, extent = max(reversed(shared), key=lambda loop: _saved_loads(kernel, loop[0], along))
+    if not isinstance(extent, int) and _strip(kernel, along, lanes)[1] > 1:
+        return None, 1  # there may be too few for a group
     return name, cost_model.group_size(extent, most)
 
 
