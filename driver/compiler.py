@@ -22,7 +22,14 @@ from .objects import compile_functions, merge_and_rename, names_by_content
 from .options import Options, Progress, no_progress
 from .pass_manager import run_passes
 from .pipelines import all_passes_to, stage_passes, without
-from .schedule_files import SetSchedules, blaming_a_line, format_sites, launch_sites, parse_lines
+from .schedule_files import (
+    SetSchedules,
+    Site,
+    blaming_a_line,
+    format_sites,
+    launch_sites,
+    parse_lines,
+)
 from .stages import StageDumps
 
 DEFAULTS = Options()
@@ -64,6 +71,13 @@ def lower_to(
 
 def list_schedules(module: ModuleOp, progress: Progress, options: Options) -> str:
     """The text of a schedule file that gives the code which a compile makes."""
+    return format_sites(selected_sites(module, options, progress))
+
+
+def selected_sites(
+    module: ModuleOp, options: Options, progress: Progress = no_progress
+) -> list[Site]:
+    """Lower the module until each kernel has its whole schedule, and list the launches."""
     if level_of(module) is Level.LOOPS:
         raise ScheduleError("IR whose loops are built has no schedules any more")
     lower_to(Level.KERNELS, module, progress, options)
@@ -72,7 +86,7 @@ def list_schedules(module: ModuleOp, progress: Progress, options: Options) -> st
     end = next(n for n, one in enumerate(passes) if isinstance(one, ScheduleKernels))
     with paused_garbage_collection(), blaming_a_line(options.schedules):
         run_passes(module, passes[:end])
-    return format_sites(sites)
+    return sites
 
 
 def build(

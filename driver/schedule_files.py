@@ -80,9 +80,13 @@ class Line:
         return old.changed(**self.schedule.values)
 
 
-def _kind(op: ScheduledOp) -> str:
+def line_kind(kind: str) -> str:
     """Winograd's filtering is a contraction's schedule, which a line may change."""
-    return kind_of(op).replace("winograd", "contraction")
+    return kind.replace("winograd", "contraction")
+
+
+def _kind(op: ScheduledOp) -> str:
+    return line_kind(kind_of(op))
 
 
 def launch_sites(module: ModuleOp) -> list[Site]:
@@ -95,17 +99,23 @@ def launch_sites(module: ModuleOp) -> list[Site]:
     return sites
 
 
-def format_sites(sites: Sequence[Site]) -> str:
+def label_sites(sites: Sequence[Site]) -> list[str]:
+    """What a line for each starts with."""
     keys = [(frozenset(site.nodes), site.kind) for site in sites]
     totals = Counter(keys)
     seen = Counter[object]()
-    lines: list[str] = []
+    labels: list[str] = []
     for site, key in zip(sites, keys, strict=True):
         seen[key] += 1
         number = f" {seen[key]}" if totals[key] > 1 else ""
         nodes = ", ".join(map(quote, site.nodes))
-        lines.append(f"{nodes} ({site.kind}{number}): {site.op.schedule}\n".lstrip())
-    return "".join(lines)
+        labels.append(f"{nodes} ({site.kind}{number})".lstrip())
+    return labels
+
+
+def format_sites(sites: Sequence[Site]) -> str:
+    pairs = zip(label_sites(sites), sites, strict=True)
+    return "".join(f"{label}: {site.op.schedule}\n" for label, site in pairs)
 
 
 def parse_lines(file: ScheduleFile) -> list[Line]:

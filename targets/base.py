@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Dialect, Operation
 
+from ..analysis.kernel_info import KernelInfo
 from ..dialects.kern import KernelOp
 from ..dialects.levels import Level
 from ..dialects.locations import OpError
@@ -57,6 +58,10 @@ class Target(ABC, Generic[P]):
         The stage of the onnx level ends with the conversion to linalg, and that of linalg stays
         there. The other two start one level higher, and lead to theirs.
         """
+
+    def algorithms(self, schedule: Schedule, kernel: KernelInfo) -> Iterable[Schedule]:
+        """For `tune`: starts of schedules that need other layouts. They need not fit."""
+        return ()
 
     # Where code runs
 

@@ -73,14 +73,17 @@ class Schedule(ScheduleAttr):
         """For some fields, the values that are worth trying. They need not be legal."""
         return {}
 
+    def is_legal(self, kernel: KernelInfo, target: Any) -> bool:
+        try:
+            self.check(kernel, target)
+        except IllegalScheduleError:
+            return False
+        return True
+
     def alternatives(self, kernel: KernelInfo, target: Any) -> Iterator[Self]:
         """The legal schedules that differ from this one in one field."""
         for name, values in self.choices(kernel).items():
             for value in values:
                 other = self.changed(**{name: value})
-                try:
-                    other.check(kernel, target)
-                except IllegalScheduleError:
-                    continue
-                if other != self:
+                if other != self and other.is_legal(kernel, target):
                     yield other

@@ -22,6 +22,7 @@ from . import (
     quantize,
     run,
     translate,
+    tune,
     verify,
 )
 
@@ -37,6 +38,7 @@ COMMANDS = {
     "verify": verify,
     "bench": bench,
     "profile": profile,
+    "tune": tune,
     "quantize": quantize,
     "cache": cache,
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -129,6 +130,13 @@ def write_text(text: str, path: str) -> None:
 def refuse_to_overwrite(source: str, output: str | None) -> None:
     if output and Path(output).exists() and Path(source).exists() and Path(source).samefile(output):
         raise Error(f"{output} is the model itself; choose another output file")
+
+
+def require_writable(output: str) -> None:
+    """Say so before long work, and not after it."""
+    path = Path(output)
+    if output != "-" and (path.is_dir() or not os.access(path.absolute().parent, os.W_OK)):
+        raise Error(f"cannot write {output}; name a file in a folder that exists and is writable")
 
 
 def _dim(text: str) -> tuple[str, int]:

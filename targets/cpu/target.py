@@ -7,11 +7,12 @@ A kernel returns 0 on success. The word after its arguments is what `loop.count`
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from xdsl.ir import Dialect
 
+from ...analysis.kernel_info import KernelInfo
 from ...dialects.kern import KernelOp
 from ...dialects.levels import Level
 from ...lowering.loops_to_llvm.writer import Emitter, Writer, global_name
@@ -33,6 +34,7 @@ from ..base import Target
 from ..schedule import Schedule
 from ..stages import kernels_stage, loops_stage, onnx_stage
 from . import cost_model
+from .algorithms import other_algorithms
 from .intrinsics import INTRINSICS
 from .passes.add_halos import AddHalos
 from .passes.add_polls import AddPolls
@@ -113,6 +115,9 @@ class CpuTarget(Target[Cpu]):
                 return kernels_stage(on_each_launch=[], on_merged=[WriteHalos()])
             case Level.LOOPS:
                 return loops_stage(on_bodies=[FuseMultiplyAdd()], on_loops=[AddPolls()])
+
+    def algorithms(self, schedule: Schedule, kernel: KernelInfo) -> Iterable[Schedule]:
+        return other_algorithms(schedule, kernel, self.processor)
 
     def define_kernel(self, writer: Writer, kernel: KernelOp) -> str:
         """The body is a function of its own, since only parameters can be marked `noalias`."""

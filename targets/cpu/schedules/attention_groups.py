@@ -43,43 +43,20 @@ from ....lowering.kernels_to_loops.loop_builder import INDEX, LoopBuilder, Value
 from ...attention import attention_in, bias_of, masks_of
 from .masks import HIDING_BIAS, LEAST_PEAK, KeyBlock, in_any_lane, is_above, is_shown, negated
 from .softmax import greater, scale_of_values, weight_of
-from .tiles import Step, multiply
+from .tiles import Matrix, Step, multiply
+from .transposes import copy_transposed
 
 # A sum is set aside after so many blocks, so that it does not grow until it rounds them away.
 BLOCKS_PER_ROUND = 64
 
 
 @dataclass(frozen=True)
-class _Matrix:
-    """Scratch memory, with the steps from one row to the next and from one column to the next."""
-
-    b: LoopBuilder
-    memory: SSAValue
-    steps: tuple[int, int]
-
-    def at(self, row: Size, column: Size) -> Size:
-        return row * self.steps[0] + column * self.steps[1]
-
-    def __getitem__(self, place: tuple[Size, Size]) -> SSAValue:
-        return self.b.load(self.memory, self.at(*place))
-
-    def load(self, row: Size, lanes: int) -> Values:
-        starts = range(0, self.steps[0], lanes)
-        return [self.b.load(self.memory, self.at(row, start), lanes) for start in starts]
-
-    def store(self, row: Size, vectors: Values, lanes: int) -> None:
-        """More vectors than a row has go on into the next."""
-        for position, vector in enumerate(vectors):
-            self.b.store(vector, self.memory, self.at(row, position * lanes))
-
-
-@dataclass(frozen=True)
 class _State:
     """For each group of queries: the peak so far, and the total and the sums relative to it."""
 
-    peaks: _Matrix
-    totals: _Matrix
-    sums: _Matrix
+    peaks: Matrix
+    totals: Matrix
+    sums: Matrix
 
 
 @dataclass(frozen=True)
@@ -107,9 +84,10 @@ class Groups:
         keys = self.block * self.rows
         depth = as_int(count_of(attention.reduce.loops))
         features = as_int(count_of(attention.features))
-        state = [self.groups * width, self.groups * width, self.groups * width * features]
+        state = [*[self.groups * width] * 2, (self.groups * features + lanes) * width]
+        queries = [(self.groups * depth + lanes) * width, (max(depth, features) + lanes) * width]
         copies = [(keys + lanes) * (size + lanes) for size in (depth, features)]
-        return [self.groups * width * depth, (keys + 1) * width, *state, *state, *copies]
+        return [*queries, (keys + 1) * width, *state, *state, *copies]
 
 
 class GroupsTask:
@@ -146,22 +124,24 @@ class GroupsTask:
         self._first_group = b.let(part * all_groups // parts)
         self._groups = b.let((part + 1) * all_groups // parts - self._first_group)
 
-        self._packed = self._new_rows(schedule.groups * self._depth)
+        self._packed = self._new_rows(schedule.groups * self._depth + self._lanes)
+        longest = max(self._depth, self._features) + self._lanes
+        self._by_query = Matrix(b, b.scratch(f32, self._width * longest), (longest, 1))
         self._weights = self._new_rows(self._block + 1)
         self._state = self._new_state()
         self._scale = scale_of_values(b, self._keys)
 
-    def _new_rows(self, count: int) -> _Matrix:
+    def _new_rows(self, count: int) -> Matrix:
         """Each has an element for every query of a group."""
         b = self._body.b
-        return _Matrix(b, b.scratch(f32, count * self._width), (self._width, 1))
+        return Matrix(b, b.scratch(f32, count * self._width), (self._width, 1))
 
     def _new_state(self) -> _State:
         groups = self._schedule.groups
         return _State(
             peaks=self._new_rows(groups),
             totals=self._new_rows(groups),
-            sums=self._new_rows(groups * self._features),
+            sums=self._new_rows(groups * self._features + self._lanes),
         )
 
     def emit(self) -> None:
@@ -274,7 +254,7 @@ class GroupsTask:
             scales = [weight_of(b, *pair) for pair in pairs]
             aside.peaks.store(group, peaks, self._lanes)
 
-            def add(source: _Matrix, target: _Matrix, row: Size) -> None:
+            def add(source: Matrix, target: Matrix, row: Size) -> None:
                 sums = self._rescaled(target, row, scales, source.load(row, self._lanes))
                 target.store(row, sums, self._lanes)
                 kept = [b.apply(arith.SelectOp, is_last, x, b.zero(f32)) for x in sums]
@@ -311,17 +291,27 @@ class GroupsTask:
         b = body.b
         first, used = self._span(b, group)
 
-        def copy(lane: Size, term: Size) -> None:
-            query = self._query_at(first + minimum(lane, used - 1))
-            at = body.at(query | indices_in(term, self._head.loops))
-            value = at.evaluate(self._attention.query)
-            b.store(value, self._packed.memory, self._packed.at(group * self._depth + term, lane))
+        rows = self._by_query
+        *outer, (name, extent) = self._head.loops
 
-        b.repeat(self._width, lambda lane: b.repeat(self._depth, partial(copy, lane)))
+        def vector(lane: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
+            query = self._query_at(first + minimum(lane, used - 1))
+            at = body.at(query | indices_in(part, outer) | {name: index}, lanes)
+            value = b.splat(at.evaluate(self._attention.query), lanes.count)
+            b.store(value, rows.memory, rows.at(lane, part * extent + index - lanes.index))
+            return []
+
+        def line(lane: Size, part: Size) -> None:
+            vector_fold(b, extent, self._lanes, (), partial(vector, lane, part))
+
+        b.repeat(self._width, lambda lane: b.repeat(count_of(tuple(outer)), partial(line, lane)))
+        # What this writes past the group's rows, the next group overwrites.
+        packed = self._packed.from_row(group * self._depth)
+        copy_transposed(b, rows, packed, self._width, self._depth, self._lanes)
         self._clear(b, self._state, group)
 
     def _clear(self, b: LoopBuilder, state: _State, group: Size) -> None:
-        def fill(matrix: _Matrix, value: float, row: Size) -> None:
+        def fill(matrix: Matrix, value: float, row: Size) -> None:
             vector = b.splat(b.constant(value, f32), self._lanes)
             matrix.store(row, [vector] * self._vectors, self._lanes)
 
@@ -338,18 +328,18 @@ class GroupsTask:
         loops: Loops,
         along_keys: bool,
         scale: SSAValue | None = None,
-    ) -> _Matrix:
+    ) -> Matrix:
         """A row for each of a block's keys. Strided rows would compete for a few cache sets."""
         b = body.b
         size = as_int(count_of(loops))
         memory = b.scratch(f32, (self._block + self._lanes) * (size + self._lanes))
         *outer, (name, extent) = loops
         if along_keys:
-            matrix = _Matrix(b, memory, (1, self._block + self._lanes))
+            matrix = Matrix(b, memory, (1, self._block + self._lanes))
             lines = extent
             length = count
         else:
-            matrix = _Matrix(b, memory, (size + -size % self._lanes, 1))
+            matrix = Matrix(b, memory, (size + -size % self._lanes, 1))
             lines = count
             length = extent
 
@@ -370,7 +360,7 @@ class GroupsTask:
         return matrix
 
     def _score(
-        self, body: Body, group: Size, keys: _Matrix, block: KeyBlock, peaks: Values
+        self, body: Body, group: Size, keys: Matrix, block: KeyBlock, peaks: Values
     ) -> Values:
         """Store the scores of a block, and return the new peaks. Rows past the end are ignored."""
         b = body.b
@@ -459,13 +449,13 @@ class GroupsTask:
         totals = self._state.totals
         totals.store(group, self._rescaled(totals, group, scales, parts), self._lanes)
 
-    def _rescaled(self, matrix: _Matrix, row: Size, scales: Values, added: Values) -> Values:
+    def _rescaled(self, matrix: Matrix, row: Size, scales: Values, added: Values) -> Values:
         """`matrix[row] * scales + added`"""
         operands = zip(matrix.load(row, self._lanes), scales, added, strict=True)
         return [matrix.b.apply(FmaOp, *three) for three in operands]
 
     def _add_values(
-        self, b: LoopBuilder, group: Size, values: _Matrix, count: Size, scales: Values
+        self, b: LoopBuilder, group: Size, values: Matrix, count: Size, scales: Values
     ) -> None:
         sums = self._state.sums
 
@@ -494,12 +484,15 @@ class GroupsTask:
         attend = attention.attend
         first, used = self._span(b, group)
         *outer, (name, extent) = attention.features
-        line = b.stack(f32, self._features + self._lanes)
+        rows = self._by_query
+        sums = self._state.sums.from_row(group * self._features)
+        copy_transposed(b, sums, rows, self._features, self._width, self._lanes)
 
         def vector(lane: Size, part: Size, index: Size, lanes: Lanes, _: Values) -> Values:
             features = indices_in(part, outer) | {name: index}
             at = body.at(self._query_at(first + lane) | features, lanes)
-            sums = b.load(line, part * extent + index - lanes.index, lanes.count)
+            place = rows.at(lane, part * extent + index - lanes.index)
+            sums = b.load(rows.memory, place, lanes.count)
             total = b.apply(arith.MulfOp, self._state.totals[group, lane], self._scale)
             results: dict[SSAValue, SSAValue] = {attend.sum: sums, attend.total: total}
             if attend.peak_and_scale:
@@ -508,14 +501,7 @@ class GroupsTask:
             at.finish(results)
             return []
 
-        def gather(lane: Size, feature: Size) -> None:
-            b.store(self._state.sums[group * self._features + feature, lane], line, feature)
-
         def vectors(lane: Size, part: Size) -> None:
             vector_fold(b, extent, self._lanes, (), partial(vector, lane, part))
 
-        def query(lane: Size) -> None:
-            b.repeat(self._features, partial(gather, lane))
-            b.repeat(count_of(tuple(outer)), partial(vectors, lane))
-
-        b.repeat(used, query)
+        b.repeat(used, lambda lane: b.repeat(count_of(tuple(outer)), partial(vectors, lane)))

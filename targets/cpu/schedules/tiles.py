@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
@@ -88,6 +89,34 @@ def multiply(
     trips = steps // unroll
     totals = b.fold(trips, totals, trip)
     return b.fold(steps % unroll, totals, lambda offset, rest: add(*step(trips, offset), rest))
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Scratch memory, with the steps from one row to the next and from one column to the next."""
+
+    b: LoopBuilder
+    memory: SSAValue
+    steps: tuple[int, int]
+    start: Size = 0
+
+    def from_row(self, row: Size) -> Matrix:
+        return replace(self, start=self.at(row, 0))
+
+    def at(self, row: Size, column: Size) -> Size:
+        return self.start + row * self.steps[0] + column * self.steps[1]
+
+    def __getitem__(self, place: tuple[Size, Size]) -> SSAValue:
+        return self.b.load(self.memory, self.at(*place))
+
+    def load(self, row: Size, lanes: int) -> Values:
+        starts = range(0, self.steps[0], lanes)
+        return [self.b.load(self.memory, self.at(row, start), lanes) for start in starts]
+
+    def store(self, row: Size, vectors: Values, lanes: int) -> None:
+        """More vectors than a row has go on into the next."""
+        for position, vector in enumerate(vectors):
+            self.b.store(vector, self.memory, self.at(row, position * lanes))
 
 
 class RowTiles:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from xdsl.ir import SSAValue
 
 from ....analysis.kernel_info import KernelInfo
 from ....dialects.lin.ops import IndexOp, ReadOp
 from ....dialects.loop import lanes_of
-from ....dialects.sym.size import Size, estimate, minimum, stride, symbols_of
+from ....dialects.sym.size import Size, ceil_div, estimate, minimum, stride, symbols_of
 from ....lowering.kernels_to_loops.lanes import Lanes
 from ....lowering.kernels_to_loops.loop_builder import LoopBuilder, Values
+from .tiles import Matrix
 
 # Fewer neighbours are loaded with the gaps between them.
 MIN_ACROSS = 4
@@ -43,14 +45,36 @@ def load_transposed(
     The width is a power of two, and at most the lanes. Unused lanes repeat the last one's row.
     """
     starts = (row(minimum(lane, lanes.used - 1)) for lane in range(lanes.count))
-    vectors = [b.load(memory, start, width, constant=True) for start in starts]
-    squares = [vectors[first : first + width] for first in range(0, lanes.count, width)]
+    return transposed(b, [b.load(memory, start, width, constant=True) for start in starts])
+
+
+def copy_transposed(
+    b: LoopBuilder, source: Matrix, target: Matrix, rows: Size, columns: Size, lanes: int
+) -> None:
+    """Copy `source[row, column]` to `target[column, row]`, in whole squares of `lanes`."""
+
+    def square(down: Size, across: Size) -> None:
+        top, left = down * lanes, across * lanes
+        vectors = [b.load(source.memory, source.at(top + n, left), lanes) for n in range(lanes)]
+        for n, vector in enumerate(transposed(b, vectors)):
+            b.store(vector, target.memory, target.at(left + n, top))
+
+    b.repeat(
+        ceil_div(rows, lanes), lambda n: b.repeat(ceil_div(columns, lanes), partial(square, n))
+    )
+
+
+def transposed(b: LoopBuilder, vectors: Values) -> Values:
+    """A vector for each lane of these. They are at least as many as their lanes."""
+    count = len(vectors)
+    width = lanes_of(vectors[0].type) or 1
+    squares = [vectors[first : first + width] for first in range(0, count, width)]
     vectors = [_joined(b, list(rows)) for rows in zip(*squares, strict=True)]
     half = width // 2
     for _ in range(width.bit_length() - 1):
         pairs = zip(vectors[:half], vectors[half:], strict=True)
         vectors = [
-            b.shuffle(*pair, _zipped(lanes.count, width, at)) for pair in pairs for at in (0, half)
+            b.shuffle(*pair, _zipped(count, width, at)) for pair in pairs for at in (0, half)
         ]
     return vectors
 
