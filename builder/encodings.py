@@ -70,7 +70,9 @@ def _encode_float(value: Scalar, format: FloatFormat) -> Scalar:
         return f.where(value > 0, code, 0xFF)
     if format.bias == _BIAS:  # it has the exponents of float32
         rounded = bits + ((1 << (shift - 1)) - 1) + ((bits >> shift) & 1)
-        return f.where(is_nan, bits | _NAN, rounded) >> shift
+        # A NaN keeps its payload, and gains a bit if it loses any, so it stays a NaN.
+        lost = (1 << shift) - 1
+        return f.where(is_nan, bits | ((bits & lost) + lost), rounded) >> shift
     magnitude = bits & _MAGNITUDE
     code = (magnitude + ((1 << (shift - 1)) - 1) + ((magnitude >> shift) & 1)) >> shift
     # Next to this number, float32 has the steps that the format has next to zero.

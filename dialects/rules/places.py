@@ -63,7 +63,7 @@ _TASK = Place(
 
 _SCALAR_OPS = (
     *("arith", "math", "sym.size", "lin.read", "lin.index", "lin.reduce", "lin.assert"),
-    *("lin.round", "lin.logistic", "lin.drop_turns", "lin.remf"),
+    *("lin.round", "lin.logistic", "lin.drop_turns", "lin.balanced", "lin.remf"),
 )
 _GENERIC = Place(
     "a lin.generic",

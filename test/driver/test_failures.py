@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -90,6 +91,14 @@ def test_the_cache_keeps_to_its_limit_and_can_be_cleared(monkeypatch, capsys):
     monkeypatch.setenv("STEPWELL_CACHE_LIMIT", "lots")
     with pytest.raises(stepwell.Error, match="a size such as 500M"):
         result()
+
+
+def test_the_default_limit_follows_the_free_space(monkeypatch):
+    monkeypatch.delenv("STEPWELL_CACHE_LIMIT", raising=False)
+    for free, limit in (8 << 20, 1 << 20), (80 << 30, 10 << 30), (1 << 50, 64 << 30):
+        usage = SimpleNamespace(free=free)
+        monkeypatch.setattr(cache.shutil, "disk_usage", lambda _, usage=usage: usage)
+        assert cache.size_limit() == limit
 
 
 def python(code):

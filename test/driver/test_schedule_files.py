@@ -90,7 +90,7 @@ def test_a_kernel_that_two_nodes_share_changes_only_for_the_one_that_is_named():
     "line, sign",
     [
         ('"first": #cpu.register_tile<width = 24>', "[2, 32, 24], f32>"),
-        ('"conv": #cpu.register_tile<>', "[2, 32, 3, 3, 16], f32>"),
+        ('"conv": #cpu.register_tile<>', "[2, 4, 3, 3, 8, 16], f32>"),
         ('"relu" (contraction): #cpu.winograd<tile = [2, 3]>', "tile [2, 3]"),
         ('"first": #cpu.vector<along = i1>', "schedule #cpu.vector<along = i1>"),
     ],

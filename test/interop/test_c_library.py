@@ -14,7 +14,7 @@ from exports import Program, export, tool
 from graphs import Graph, assert_close, codes, noise, reference
 from merged_decoder import decoder, first_step, later_step
 from stepwell.driver.llvm import generate
-from stepwell.processors import host_cpu
+from stepwell.processors import host_cpu, host_level
 from stepwell.runtime.native import link
 from stepwell.tools.main import execute
 
@@ -146,6 +146,18 @@ def test_arm_dot_product_is_exact_and_is_asked_for(tmp_path):
     program.runner += ["-cpu", "cortex-a53"]
     done = program.start()
     assert (done.returncode, b"this processor lacks dotprod" in done.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_the_default_target_keeps_its_dot_product_only_for_code_that_has_one(tmp_path):
+    g, w, x = Graph(), codes(8, 40), codes(9, 8, dtype=np.uint8)
+    program = Program(g.model(g.MatMulInteger(g.input("n", 8, dtype=np.uint8), w)), tmp_path)
+    assert_close(program.call([[x]])[0], [x.astype(np.int32) @ w])
+    has_dot_product = host_cpu().byte_factor or host_cpu().multiplies_pairs
+    expected = host_cpu() if has_dot_product else host_level()
+    assert f"cpu:{expected.name}" in (tmp_path / "model.h").read_text()
+    export(detector(), tmp_path, "--name", "model")
+    assert f"cpu:{host_level().name}" in (tmp_path / "model.h").read_text()
 
 
 def test_two_models_link_into_one_cpp_program_through_cmake(tmp_path):

@@ -157,12 +157,12 @@ def test_a_scale_that_varies_along_the_sum():
     assert f"node 'product': not computed in integers: {reason}" in remarks
 
 
-def test_a_depthwise_convolution_stays_in_float():
+def test_a_depthwise_convolution_of_signed_values_stays_in_float():
     g = Graph()
-    x = dequantized(g, g.input(1, 64, 9, dtype=np.uint8))
+    x = dequantized(g, g.input(1, 64, 9, dtype=np.int8))
     y = g.Conv(x, dequantized(g, codes(64, 1, 3)), group=64, name="conv")
-    remark = "node 'conv': not computed in integers: a depthwise convolution is faster in float"
-    assert remark in remarks_of(g, y)
+    reason = "a depthwise convolution whose input may be negative is faster in float"
+    assert f"node 'conv': not computed in integers: {reason}" in remarks_of(g, y)
 
 
 def test_a_quantized_product_that_is_taken_gets_no_remark():
@@ -233,10 +233,10 @@ def test_a_constant_that_is_too_large_to_store():
 
 def test_what_a_gpu_leaves_to_its_host():
     g = Graph()
-    y = g.Log(g.input(8, dtype=np.float64), name="log")
+    y = g.Erf(g.input(8, dtype=np.float64), name="erf")
     reason = "its function of float64 needs the C library"
     assert remarks_of(g, y, target=GPU) == [
-        f"node 'log': run on the host, and not on the GPU: {reason}"
+        f"node 'erf': run on the host, and not on the GPU: {reason}"
     ]
 
 

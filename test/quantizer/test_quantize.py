@@ -4,7 +4,9 @@ import numpy as np
 import onnx
 import pytest
 import stepwell
-from graphs import Graph, noise, reference
+from graphs import Graph, compile_with_tiling, lowered, noise, reference
+from stepwell.analysis.generics import generics
+from stepwell.dialects.module import main_function
 from stepwell.instruments.comparison import relative_error
 from stepwell.quantizer.layers import Grid, Layer, QuantizedLayer
 from stepwell.tools.main import execute
@@ -86,3 +88,19 @@ def test_the_bias_makes_up_for_the_mean_error():
 def test_bad_requests(calibration, options, words):
     with pytest.raises(stepwell.Error, match=words):
         stepwell.quantize(network(), calibration, **options)
+
+
+@pytest.mark.slow
+def test_a_mobile_block_stores_only_codes():
+    g = Graph()
+    x = g.Relu(g.conv(g.input("n", 4, 6, 6, name="image"), 4, 16))
+    wide = g.Relu(g.conv(g.Relu(g.conv(x, 16, 32, 1)), 32, 32, group=32))
+    proto = g.model(g.conv(g.Add(x, g.conv(wide, 32, 16, 1)), 16, 16, 1))
+    result = stepwell.quantize(proto, {"image": IMAGES})
+    model = compile_with_tiling(result.model, "cpu:znver4")
+    main = main_function(lowered(result.model, "onnx-to-linalg", "cpu:znver4"))
+    written = [generic.type.dtype.name for generic in generics(main.body.block)]
+    assert written.count("f32") <= 2  # the output, and its copy out of blocks
+    [got] = model.run({"image": IMAGES}).values()
+    assert relative_error(got, reference(result.model, {"image": IMAGES})[0]) < 1e-2
+    assert relative_error(got, reference(proto, {"image": IMAGES})[0]) < 5e-2

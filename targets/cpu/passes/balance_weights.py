@@ -23,6 +23,7 @@ from xdsl.ir import Block, SSAValue
 from ....analysis.declined import Declined
 from ....analysis.generics import constant_tensors, generics, read_of
 from ....analysis.kernel_info import KernelInfo
+from ....analysis.products import count_of
 from ....builder.body import body, build_generic
 from ....builder.functions import Functions as f
 from ....builder.scalars import Scalar, scalar
@@ -68,7 +69,7 @@ class BalanceWeights(FunctionPass):
         constants = constant_tensors(host_ops(block))
         for generic in generics(block):
             tiling = tiling_of(generic)
-            if not tiling or generic.results[0] in constants or not _may_pair(generic, cpu):
+            if not tiling or generic.results[0] in constants or not _may_pair(generic, tiling, cpu):
                 continue
             read = tiling.packed.owner
             if not isinstance(read, ReadOp) or not _are_float32_panels(read, tiling, constants):
@@ -80,10 +81,13 @@ class BalanceWeights(FunctionPass):
         remove_dead_ops(block)
 
 
-def _may_pair(generic: GenericOp, cpu: Cpu) -> bool:
+def _may_pair(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> bool:
     assert generic.schedule is not None
     fields = generic.schedule.values
-    return bool(fields.get("pairs", cost_model.likes_pairs(cpu) and "rows" not in fields))
+    if "pairs" in fields or "rows" in fields:
+        return bool(fields.get("pairs"))
+    products = count_of(generic.loops + tiling.reduce.loops)
+    return cost_model.likes_pairs(cpu) and estimate(products) >= cost_model.MIN_PAIRED_PRODUCTS
 
 
 def _are_float32_panels(read: ReadOp, tiling: Tiling, constants: set[SSAValue]) -> bool:
@@ -108,8 +112,6 @@ def _objection(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> Declined | None:
     if streamed and stride(kernel.address_in(kernel.nest(tiling.reduce), streamed), inner) != 1:
         return Declined("the terms of a row are no neighbours in memory")
     sizes = cost_model.ProductSizes(product.row_count, product.depth, product.columns, 4)
-    if estimate(sizes.rows * sizes.depth * sizes.columns) < cost_model.MIN_PAIRED_PRODUCTS:
-        return Declined("it is too small")
     gain = cost_model.paired_gain(sizes, tiling.width, cpu)
     if gain < cost_model.MIN_PAIRED_GAIN:
         return Declined(f"it would take about {1 / gain:.0%} of the time of plain sums")

@@ -74,7 +74,7 @@ class NarrowWeights(Pass):
 def _streaming_panels(generic: GenericOp) -> list[SSAValue]:
     """The float32 panels of a product, if waiting for them may take its time."""
     tiling = tiling_of(generic)
-    if tiling is None:
+    if tiling is None or (generic.schedule and generic.schedule.values.get("pairs")):
         return []
     of_weights = symbols_of(*tiling.reads[0].indices)
     rows = product(extent for name, extent in generic.loops if name not in of_weights)

@@ -123,7 +123,8 @@ class RegisterTile(MultiplyingSchedule):
     def _with_pairs(
         self, kernel: KernelInfo, product: PackedProduct, sizes: cost_model.ProductSizes, cpu: Cpu
     ) -> Self:
-        schedule = self.filled(rows=cost_model.paired_tile_rows(cpu, self.width // self.lanes))
+        rows = cost_model.paired_tile_rows(cpu, self.width // self.lanes)
+        schedule = self.filled(rows=min(rows, self.lanes))
         schedule = schedule.filled(
             stage=0,
             unroll=1,

@@ -169,3 +169,47 @@ def test_errors(op_type, attributes, message):
     y = g.node(op_type, g.input("n", 4), **(ML | attributes))
     with pytest.raises(stepwell.Error, match=message):
         stepwell.compile(g.model(y)).run({"x0": features()})
+
+
+def ragged_forest(trees, targets):
+    """Trees of any depth, with chains of equality tests as sets make. Each leaf has one vote."""
+    rng = np.random.default_rng(trees)
+    nodes, votes = [], []
+
+    def grow(tree, numbers, depth, feature=None):
+        number = next(numbers)
+        node = [tree, number, "LEAF", 0, 0.0, 0, 0, 0]
+        nodes.append(node)
+        if depth == 0 or (feature is None and rng.random() < 0.2):
+            votes.append((tree, number, targets(tree, rng), rng.uniform(-1, 1)))
+            return number
+        is_set = feature is not None or rng.random() < 0.3
+        feature = rng.integers(4) if feature is None else feature
+        split = rng.integers(-20, 20) / (1 if is_set else 4)
+        node[2:5] = "BRANCH_EQ" if is_set else str(rng.choice(MODES)), feature, split
+        node[5] = grow(tree, numbers, depth - 1)
+        node[6] = grow(tree, numbers, depth - 1, feature if is_set and rng.random() < 0.6 else None)
+        node[7] = rng.integers(2)
+        return number
+
+    for tree in range(trees):
+        grow(tree, iter(range(10**6)), tree % 9)
+    names = "treeids nodeids modes featureids values truenodeids falsenodeids"
+    names = [f"nodes_{name}" for name in (*names.split(), "missing_value_tracks_true")]
+    names += [f"target_{name}" for name in ("treeids", "nodeids", "ids", "weights")]
+    columns = [*zip(*nodes, strict=True), *zip(*votes, strict=True)]
+    return ML | {name: np.array(x).tolist() for name, x in zip(names, columns, strict=True)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "targets",
+    [lambda tree, _: tree % 3, lambda _, rng: rng.integers(3), lambda _, rng: rng.integers(40)],
+    ids=["one for each tree", "few", "many"],
+)
+def test_ragged_forests_with_sets_and_gaps(targets):
+    g = Graph()
+    y = g.TreeEnsembleRegressor(g.input("n", 4), n_targets=40, **ragged_forest(43, targets))
+    x = np.round(noise(300, 4, seed=2) * 20)
+    x[::7, 1], x[3::11, 2], x[5::13, 0], x[6::17, 3] = np.nan, np.inf, -np.inf, -0.0
+    check(g, [y], x, x[:1], features(gaps=True))

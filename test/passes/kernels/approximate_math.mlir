@@ -65,12 +65,23 @@ kern.kernel @sin [] (%in: !kern.buffer<[8], f32>, %out: !kern.buffer<[8], f32>) 
   }
 }
 
-// CHECK-LABEL: kern.kernel @not_float64
-// CHECK: %y = math.exp %x : f64
-kern.kernel @not_float64 [] (%in: !kern.buffer<[8], f64>, %out: !kern.buffer<[8], f64>) {
+// CHECK-LABEL: kern.kernel @float64
+// CHECK-NOT: math.exp
+// CHECK:     math.fma {{.*}} : f64
+kern.kernel @float64 [] (%in: !kern.buffer<[8], f64>, %out: !kern.buffer<[8], f64>) {
   lin.generic [i0 < 8] {
     %x = lin.read %in[i0] : f64
     %y = math.exp %x : f64
+    lin.write %y, %out[i0]
+  }
+}
+
+// CHECK-LABEL: kern.kernel @not_a_rare_function_of_float64
+// CHECK: %y = math.erf %x : f64
+kern.kernel @not_a_rare_function_of_float64 [] (%in: !kern.buffer<[8], f64>, %out: !kern.buffer<[8], f64>) {
+  lin.generic [i0 < 8] {
+    %x = lin.read %in[i0] : f64
+    %y = math.erf %x : f64
     lin.write %y, %out[i0]
   }
 }

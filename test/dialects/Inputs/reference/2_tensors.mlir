@@ -16,7 +16,8 @@ func.func @embed(%ids: !sym.tensor<[n], i64>, %table: !sym.tensor<[100, 64], f32
     }
     %gate = lin.logistic %sum
     %rest = lin.remf %sum, %gate : f32
-    %rounded = lin.round %rest to f16
+    %weight = lin.balanced %rest by %gate usage %sum if %is_valid
+    %rounded = lin.round %weight to f16
     %angle = lin.drop_turns %rounded
     %result = arith.truncf %angle : f64 to f32
     lin.yield %result

@@ -27,6 +27,7 @@ kern.kernel @tour [] (%x: memref<?xf32>, %task: index) tasks 1 {
   %sums = vector.shuffle %pairs, %pairs [0, 1] : vector<4xi32>, vector<4xi32>
   %more = loop.sdot %sums, %bytes, %bytes : vector<2xi32>
   %most = loop.usdot %more, %bytes, %bytes : vector<2xi32>
+  %products = loop.bfdot %floats, %left, %right : vector<4xf32>
   %work = arith.constant 100 : index
   loop.poll %work
   loop.count

@@ -12,6 +12,7 @@ from graphs import (
     reference,
     slow_but_for,
 )
+from stepwell.dialects.text import print_ir
 from stepwell.runtime.guard import run_guarded
 
 pytestmark = pytest.mark.parametrize("tiling", TILINGS)
@@ -97,3 +98,65 @@ def test_near_lanes_are_loaded_with_their_gaps_and_not_past_the_last(step, tilin
     feeds = g.feeds(n=3)
     model = compile_with_tiling(g.model(y), tiling)
     assert_close(run_guarded(model.artifact, feeds).values(), reference(g.model(y), feeds))
+
+
+def check_guarded(g, outputs, tiling, *sizes):
+    proto = g.model(*outputs)
+    artifact = compile_with_tiling(proto, tiling).artifact
+    for feeds in (g.feeds(**choice) for choice in sizes):
+        assert_close(run_guarded(artifact, feeds).values(), reference(proto, feeds))
+
+
+@pytest.mark.slow
+def test_transposes_in_registers_at_every_edge(tiling):
+    g = Graph()
+    x = g.input("m", "n")
+    outputs = [g.Relu(g.Transpose(x)), g.Transpose(g.Cast(x, to=11)), g.Transpose(g.input(37, 21))]
+    sizes = [(1, 1), (3, 40), (16, 16), (17, 33), (70, 5)]
+    check_guarded(g, outputs, tiling, *({"m": m, "n": n} for m, n in sizes))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+def test_borders_run_apart_from_the_inside(tiling, mode):
+    g = Graph(19)
+    inputs = g.input(3, "n"), g.input(2, 200), g.input(2, 30)
+    outputs = [g.Pad(x, [1, 3, 0, 5], mode=mode) for x in inputs]
+    check_guarded(g, outputs, tiling, {"n": 6}, {"n": 23}, {"n": 100})
+
+
+@pytest.mark.slow
+def test_grouped_results_of_sums(tiling):
+    g = Graph()
+    outputs = [
+        g.ReduceSum(g.input("n", 300, 530), [1]),
+        g.MatMul(g.input(3, 70), g.input(70, "m")),
+        g.conv(g.input(1, 16, 9, "m"), 16, 16, 5, group=16),
+    ]
+    check_guarded(g, outputs, tiling, {"n": 1, "m": 5}, {"n": 2, "m": 43})
+
+
+@pytest.mark.slow
+def test_convolutions_with_few_filters_run_along_their_rows(tiling):
+    g = Graph()
+    x = g.Relu(g.conv(g.input(1, 16, "h", "w"), 16, 32))
+    narrow = g.conv(g.conv(x, 32, 32, group=16), 32, 1, strides=[1, 2])
+    short = g.Conv(g.input(1, 1, "w"), g.weight(40, 1, 3), strides=[2])
+    check_guarded(g, [narrow, short], tiling, {"h": 3, "w": 5}, {"h": 6, "w": 37})
+
+
+@pytest.mark.slow
+def test_an_image_is_sampled_and_resized_in_blocks(tiling):
+    g = Graph(20)
+    x = g.input(1, 32, 7, "w")
+    sampled = g.GridSample(x, g.Mul(g.input(1, 5, "w", 2), 1.2))
+    resized = g.Resize(g.conv(x, 32, 16), "", np.float32([1, 1, 1.5, 2.5]), mode="linear")
+    check_guarded(g, [sampled, resized], tiling, {"w": 2}, {"w": 19})
+
+
+@pytest.mark.slow
+def test_a_product_of_inputs_with_few_or_many_rows(tiling):
+    g = Graph()
+    y = g.Relu(g.MatMul(g.input("n", 20), g.input(20, "m")))
+    assert "ctrl.if" in print_ir(lowered(g.model(y), "onnx-to-linalg", tiling))
+    check_guarded(g, [y], tiling, *({"n": n, "m": 70} for n in (0, 1, 4, 5, 30)))

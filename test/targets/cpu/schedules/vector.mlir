@@ -108,3 +108,37 @@ kern.kernel @whole_rows_need_no_gather [] (%ids: !kern.buffer<[3], i64>, %table:
     lin.write %x, %out[i0, i1]
   }
 }
+
+// A square is loaded row by row, and shuffled.
+// CHECK-LABEL: kern.kernel @transpose
+// CHECK-COUNT-8: vector.load %in{{.*}} vector<8xf32>
+// CHECK:         vector.shuffle
+// CHECK-NOT:     loop.{{gather|scatter}}
+// CHECK:         loop.return
+kern.kernel @transpose [] (%in: !kern.buffer<[64, 32], f32>, %out: !kern.buffer<[32, 64], f32>) {
+  lin.generic [i0 < 32, i1 < 64] {
+    %x = lin.read %in[i1, i0] : f32
+    lin.write %x, %out[i0, i1]
+  }
+}
+
+// CHECK-LABEL: kern.kernel @independent_iterations
+// CHECK:     vector.store {{.*}} vector<8xf32>
+// CHECK-LABEL: kern.kernel @dependent_iterations
+// CHECK-NOT: vector.store
+kern.kernel @independent_iterations [] (%in: !kern.buffer<[64], f32>, %out: !kern.buffer<[64], f32>) {
+  lin.routine [] () {
+    lin.for independent [k0 < 64] {
+      %x = lin.read %in[k0] : f32
+      lin.write %x, %out[k0]
+    }
+  }
+}
+kern.kernel @dependent_iterations [] (%in: !kern.buffer<[64], f32>, %out: !kern.buffer<[64], f32>) {
+  lin.routine [] () {
+    lin.for [k0 < 64] {
+      %x = lin.read %in[k0] : f32
+      lin.write %x, %out[k0]
+    }
+  }
+}

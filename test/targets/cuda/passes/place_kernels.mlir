@@ -23,11 +23,11 @@ kern.kernel @absolute [] (%in: !kern.buffer<[3], f64>, %out: !kern.buffer<[3], f
 }
 
 // Not what needs the C library.
-// CHECK: kern.kernel @logarithm [] (%in: !kern.buffer<[6], f64, host>, %out: !kern.buffer<[6], f64, host>) {
-kern.kernel @logarithm [] (%in: !kern.buffer<[6], f64>, %out: !kern.buffer<[6], f64>) {
+// CHECK: kern.kernel @sine [] (%in: !kern.buffer<[6], f64, host>, %out: !kern.buffer<[6], f64, host>) {
+kern.kernel @sine [] (%in: !kern.buffer<[6], f64>, %out: !kern.buffer<[6], f64>) {
   lin.generic [i0 < 6] {
     %x = lin.read %in[i0] : f64
-    %y = math.log %x : f64
+    %y = math.sin %x : f64
     lin.write %y, %out[i0]
   }
 }
@@ -36,7 +36,7 @@ kern.kernel @logarithm [] (%in: !kern.buffer<[6], f64>, %out: !kern.buffer<[6], 
 // CHECK:      kern.launch @absolute [] reads(%x) writes(%b)
 // CHECK:      %[[IN:.*]] = kern.download %both : !kern.buffer<[6], f64, host>
 // CHECK-NEXT: %[[OUT:.*]] = kern.download %y :
-// CHECK-NEXT: kern.launch @logarithm [] reads(%[[IN]]) writes(%[[OUT]])
+// CHECK-NEXT: kern.launch @sine [] reads(%[[IN]]) writes(%[[OUT]])
 // CHECK-NEXT: kern.upload %[[OUT]], %y
 // CHECK-NEXT: func.return %y
 func.func @main(%x: !kern.buffer<[3], f64>) -> !kern.buffer<[6], f64> {
@@ -46,6 +46,6 @@ func.func @main(%x: !kern.buffer<[3], f64>) -> !kern.buffer<[6], f64> {
   %b = kern.view %both from 3 : !kern.buffer<[3], f64>
   kern.launch @absolute [] reads(%x) writes(%b)
   %y = kern.alloc : !kern.buffer<[6], f64>
-  kern.launch @logarithm [] reads(%both) writes(%y)
+  kern.launch @sine [] reads(%both) writes(%y)
   func.return %y : !kern.buffer<[6], f64>
 }
