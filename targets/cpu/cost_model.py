@@ -400,7 +400,7 @@ def winograd_width(convolution: Convolution, width: int, cpu: Cpu) -> int:
     """A narrower panel than the direct convolution's, if one point's weights then fit L1."""
     narrow = 2 * cpu.lanes
     panel_bytes = convolution.channel[1] * width * convolution.dtype.bytes
-    return narrow if panel_bytes >= L1_BYTES and convolution.column[1] % narrow == 0 else width
+    return narrow if panel_bytes > L1_BYTES and convolution.column[1] % narrow == 0 else width
 
 
 def convolution_cycles(convolution: Convolution, cpu: Cpu) -> float:
@@ -417,6 +417,8 @@ def convolution_cycles(convolution: Convolution, cpu: Cpu) -> float:
         element_bytes = 2
     terms = 4 // element_bytes
     arithmetic = tiles * weights / (2 * cpu.lanes * terms)  # two FMAs start per cycle
+    if convolution.is_direct and terms == 1 and likes_pairs(cpu):
+        arithmetic *= max(PAIRED_TIME.values())
     memory = element_bytes * weights / BYTES_PER_CYCLE
     cycles = max(arithmetic, memory) + min(arithmetic, memory) / 4  # they mostly overlap
     if convolution.is_direct:
