@@ -106,7 +106,10 @@ def load(
         is_cheap = b.masks_are_cheap and element not in (i8, i16)  # few processors mask those
         if valid and not (is_cheap or lanes.mask or validity_varies):
             return b.choose(valid, lambda: [b.load(memory, start, lanes.count)], lambda: [fill()])
-        return [b.pure(vector.MaskedLoadOp, [memory, b.size(start), mask, fill()], type)]
+        place = b.size(start)
+        if valid and not validity_varies:  # a page that is not mapped is slow, even if masked off
+            place = b.apply(arith.SelectOp, valid, place, b.size(0))
+        return [b.pure(vector.MaskedLoadOp, [memory, place, mask, fill()], type)]
 
     def scattered(indices: SSAValue, mask: SSAValue) -> Values:
         return [b.pure(loop.GatherOp, [memory, indices, mask, fill()], type)]

@@ -73,10 +73,9 @@ def scatter_nd(
 
     def element(*at: Size) -> Scalar:
         source = sources[at[:depth]]
-        update = slices.read([b.index(source, count + 1) - 1, *at[depth:]], 0)
-        return b.where(source > 0, update, x[at])
+        return b.where(source > 0, slices[b.index(source - 1, count), *at[depth:]], x[at])
 
-    return b.map(x.shape, x.dtype, element)
+    return b.branch(count, lambda: [b.map(x.shape, x.dtype, element)], lambda: [x])[0]
 
 
 def _require_updates(b: Builder, updates: Tensor, shape: Shape) -> None:

@@ -129,6 +129,10 @@ STREAMED_PANEL_LOADS = 8
 ROW_VECTOR_SPEED = 0.6
 # So many rows for each term repay copying a convolution's windows.
 MIN_ROWS_PER_TERM = 8
+# A narrower halo seldom holds a tap for all rows of a tile.
+MIN_SKIPPED_MARGIN = 4
+# With more of the taps in the image, skipping the others gains less than pairs do.
+MAX_SHARE_INSIDE = 0.75
 # A last panel that is not full has a masked epilogue.
 RAGGED_PANEL_COST = 1.03
 # The tiles that share a panel. Fewer do not repay loading it, and more leave too few tasks.
@@ -176,6 +180,18 @@ def is_short_sum(columns: Columns) -> bool:
     of_packed = Dependencies(columns.generic).of(columns.packed)
     rows = estimate(product(extent for name, extent in loops if name not in of_packed))
     return columns.packs_windows and estimate(terms) * MIN_ROWS_PER_TERM <= rows
+
+
+def is_mostly_halo(streamed: ReadOp | None) -> bool:
+    """Whether so many taps meet only padding that a test pays, as with large dilations."""
+    if streamed is None:
+        return False
+    type = shaped_type(streamed.source)
+    inside = 1.0
+    for size, margins in zip(type.shape, type.halo, strict=False):
+        if max(margins) >= MIN_SKIPPED_MARGIN:
+            inside *= max(1 - sum(margins) / (3 * max(estimate(size), 1)), 0)
+    return inside < MAX_SHARE_INSIDE
 
 
 def unrolls_epilogue(kernel: KernelInfo) -> bool:

@@ -111,6 +111,8 @@ def _objection(generic: GenericOp, tiling: Tiling, cpu: Cpu) -> Declined | None:
     inner = product.steps[-1][0]
     if streamed and stride(kernel.address_in(kernel.nest(tiling.reduce), streamed), inner) != 1:
         return Declined("the terms of a row are no neighbours in memory")
+    if cost_model.is_mostly_halo(streamed):
+        return Declined("skipping the taps in its padding gains more")
     sizes = cost_model.ProductSizes(product.row_count, product.depth, product.columns, 4)
     gain = cost_model.paired_gain(sizes, tiling.width, cpu)
     if gain < cost_model.MIN_PAIRED_GAIN:

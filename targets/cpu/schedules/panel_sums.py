@@ -14,14 +14,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
 
 from ....dialects.lin.ops import ReadOp
 from ....dialects.sym.indexing import indices_in, linearize
-from ....dialects.sym.size import Size, as_int, product, stride
+from ....dialects.sym.size import Size, as_int, product, stride, substitute, symbols_of
+from ....dialects.sym.types import shaped_type
 from ....lowering.kernels_to_loops.body import Body, is_float_sum
 from ....lowering.kernels_to_loops.lanes import Lanes
 from ....lowering.kernels_to_loops.loop_builder import Values
@@ -48,6 +50,7 @@ class Panel:
     prefetchers: int
     ahead: int
     may_be_staged: bool
+    skips_halo: bool
 
     @property
     def columns(self) -> list[Size]:
@@ -75,15 +78,21 @@ class PanelSums:
         """Fill `memory`. `tile` is its number in the task. See `stage` for the last."""
         b = self._body.b
         panel = self._panel
-        reduce = self.product.reduce
         unroll = panel.unroll
         *outer, (inner, steps) = self.product.steps
         trips = [*(count for _, count in outer), steps // unroll]
-        blocks = Blocks.of(trips, LIMITS.in_steps_of(unroll)) if is_float_sum(reduce) else None
+        is_float = is_float_sum(self.product.reduce)
+        blocks = Blocks.of(trips, LIMITS.in_steps_of(unroll)) if is_float else None
+
+        def enter(body: Body, depth: int, totals: Values) -> Values:
+            run = partial(whole_loop, body, depth, totals)
+            if not outer or depth < len(outer):
+                return run()
+            self._prefetch_rows(body.at({panel.name: panel.first, inner: 0}), rows)
+            meets = self._meets_the_image(body, inner, rows) if panel.skips_halo else None
+            return b.choose(meets, run, totals.copy) if meets else run()
 
         def whole_loop(body: Body, depth: int, totals: Values) -> Values:
-            if outer and depth == len(outer):
-                self._prefetch_rows(body.at({panel.name: panel.first, inner: 0}), rows)
             if not blocks or depth != blocks.depth:
                 return stretch(body, depth, 0, trips[depth], totals)
 
@@ -94,7 +103,7 @@ class PanelSums:
 
         def stretch(body: Body, depth: int, first: Size, count: Size, totals: Values) -> Values:
             def descend(index: Size, totals: Values) -> Values:
-                return whole_loop(body.at({outer[depth][0]: first + index}), depth + 1, totals)
+                return enter(body.at({outer[depth][0]: first + index}), depth + 1, totals)
 
             def at(trip: Size, offset: Size) -> Body:
                 return body.at({inner: (first + trip) * unroll + offset})
@@ -111,7 +120,8 @@ class PanelSums:
                 dot_types=self.product.dot_types,
             )
 
-        zeros = [b.zero(reduce.result.type, panel.lanes)] * (len(rows) * len(panel.columns))
+        zero = b.zero(self.product.reduce.result.type, panel.lanes)
+        zeros = [zero] * (len(rows) * len(panel.columns))
         if blocks:
             self._store(zeros)
             whole_loop(self._in_sum(self._body), 0, zeros)
@@ -189,6 +199,28 @@ class PanelSums:
         address = at.resolve(self._info.address(read))
         count = groups * self.product.terms
         return at.b.load(at.values[read.source], address, count, constant=True)
+
+    def _meets_the_image(self, body: Body, inner: str, rows: Rows) -> SSAValue | None:
+        """Whether the innermost loop reads more than a halo for any row, if that can be told."""
+        b = body.b
+        read = self.product.streamed_read
+        if read is None or self.product.gathers(read):
+            return None
+        type = shaped_type(read.source)
+        nest = self._info.nest(self.product.reduce)
+        axes = [
+            (index, size)
+            for index, size, margins in zip(read.indices, type.shape, type.halo, strict=False)
+            if any(margins)
+            and inner not in symbols_of(nest.ranges.simplify(substitute(index, nest.indices)))
+        ]
+
+        def is_inside(row: Mapping[str, Size]) -> SSAValue:
+            at = body.at({**row, self._panel.name: self._panel.first, inner: 0})
+            tests = (b.compare("ult", at.resolve(index), at.resolve(size)) for index, size in axes)
+            return reduce(partial(b.apply, arith.AndIOp), tests)
+
+        return reduce(partial(b.apply, arith.OrIOp), map(is_inside, rows)) if axes else None
 
     def _prefetch_rows(self, body: Body, rows: Rows) -> None:
         read = self.product.streamed_read

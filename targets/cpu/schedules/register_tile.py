@@ -61,6 +61,7 @@ class RegisterTile(MultiplyingSchedule):
     ahead = number(0, 64, "how many tiles early the rows are prefetched, or 0 for never")
     unroll_epilogue = flag("whether the rest of the body is repeated for each vector")
     stage = number(0, 4096, "from so many tiles on, a task computes its panel once; 0 for never")
+    skip_halo = flag("whether a tile passes over the taps that lie in the padding for all its rows")
     pairs = number(0, 32, "the pairs in each vector of terms that take only one multiplication")
     stretch = number(0, 64, "with pairs, the vectors of terms that all tiles take in turn")
 
@@ -87,6 +88,7 @@ class RegisterTile(MultiplyingSchedule):
             product.row_count, product.depth, product.columns, product.element_bytes
         )
         vectors = schedule.width // schedule.lanes
+        schedule = schedule.filled(skip_halo=cost_model.is_mostly_halo(product.streamed_read))
         can_pair = len(products) == 1 and isinstance(product.packed.owner, BalancedOp)
         schedule = schedule.filled(pairs=cost_model.pairs_in(schedule.lanes) if can_pair else 0)
         if schedule.pairs:
@@ -189,6 +191,7 @@ class RegisterTile(MultiplyingSchedule):
             "ahead": (0, 1, 3),
             "unroll_epilogue": (True, False),
             "stage": (0, 1, 3),
+            "skip_halo": (True, False),
             "pairs": range(6),
             "stretch": (2, 4, 6, 8, 12, 16, 64) if self.pairs else (),
         }
@@ -202,8 +205,8 @@ class RegisterTile(MultiplyingSchedule):
         *batch, block, number = body.b.locate(task, self._grid(first))
         body = body.at(dict(zip(first.batch, batch, strict=True)))
         shape = self.width, self.lanes, self.rows, self.unroll
-        prefetching = self.prefetchers, self.ahead
-        panel = Panel(self.columns, number * self.width, *shape, *prefetching, bool(self.stage))
+        habits = self.prefetchers, self.ahead, bool(self.stage), self.skip_halo
+        panel = Panel(self.columns, number * self.width, *shape, *habits)
         if self.pairs:
             rows = ProductRows(first, panel, body, self.unroll_epilogue)
             PairedTask(first, panel, self._pairing(first), rows, body).emit(block)

@@ -12,7 +12,10 @@ from graphs import (
     reference,
     slow_but_for,
 )
+from stepwell.api.modules import open_module
 from stepwell.dialects.text import print_ir
+from stepwell.driver.compiler import list_schedules
+from stepwell.driver.options import Options, no_progress
 from stepwell.runtime.guard import run_guarded
 
 pytestmark = pytest.mark.parametrize("tiling", TILINGS)
@@ -143,6 +146,15 @@ def test_convolutions_with_few_filters_run_along_their_rows(tiling):
     narrow = g.conv(g.conv(x, 32, 32, group=16), 32, 1, strides=[1, 2])
     short = g.Conv(g.input(1, 1, "w"), g.weight(40, 1, 3), strides=[2])
     check_guarded(g, [narrow, short], tiling, {"h": 3, "w": 5}, {"h": 6, "w": 37})
+
+
+@pytest.mark.slow
+def test_taps_that_meet_only_padding_are_skipped(tiling):
+    g = Graph()
+    y = g.conv(g.input("n", 16, 9, 11), 16, 20, dilations=[5, 7], pads=[5, 7, 5, 7])
+    listing = list_schedules(open_module(g.model(y), tiling), no_progress, Options())
+    assert "skip_halo = true" in listing
+    check_guarded(g, [y], tiling, {"n": 1}, {"n": 2})
 
 
 @pytest.mark.slow
