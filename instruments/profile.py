@@ -33,7 +33,7 @@ class Row:
     flops: int = 0
     bytes: int = 0
     seconds: float = 0
-    plain_tiles: int = 0  # of a Winograd convolution, which its guard did not let it filter
+    plain_tiles: int = 0  # those whose guard did not let Winograd's filtering or pairs mix terms
     remarks: Sequence[str] = ()
 
     @property

@@ -32,7 +32,7 @@ def pool(
         def term(*tap: Size) -> Scalar:
             return x.read([n, c, *window.source(position, tap)], padding)
 
-        return finish(b.fold(name, window.taps, term, x.dtype), *position)
+        return finish(b.fold(name, window.reaching(x.shape[2:]), term, x.dtype), *position)
 
     return b.map([*x.shape[:2], *window.positions], x.dtype, element)
 
@@ -78,7 +78,7 @@ def _peak_indices(b: Builder, x: Tensor, window: Window, peaks: Tensor, by_colum
                 is_peak &= (b.scalar(index) >= 0) & (b.scalar(index) < size)
             return b.where(is_peak, linearize(at, sizes), product(sizes))
 
-        place = b.fold("min", window.taps, term, i64)
+        place = b.fold("min", window.reaching(sizes), term, i64)
         if by_column:
             place = sum(
                 b.remainder(place / product(sizes[a + 1 :]), size) * product(sizes[:a])

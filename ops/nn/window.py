@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from ...builder.builder import Builder
 from ...builder.tensor import Tensor
 from ...dialects.sym.ranges import Ranges
-from ...dialects.sym.size import Shape, Size, ceil_div, maximum, minimum
+from ...dialects.sym.size import Shape, Size, ceil_div, estimate, maximum, minimum
 from ...errors import ModelError
 from ..attributes import one_of
 
 Ints = Sequence[int] | None
+
+# Along an open size, a shorter window keeps its fixed number of taps, which is faster.
+LONG_WINDOW = 32
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,16 @@ class Window:
         """The input index under a tap. It is out of range in the padding."""
         axes = zip(position, tap, self.strides, self.dilations, self.before, strict=True)
         return tuple(p * stride + t * dilation - pad for p, t, stride, dilation, pad in axes)
+
+    def reaching(self, sizes: Shape) -> Shape:
+        """The taps without those at the end that lie past the image at every position."""
+        counts: list[Size] = []
+        axes = zip(self.taps, sizes, self.before, self.dilations, strict=True)
+        for taps, size, pad, step in axes:
+            fitting = maximum(ceil_div(size + pad, step), 1)
+            is_worth_it = isinstance(fitting, int) or estimate(taps) >= LONG_WINDOW
+            counts.append(minimum(taps, fitting) if is_worth_it else taps)
+        return tuple(counts)
 
     def phases(self) -> list[Phases]:
         axes = zip(self.taps, self.strides, self.dilations, self.before, strict=True)

@@ -36,6 +36,9 @@ from .layouts import has_fixed_layout, insert_copy, uses_layout, why_layout_is_f
 _NOT_BLOCKED = "not stored in blocks of channels"
 # So many gathers of each result repay copying the image into blocks, and the result back.
 MIN_SAMPLES = 4
+# So many filters repay copying an image of so many elements, whose planes would crowd the caches.
+MIN_FILTERS = 128
+MIN_COPIED_ELEMENTS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class BlockChannels(FunctionPass):
                 if axis is None and self.copy_back and op.results[0] not in constants:
                     axis = _block_sampled_image(op, processor)
                 elif axis is not None and self.copy_back:
-                    _block_windows(op, constants, processor)
+                    _block_factor(op, axis, constants, processor)
                 if axis is not None:
                     self._block_result(op, axis, processor)
                     continue
@@ -154,13 +157,20 @@ def _whole_axis(read: ReadOp, names: Sequence[str], lanes: int) -> int | None:
     return None
 
 
-def _block_windows(generic: GenericOp, constants: set[SSAValue], processor: Processor) -> None:
-    """The terms of a padded window then lie side by side. The padding needs a copy anyway."""
+def _block_factor(
+    generic: GenericOp, filters: int, constants: set[SSAValue], processor: Processor
+) -> None:
+    """The terms of a sum then lie side by side. `filters` is the axis of its vectors."""
     reduce = contraction_in(generic)
     if reduce is None:
         return
+    name, extent = generic.loops[filters]
     for read in (op for op in reduce.body.ops if isinstance(op, ReadOp)):
-        if read.padding and read.source not in constants and has_fixed_layout(read.source):
+        if read.source in constants or name in symbols_of(*read.indices):
+            continue
+        is_copied_anyway = read.padding and has_fixed_layout(read.source)
+        is_large = estimate(tensor_type(read.source).count) >= MIN_COPIED_ELEMENTS
+        if is_copied_anyway or (is_large and estimate(extent) >= MIN_FILTERS):
             axis = _whole_axis(read, reduce.symbols_inside(), processor.lanes)
             if axis is not None:
                 _read_in_blocks([read], axis, generic, processor.lanes)
@@ -171,10 +181,12 @@ def _indices_from_data(op: Operation) -> set[str]:
 
 
 def _gathers_pixels(generic: GenericOp) -> bool:
-    """Whether it reads blocks at places from data. Its vectors then cannot run along the rows."""
+    """Whether it reads pixels at places from data, so that its vectors should run within each."""
     from_data = _indices_from_data(generic)
     reads = (read for read in generic.reads() if tensor_type(read.source).layout.block)
-    return any(from_data & symbols_of(*read.indices[-1:]) for read in reads)
+    if any(from_data & symbols_of(*read.indices[-1:]) for read in reads):
+        return True
+    return _axis_of_gathered_rows(generic) is not None
 
 
 def _block_sampled_image(generic: GenericOp, processor: Processor) -> int | None:
@@ -231,4 +243,18 @@ def _inherited_axis(op: GenericOp | ConcatOp) -> int | None:
             for axis, (name, extent) in enumerate(op.loops):
                 if stride(read.indices[block[0]], name) == 1 and estimate(extent) >= MIN_WIDTH:
                     return axis
+    return _axis_of_gathered_rows(op)
+
+
+def _axis_of_gathered_rows(generic: GenericOp) -> int | None:
+    """For a generic that picks rows along its last axis, as in resizing a transformer's tokens."""
+    dependencies = Dependencies(generic)
+    names = list(generic.symbols_inside())
+    from_data = _indices_from_data(generic)
+    for read in generic.reads() if from_data and names else ():
+        *outer, last = read.indices or (0,)
+        chosen = from_data & symbols_of(*outer)
+        if symbol_name(last) in names[:-1]:
+            if any(names[-1] in dependencies.of_symbol(name) for name in chosen):
+                return names.index(str(last))
     return None

@@ -6,10 +6,11 @@ from xdsl.ir import SSAValue
 
 from ...analysis.generics import ranges_in, read_of, unused_names
 from ...analysis.nests import Nest
-from ...dialects.lin.ops import GenericOp, LoopsAttr, ReduceOp
+from ...analysis.products import attend_in
+from ...dialects.lin.ops import GenericOp, LoopsAttr, ReadOp, ReduceOp
 from ...dialects.lin.winograd import WinogradOp
 from ...dialects.rewriting import map_sizes, substitution
-from ...dialects.sym.size import Size, stride, substitute, symbol
+from ...dialects.sym.size import Size, as_int, estimate, stride, substitute, symbol, symbol_name
 from ...dialects.sym.types import Layout, TensorType, tensor_type
 from .layouts import insert_copy
 
@@ -48,3 +49,19 @@ def block_weights(generic: GenericOp, constants: set[SSAValue]) -> None:
             layout = Layout((read.indices.index(symbol(name)), run))
             wide = TensorType.of(type.shape, type.dtype.compute).with_layout(layout)
             read.operands[0] = insert_copy(read.source, wide, generic)
+
+
+def transpose_biases(generic: GenericOp, constants: set[SSAValue], most_keys: int) -> None:
+    """Copy attention's weights of each query and key so that the queries lie side by side."""
+    attend = attend_in(generic)
+    if attend is None:
+        return
+    key, keys = attend.loops[0]
+    for read in (op for op in attend.body.ops if isinstance(op, ReadOp)):
+        type = tensor_type(read.source)
+        if read.source not in constants or type.layout != Layout() or len(type.shape) < 2:
+            continue
+        *_, query, last = map(symbol_name, read.indices)
+        if last == key and query in generic.symbols_inside() and estimate(keys) <= most_keys:
+            layout = Layout((len(type.shape) - 2, as_int(type.shape[-2])))
+            read.operands[0] = insert_copy(read.source, type.with_layout(layout), generic)

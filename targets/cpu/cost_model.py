@@ -464,6 +464,8 @@ MIN_GROUPS = 8
 MAX_GROUPS = 16
 # The register tiles in a block of keys, whose weights stay in the L1 cache.
 TILES_OF_KEYS = 16
+# With more keys, a bias is mostly searched along them, for blocks that it hides.
+MAX_TRANSPOSED_KEYS = 160
 # Hides the cost of the loop around the products.
 ATTENTION_UNROLL = 4
 # Up to so many queries for each lane, running them one by one beats a group with idle lanes.

@@ -2,8 +2,8 @@
 
 Needs the schedules of `select-tiles`, and final layouts: the reduction is reordered to walk through
 the other factor's memory. Other weights that a blocked generic reads along its blocked axis, such
-as a depthwise filter, are copied into that layout. `hoist-constants` then moves the copies of
-weights to compile time.
+as a depthwise filter, are copied into that layout, and a short attention's bias is transposed.
+`hoist-constants` then moves the copies of weights to compile time.
 
 A factor may also be computed from several weights, which are then all packed. Where one instruction
 sums two or four narrow products, so many steps of the sum lie side by side in a panel.
@@ -36,8 +36,9 @@ from ....dialects.sym.types import SizesAttr, TensorType, tensor_type
 from ....dtypes import i8, u8
 from ....passes.base import FunctionPass
 from ....passes.linalg.layouts import copy_of, insert_for
-from ....passes.linalg.operands import block_weights, order_reduction
+from ....passes.linalg.operands import block_weights, order_reduction, transpose_biases
 from ....processors import Cpu
+from .. import cost_model
 from ..dots import DOT_TERMS, dot_factors, terms_per_step
 from .tiling import Tiling, select_missing_tiles, tiling_of
 
@@ -62,6 +63,7 @@ class PackOperands(FunctionPass):
                 _pack(generic, tiling, cpu)
             else:
                 block_weights(generic, constants)
+                transpose_biases(generic, constants, cost_model.MAX_TRANSPOSED_KEYS)
         remove_dead_ops(block)
 
 

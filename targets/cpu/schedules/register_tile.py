@@ -18,6 +18,7 @@ from functools import partial
 from typing import Self
 
 from xdsl.dialects.builtin import f32
+from xdsl.ir import SSAValue
 
 from ....analysis.columns import MIN_WIDTH, lanes_of_sum, plain_sum
 from ....analysis.declined import Declined
@@ -293,5 +294,5 @@ class _Task:
             sums.multiply(tile, rows, is_staged)
 
     def _finish(self, row: Size, indices: Mapping[str, Size]) -> None:
-        sums = {x.product.result: x.memory for x in self._sums}
+        sums = dict[SSAValue, SSAValue]((x.product.result, x.memory) for x in self._sums)
         self._rows.finish(indices, sums, row * self._schedule.width)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import stepwell
 from graphs import Graph
+from stepwell.instruments.profile import profile
 
 SIZES = [{"n": 2, "h": 5, "w": 6}, {"n": 1, "h": 8, "w": 3}]
 
@@ -37,3 +38,13 @@ def test_unpooling_checks_its_indices():
     y = g.MaxUnpool(g.input(1, 1, 2), g.input(1, 1, 2, dtype=np.int64), kernel_shape=[2])
     with pytest.raises(stepwell.Error, match="outside of the output"):
         stepwell.compile(g.model(y)).run(g.feeds() | {"x1": np.array([[[0, 3]]])})
+
+
+@pytest.mark.parametrize("size", [7, "s"])
+def test_a_window_far_larger_than_the_image_visits_only_the_image(size):
+    g = Graph()
+    window = {"kernel_shape": [1280, 1280], "strides": [1280, 1280], "ceil_mode": 1}
+    x = g.input(1, 3, size, size)
+    outputs = [g.AveragePool(x, **window), *g.MaxPool(x, outputs=2, **window)]
+    model = g.check(*outputs, sizes=[{"s": 7}])
+    assert sum(row.flops for row in profile(model, g.feeds(s=7), seconds=0).rows) < 10000

@@ -102,3 +102,25 @@ func.func @not_a_matmul(%x: !sym.tensor<[n, 8], f32>) -> !sym.tensor<[n, 32], f3
   }
   func.return %y : !sym.tensor<[n, 32], f32>
 }
+
+// All channels of a pixel are one load, and not a gather each.
+// CHECK-LABEL: @rows_from_data(
+// CHECK: %picked = lin.generic {{.*}} : !sym.tensor<[32, 9], f32, block d0 by 8>
+// Here the rows are contiguous as they are.
+// CHECK: %plain = lin.generic {{.*}} : !sym.tensor<[9, 32], f32> {
+func.func @rows_from_data(%x: !sym.tensor<[5, 32], f32>, %at: !sym.tensor<[9], i64>)
+    -> (!sym.tensor<[32, 9], f32>, !sym.tensor<[9, 32], f32>) {
+  %picked = lin.generic [i0 < 32, i1 < 9] : !sym.tensor<[32, 9], f32> {
+    %0 = lin.read %at[i1] : i64
+    lin.index j0 < 5 = %0
+    %1 = lin.read %x[j0, i0] : f32
+    lin.yield %1
+  }
+  %plain = lin.generic [i0 < 9, i1 < 32] : !sym.tensor<[9, 32], f32> {
+    %2 = lin.read %at[i0] : i64
+    lin.index j0 < 5 = %2
+    %3 = lin.read %x[j0, i1] : f32
+    lin.yield %3
+  }
+  func.return %picked, %plain : !sym.tensor<[32, 9], f32>, !sym.tensor<[9, 32], f32>
+}

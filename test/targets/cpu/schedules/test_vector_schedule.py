@@ -172,3 +172,33 @@ def test_a_product_of_inputs_with_few_or_many_rows(tiling):
     y = g.Relu(g.MatMul(g.input("n", 20), g.input(20, "m")))
     assert "ctrl.if" in print_ir(lowered(g.model(y), "onnx-to-linalg", tiling))
     check_guarded(g, [y], tiling, *({"n": n, "m": 70} for n in (0, 1, 4, 5, 30)))
+
+
+@pytest.mark.slow
+def test_tokens_are_resized_along_their_channels(tiling):
+    g = Graph()
+    image = g.Reshape(g.Transpose(g.input(1, 35, 32), perm=[0, 2, 1]), [1, 32, 5, 7])
+    y = g.Resize(image, "", np.float32([1, 1, 2, 3]), mode="linear")
+    assert "block d1" in print_ir(lowered(g.model(y), "onnx-to-linalg", tiling))
+    check_guarded(g, [y], tiling, {})
+
+
+@pytest.mark.slow
+def test_a_large_image_is_copied_into_blocks_for_many_filters(tiling):
+    def is_copied(filters):
+        g = Graph()
+        y = g.conv(g.input(1, 32, 48, 48), 32, filters, 1)
+        check_guarded(g, [y], tiling, {})
+        text = print_ir(lowered(g.model(y), "onnx-to-linalg", tiling))
+        return "[1, 32, 48, 48], f32, block d1" in text
+
+    assert is_copied(128) and not is_copied(48)
+
+
+@pytest.mark.slow
+def test_a_stored_bias_of_attention_is_transposed(tiling):
+    g = Graph()
+    scores = g.Add(g.MatMul(g.input("n", 3, 49, 8), g.input("n", 3, 8, 49)), g.weight(3, 49, 49))
+    y = g.MatMul(g.Softmax(scores), g.input("n", 3, 49, 8))
+    assert "block d1 by 49" in print_ir(lowered(g.model(y), "onnx-to-linalg", tiling))
+    check_guarded(g, [y], tiling, {"n": 2})
