@@ -5,6 +5,7 @@ Pointers are generic, and LLVM works out which address space each is in.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -136,7 +137,7 @@ def shuffle(w: Writer, op: simt.ShuffleOp) -> str:
 
 
 def _alignment(vector: Attribute) -> int:
-    return min(simt.CHUNK, (lanes_of(vector) or 1) * element_bytes(element_of(vector)))
+    return math.gcd(simt.CHUNK, (lanes_of(vector) or 1) * element_bytes(element_of(vector)))
 
 
 @INTRINSICS.emits("simt.load")

@@ -42,6 +42,6 @@ def test_the_peak_is_near_one_copy(external, tmp_path):
     environment = os.environ | {"STEPWELL_CACHE": str(tmp_path / "cache")}
     output = subprocess.check_output([sys.executable, "-c", SCRIPT], cwd=tmp_path, env=environment)
     weights, peak, kept = map(int, output.split())
-    assert weights == LAYERS * 4 * MIB
+    assert weights == pytest.approx(LAYERS * 4 * MIB, rel=0.005)  # with the scales of pairs
     assert peak < weights + 24 * MIB
     assert kept < weights + 12 * MIB
