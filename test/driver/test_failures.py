@@ -105,6 +105,7 @@ def python(code):
     return subprocess.Popen([sys.executable, "-c", f"import os, stepwell; {code}"])
 
 
+@pytest.mark.slow
 def test_processes_share_a_cache_on_a_disk_that_is_full_for_one_of_them():
     """Python ignores SIGXFSZ, so a write past the limit fails as it would on a full disk."""
     run = "assert stepwell.compile('m.onnx').run({'x': [[1.0] * 40]})"

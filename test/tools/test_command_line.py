@@ -26,6 +26,7 @@ def in_scratch_folder(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", f"{STEPWELL.parent}{os.pathsep}{os.environ['PATH']}")
 
 
+@pytest.mark.slow
 def test_the_piped_pipeline_equals_the_direct_compile():
     np.savez("case.npz", image=noise(3, 1, 8, 8))
     script = f"""
@@ -94,6 +95,7 @@ def test_wrong_usage_is_status_2(arguments):
         execute(arguments)
 
 
+@pytest.mark.slow
 def test_progress_is_shown_on_a_terminal_only(monkeypatch):
     monkeypatch.setenv("STEPWELL_CACHE", "first")
     assert subprocess.run([STEPWELL, "compile", DIGITS], capture_output=True).stderr == b""

@@ -37,6 +37,7 @@ def test_sums_do_not_saturate(tiling, depth, columns):
 
 
 @pytest.mark.parametrize("tiling", TILINGS)
+@pytest.mark.slow
 def test_a_network_of_groups_agrees_with_float(tiling):
     """The steps are powers of two, so float32 is exact too, and nothing rounds differently."""
     g = Graph()

@@ -60,6 +60,7 @@ class Network:
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.slow
 def test_every_code_agrees(seed):
     network = Network(seed)
     for _ in range(7):
