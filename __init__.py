@@ -17,20 +17,38 @@ if TYPE_CHECKING:
     from .builder.registry import op
     from .driver.plugins import load_plugin
     from .errors import Error
-    from .interop.session import (
+    from .interop.ort.names import (
         ExecutionMode,
+        ExecutionOrder,
         GraphOptimizationLevel,
         InferenceSession,
+        IOBinding,
         ModelMetadata,
         NodeArg,
+        OrtAllocatorType,
+        OrtDevice,
+        OrtMemoryInfo,
+        OrtMemType,
+        OrtValue,
         RunOptions,
         SessionOptions,
+        copy_tensors,
         disable_telemetry_events,
+        enable_telemetry_events,
         get_all_providers,
         get_available_providers,
+        get_build_info,
         get_device,
+        get_version_string,
+        has_collective_ops,
+        preload_dlls,
+        print_debug_info,
         set_default_logger_severity,
+        set_default_logger_verbosity,
+        set_global_thread_pool_sizes,
+        set_seed,
     )
+    from .interop.ort.replace import replace_onnxruntime
     from .quantizer.api import Quantization, quantize
     from .runtime.cuda.arrays import DeviceArray
     from .runtime.model import Model, load
@@ -42,11 +60,18 @@ __all__ = [
     "DeviceArray",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "Model",
     "ModelMetadata",
     "NodeArg",
+    "OrtAllocatorType",
+    "OrtDevice",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtValue",
     "Quantization",
     "RunOptions",
     "SessionOptions",
@@ -54,15 +79,26 @@ __all__ = [
     "ValueInfo",
     "backend",
     "compile",
+    "copy_tensors",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_version_string",
+    "has_collective_ops",
     "load",
     "load_plugin",
     "op",
+    "preload_dlls",
+    "print_debug_info",
     "quantize",
+    "replace_onnxruntime",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
+    "set_seed",
 ]
 
 # Names load on first use, so that running an artifact does not import the compiler.
@@ -79,6 +115,7 @@ _MODULES = {
     "op": ".builder.registry",
     "quantize": ".quantizer.api",
     "Quantization": ".quantizer.api",
+    "replace_onnxruntime": ".interop.ort.replace",
 }
 
 
@@ -87,7 +124,7 @@ def __getattr__(name: str) -> Any:
         return import_module(".backend", __name__)
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_MODULES.get(name, ".interop.session"), __name__), name)
+    return getattr(import_module(_MODULES.get(name, ".interop.ort.names"), __name__), name)
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-Kind = Literal["float", "signed", "unsigned", "bool"]
+Kind = Literal["float", "signed", "unsigned", "bool", "string"]
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,8 @@ class DType:
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """Look up a NumPy type. `ml_dtypes` is slow to import, so only narrow types load it."""
+    if name == "string":
+        return np.dtype(object)
     if name in np.sctypeDict:
         return np.dtype(name)
     import ml_dtypes
@@ -125,6 +127,8 @@ u8 = DType("u8", "uint8", 2, "unsigned", 8)
 u4 = DType("u4", "uint4", 21, "unsigned", 4)
 u2 = DType("u2", "uint2", 25, "unsigned", 2)
 boolean = DType("bool", "bool", 9, "bool", 1)
+# No tensor of the IR has this type, so it is not among `ALL`. It describes what holds strings.
+string = DType("string", "string", 8, "string", 64)
 
 ALL = (
     *(f64, f32, f16, bf16, i64, i32, i16, i8, u64, u32, u16, u8, boolean, i4, i2, u4, u2),

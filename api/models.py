@@ -10,7 +10,7 @@ from functools import cache, partial
 from ..driver.cache import is_worth_keeping
 from ..driver.options import Progress
 from ..driver.registry import find_target
-from ..errors import Error, InputError, ModelError
+from ..errors import Error, InputError
 from ..files import StrPath
 from ..frontend.bindings import Bindings
 from ..frontend.model_file import ModelFile
@@ -20,14 +20,11 @@ from ..runtime.model import CompiledModel, Model
 from ..runtime.signature import require_carried_names, require_carried_types
 from .ahead import ahead
 from .artifacts import build_from
-from .fallback.model import PartitionedModel
-from .fallback.partition import partition
-from .fallback.support import FALLBACK_ADVICE, unsupported_nodes
+from .fallback.model import compile_or_partition
 from .model_cache import files_key, remember, remember_external_files
 from .modules import ModelSource, is_text, read_source
 from .settings import Settings
 from .snapshot import Snapshot
-from .variants import compile_with_variants
 
 
 def compile_model(
@@ -69,16 +66,7 @@ def _compile(original: ModelFile, settings: Settings, progress: Progress) -> Mod
     graph = source.proto.graph
     ports = ([value.name for value in values] for values in (graph.input, graph.output))
     require_carried_names(settings.carry.items(), *ports)
-    snapshot = _snapshot_of(original, settings)
-    if settings.fallback and (parts := partition(source, settings)):
-        return PartitionedModel(source, snapshot(), settings, parts, progress)
-    try:
-        return compile_with_variants(original, snapshot, settings, progress)
-    except ModelError as error:
-        with suppress(Error):
-            if unsupported_nodes(source):
-                error.args = (f"{error}\n{FALLBACK_ADVICE}",)
-        raise
+    return compile_or_partition(original, _snapshot_of(original, settings), settings, progress)
 
 
 def _snapshot_of(source: ModelFile, settings: Settings) -> Callable[[], Snapshot]:

@@ -6,12 +6,17 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from ..errors import Error
 from ..files import StrPath
+from ..forks import new_lock
 
 Runner = Callable[[Mapping[str, Any]], list[Any]]
+
+_displaced: dict[str, ModuleType] = {}
+_import_lock = new_lock()
 
 
 def import_peer(name: str) -> Any:
@@ -21,9 +26,33 @@ def import_peer(name: str) -> Any:
         modules: dict[str, Any] = sys.modules
         modules.setdefault("openvino_telemetry", None)  # so that it takes its own silent stub
     try:
-        return import_module(name)
+        return _real_onnxruntime() if name == "onnxruntime" else import_module(name)
     except ImportError:
         raise Error(f"{name} is not installed; `pip install {name}` adds it") from None
+
+
+def _real_onnxruntime() -> Any:
+    """The package itself, also if Stepwell stands in its place."""
+    with _import_lock:
+        present = sys.modules.get("onnxruntime")
+        if present is None or not hasattr(present, "replace_onnxruntime"):
+            return import_module("onnxruntime")
+        if real := _displaced.get("onnxruntime"):
+            return real
+        del sys.modules["onnxruntime"]
+        try:
+            return _displaced.setdefault("onnxruntime", import_module("onnxruntime"))
+        finally:
+            sys.modules["onnxruntime"] = present
+
+
+def displace_onnxruntime(stand_in: ModuleType) -> None:
+    with _import_lock:
+        if (present := sys.modules.get("onnxruntime")) and not hasattr(
+            present, "replace_onnxruntime"
+        ):
+            _displaced["onnxruntime"] = present
+        sys.modules["onnxruntime"] = stand_in
 
 
 def onnxruntime_runner(

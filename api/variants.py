@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import ValueInfoProto
+from onnx import TensorProto, ValueInfoProto
 
 from .. import dtypes
 from ..driver.options import Progress, no_progress
@@ -23,12 +23,19 @@ from ..forks import new_lock
 from ..frontend.bindings import Bindings
 from ..frontend.declaration import declaration_of
 from ..frontend.model_file import ModelFile
-from ..frontend.signature import innermost_tensor, without_optional
+from ..frontend.signature import innermost_tensor, map_in, without_optional
 from ..frontend.surgery import with_outputs
 from ..runtime.control import RunOptions
 from ..runtime.declaration import Declaration, shape_of
 from ..runtime.model import Model
-from ..runtime.signature import ANY_RANK, ValueInfo, check_shape, require_dict, to_array
+from ..runtime.signature import (
+    ANY_RANK,
+    UNKNOWN_DTYPE,
+    ValueInfo,
+    check_shape,
+    require_dict,
+    to_array,
+)
 from .artifacts import compile_variant
 from .hints import MAX_VARIANTS, Recipe, model_of
 from .settings import Settings
@@ -133,6 +140,18 @@ class VariantModel(SourceModel):
     def outputs(self) -> list[ValueInfo]:
         return self._plain.outputs if self._plain else list(self._declared_outputs)
 
+    @property
+    def is_compiled(self) -> bool:
+        return self._plain is not None
+
+    @property
+    def overridable(self) -> list[ValueInfo]:
+        return [info for name, info in self._declared.items() if name in self._defaults]
+
+    def link(self) -> None:
+        if self._plain:
+            self._plain.link()
+
     def variant_for(self, inputs: Mapping[str, Any]) -> Model:
         require_dict(inputs)
         fed = frozenset(n for n in self._defaults.intersection(inputs) if inputs[n] is not None)
@@ -185,10 +204,15 @@ class VariantModel(SourceModel):
 
 
 def as_declared(value: ValueInfoProto) -> ValueInfo:
-    """What the file says of a value. Where it says nothing, the type is `object`."""
+    """What the file says of a value, which may be nothing."""
+    if (entry := map_in(value.type)) is not None:
+        dtype = _dtype_of(entry.value_type.tensor_type.elem_type)
+        keys = "string" if entry.key_type == TensorProto.STRING else "int64"
+        if value.type.HasField("map_type"):
+            return ValueInfo(value.name, dtype, (), "map", key_type=keys)
+        return ValueInfo(value.name, dtype, ("?",), "maps", key_type=keys)
     tensor = innermost_tensor(value.type)
-    known = dtypes.BY_ONNX_CODE.get(tensor.elem_type)
-    dtype = known.numpy if known else np.dtype(object)
+    dtype = _dtype_of(tensor.elem_type)
     shape: list[int | str] = []
     for axis, dim in enumerate(tensor.shape.dim):
         if dim.HasField("dim_value") and dim.dim_value >= 0:
@@ -202,3 +226,8 @@ def as_declared(value: ValueInfoProto) -> ValueInfo:
         return ValueInfo(value.name, dtype, ANY_RANK, "sequence", optional)
     item_shape = tuple(size if isinstance(size, int) else "?" for size in shape)
     return ValueInfo(value.name, dtype, item_shape, "sequence", optional)
+
+
+def _dtype_of(code: int) -> np.dtype[Any]:
+    known = dtypes.string if code == TensorProto.STRING else dtypes.BY_ONNX_CODE.get(code)
+    return known.numpy if known else UNKNOWN_DTYPE

@@ -8,12 +8,12 @@ from functools import reduce
 from itertools import accumulate
 from typing import Any, Self, TypeAlias
 
-from ..dialects.onnx.types import OptionalType, SequenceType
+from ..dialects.onnx.types import OptionalType, SequenceType, StringsType
 from ..dialects.sym.indexing import linearize
 from ..dialects.sym.size import Size, product
 from ..dialects.sym.types import TensorType
 from ..dialects.syntax import format_list
-from ..dtypes import DType, i64
+from ..dtypes import DType, i64, string, u64
 from ..errors import ModelError
 from ..runtime.signature import MAX_ITEM_RANK, ROW_LENGTH
 from .builder import Builder
@@ -21,6 +21,7 @@ from .control import widen
 from .parts import Compound, Part, flatten
 from .ranks import OpenRank
 from .scopes import is_lasting
+from .strings import Strings
 from .tensor import Tensor, TensorMaker
 
 # What all items share: their rank, and the sizes that are not None. None if their ranks may differ.
@@ -197,12 +198,15 @@ class Optional(Compound):
     """`present` is 0 or 1. An absent value is zeros, or an empty sequence."""
 
     present: Size
-    value: Tensor | OpenRank | TensorSequence
+    value: Tensor | OpenRank | TensorSequence | Strings
 
     @classmethod
-    def absent(cls, b: Builder, type: TensorType | SequenceType) -> Optional:
+    def absent(cls, b: Builder, type: TensorType | StringsType | SequenceType) -> Optional:
         if isinstance(type, SequenceType):
-            return cls(0, ListedSequence(b, type.dtype))
+            return cls(0, empty_sequence(b, type.dtype))
+        if isinstance(type, StringsType):
+            spans = _zeros(b, TensorType.of(type.shape, u64))
+            return cls(0, Strings.constant(b, []).with_spans(spans))
         return cls(0, _zeros(b, type))
 
     @property
@@ -235,6 +239,12 @@ class Optional(Compound):
 
     def __repr__(self) -> str:
         return f"optional {self.value}"
+
+
+def empty_sequence(b: Builder, dtype: DType) -> TensorSequence | Strings:
+    if dtype is string:
+        return Strings.constant(b, []).with_spans(ListedSequence(b, u64))
+    return ListedSequence(b, dtype)
 
 
 def unwrapped(b: Builder, value: Any) -> Any:

@@ -16,6 +16,7 @@ USERS_DEFINITIONS: dict[Key, Definition] = {}
 # Importing `ops` fills this.
 BUILT_IN_DEFINITIONS: dict[Key, Definition] = {}
 DEFINITIONS = ChainMap(USERS_DEFINITIONS, BUILT_IN_DEFINITIONS)
+TAKE_STRINGS_AND_MAPS: set[Definition] = set()
 
 
 def op(domain: str, op_type: str) -> Callable[[D], D]:
@@ -50,3 +51,9 @@ def users_file(key: Key) -> str | None:
         return None
     code = getattr(inspect.unwrap(USERS_DEFINITIONS[key]), "__code__", None)
     return code.co_filename if code else repr(USERS_DEFINITIONS[key])
+
+
+def taking_strings_and_maps(definition: D) -> D:
+    """Mark a definition that gets such inputs as they are. Others are refused for it."""
+    TAKE_STRINGS_AND_MAPS.add(definition)
+    return definition

@@ -48,7 +48,7 @@ class Scopes:
         self._scopes = [Scope()]
         # The node being defined:
         self.node: Operation | None = None
-        self.subject = ""
+        self.subject = "the model"
         self.location: Any = UnknownLoc()
         self.output_count = 1
         # For nodes that must try their body to find these, so that they try it only once.

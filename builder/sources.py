@@ -19,6 +19,7 @@ from ..dialects.sym.size import Size, maximum
 from ..dialects.sym.types import TensorType, tensor_type
 from ..dtypes import HALVES, DType, i64
 from ..errors import ModelError
+from ..runtime.libraries.functions import FUNCTIONS, prepared
 from .body import body
 from .requirements import Requirements, broadcast_index
 from .scalars import NotConstant, Operand, Scalar, apply, building, scalar, where
@@ -158,6 +159,18 @@ class Sources(Requirements):
         number = self.new_symbol()
         self._add(ctrl.DrawOp.of(str(number), repeatable))
         return number
+
+    def call(self, function: str, settings: Sequence[str], *operands: Tensor) -> list[Tensor]:
+        """The vectors that a library computes. `runtime/libraries/` has the functions."""
+        prepared(function, *settings)
+        dtypes = FUNCTIONS[function].results
+        lengths = [self.new_symbol() for _ in dtypes]
+        types = [TensorType.of([n], dtype) for n, dtype in zip(lengths, dtypes, strict=True)]
+        if not self.emits:
+            return [Tensor(self, type.shape, type.dtype) for type in types]
+        values = [operand.value for operand in operands]
+        call = ctrl.CallOp.of(list(map(str, lengths)), function, settings, values, types)
+        return list(map(self.wrap, self._add(call).results))
 
     # Inside the function of a `map`
 

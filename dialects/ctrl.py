@@ -1,6 +1,6 @@
 """The `ctrl` dialect: sizes that come from data, and control flow, on tensors or on buffers.
 
-Control depends only on sizes, so `ctrl.bind` is the one way from data to the host. Sizes that
+Control depends only on sizes, which `ctrl.bind` and `ctrl.call` take from data. Sizes that
 differ between branches or iterations are symbols, whose values each `ctrl.yield` gives.
 
     ctrl.bind [v0] = %count
@@ -35,8 +35,9 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from ..dtypes import i64
+from ..runtime.libraries.functions import FUNCTIONS, Function
 from .sym.ops import BindsSymbols
-from .sym.size import Shape, Size, substitute, symbols_of
+from .sym.size import Shape, Size, substitute, symbol, symbols_of
 from .sym.size_syntax import parse_size, parse_sizes
 from .sym.types import HoldsSizes, ShapedType, SizesAttr
 from .syntax import (
@@ -242,6 +243,71 @@ class ControlOp(BinderOp):
 
 def _without_layout(type: object) -> object:
     return (type.__class__, type.shape, type.dtype) if isinstance(type, ShapedType) else type
+
+
+@irdl_op_definition
+class CallOp(ControlOp):
+    """Has a library compute vectors on the host, and binds a symbol to the length of each.
+
+        %y = ctrl.call [v0] = "full_match" ["a+"] (%ends, %text) : !sym.tensor<[v0], bool>
+
+    `runtime/libraries/` has the functions. The strings in brackets are their settings.
+    """
+
+    name = "ctrl.call"
+    inputs = var_operand_def()
+    function = prop_def(StringAttr)
+    settings = prop_def(ArrayAttr[StringAttr])
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        function: str,
+        settings: Sequence[str],
+        inputs: Sequence[SSAValue],
+        types: Sequence[Attribute],
+    ) -> Self:
+        properties = {
+            "binds": _names(names),
+            "function": StringAttr(function),
+            "settings": _names(settings),
+        }
+        return cls.create(operands=inputs, properties=properties, result_types=types)
+
+    def print_syntax(self, printer: Printer) -> None:
+        settings = format_list(quote(setting.data) for setting in self.settings)
+        symbols = format_list(self.symbols_after())
+        print_parts(printer, f" {symbols} = {quote(self.function.data)} {settings} ")
+        print_values(printer, self.operands)
+        print_parts(printer, " : ", ", ".join(map(str, self.result_types)))
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        names = parse_list(parser, parser.parse_identifier)
+        parser.parse_punctuation("=")
+        function = parser.parse_str_literal()
+        settings = parse_list(parser, parser.parse_str_literal)
+        return cls.of(names, function, settings, parse_values(parser), cls.parse_types(parser))
+
+    def verify_(self) -> None:
+        function = verified_function(self.function.data)
+        for what, values, wanted in (
+            ("operands", self.operands, function.operands),
+            ("results", self.results, function.results),
+        ):
+            types = [value.type for value in values]
+            if [type.dtype for type in types if isinstance(type, ShapedType)] != list(wanted):
+                raise VerifyException(f"its {what} must have the elements {format_list(wanted)}")
+        shapes = [type.shape for type in self.result_types if isinstance(type, ShapedType)]
+        if shapes != [(symbol(name),) for name in self.symbols_after()]:
+            raise VerifyException("each result is a vector, whose length is a symbol in brackets")
+
+
+def verified_function(name: str) -> Function:
+    if name not in FUNCTIONS:
+        raise VerifyException(f"there is no function {name!r}; there are {', '.join(FUNCTIONS)}")
+    return FUNCTIONS[name]
 
 
 @irdl_op_definition
@@ -511,4 +577,4 @@ def host_blocks(block: Block) -> list[Block]:
     return [block, *(region.block for op in controls for region in op.regions)]
 
 
-Ctrl = Dialect("ctrl", [BindOp, LetOp, DrawOp, YieldOp, IfOp, LoopOp, RepeatOp], [])
+Ctrl = Dialect("ctrl", [BindOp, LetOp, DrawOp, CallOp, YieldOp, IfOp, LoopOp, RepeatOp], [])

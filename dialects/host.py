@@ -26,17 +26,23 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
 
+from .ctrl import ControlOp, verified_function
 from .kern import LaunchLikeOp
-from .loop import PlainOp
+from .loop import PlainOp, element_of
 from .sym.constants import ConstantValue, ElementsAttr, format_constant, parse_constant
 from .sym.ops import verify_message
+from .sym.types import storage_type
 from .syntax import (
     OpWithSyntax,
+    format_list,
+    parse_list,
     parse_result_type,
     parse_value,
     parse_values,
@@ -176,6 +182,48 @@ class UploadOp(PlainOp):
     bytes = operand_def(IndexType)
 
 
+@irdl_op_definition
+class CallOp(OpWithSyntax):
+    """Calls a library's function with memories, each followed by its count of bytes.
+
+    It gives new blocks, and then the count of elements of each.
+    """
+
+    name = "host.call"
+    arguments = var_operand_def()
+    outputs = var_result_def()
+    function = prop_def(StringAttr)
+    settings = prop_def(ArrayAttr[StringAttr])
+
+    def print_syntax(self, printer: Printer) -> None:
+        settings = format_list(quote(setting.data) for setting in self.settings)
+        print_parts(printer, f" {quote(self.function.data)} {settings} ")
+        print_values(printer, self.operands)
+        print_parts(printer, " : ", ", ".join(map(str, self.result_types)))
+
+    @classmethod
+    def parse_syntax(cls, parser: Parser) -> Self:
+        function = StringAttr(parser.parse_str_literal())
+        settings = ArrayAttr(map(StringAttr, parse_list(parser, parser.parse_str_literal)))
+        operands = parse_values(parser)
+        properties = {"function": function, "settings": settings}
+        types = ControlOp.parse_types(parser)
+        return cls.create(operands=operands, properties=properties, result_types=types)
+
+    def verify_(self) -> None:
+        function = verified_function(self.function.data)
+        taken = [type for dtype in function.operands for type in (storage_type(dtype), IndexType())]
+        given = [*map(storage_type, function.results), *[IndexType()] * len(function.results)]
+        for what, types, wanted in (
+            ("operands", self.operand_types, taken),
+            ("results", self.result_types, given),
+        ):
+            is_memory = [isinstance(type, MemRefType) for type in types]
+            fits = is_memory == [type != IndexType() for type in wanted]
+            if not fits or list(map(element_of, types)) != wanted:
+                raise VerifyException(f"its {what} are memrefs and indices: {format_list(wanted)}")
+
+
 class AnyLaunchOp(LaunchLikeOp):
     tasks = operand_def(IndexType)
     arguments = var_operand_def()
@@ -255,6 +303,7 @@ Host = Dialect(
         UploadOp,
         LaunchOp,
         EnqueueOp,
+        CallOp,
         CheckOp,
         DrawOp,
         PollOp,

@@ -30,18 +30,27 @@ from ..dialects.module import (
     main_function,
     port_names,
 )
-from ..dialects.onnx.types import OptionalType, SequenceType, UnrankedType
+from ..dialects.onnx.types import (
+    MapsType,
+    MapType,
+    OptionalType,
+    SequenceType,
+    StringsType,
+    UnrankedType,
+)
 from ..dialects.sym.constants import ElementsAttr, WeightStore, format_constant, store_of
+from ..dialects.sym.size import Size
 from ..dialects.sym.types import ShapedType
 from ..errors import ModelError
 from ..frontend.model_file import ModelFile
-from ..lowering.loops_to_llvm.host import constants_of, launches_of
+from ..lowering.loops_to_llvm.host import calls_of, constants_of, launches_of
 from ..processors import host_cpu
 from ..runtime.abi import entry_point
 from ..runtime.artifact import Artifact, Description, Launch, Program
 from ..runtime.compounds import Interface, part_names
 from ..runtime.executable import address_of
 from ..runtime.initializer import Initializer, InitPlan
+from ..runtime.libraries.calls import LibraryCall
 from ..runtime.model import thread_count
 from ..runtime.native import aligned_bytes
 from ..runtime.signature import ANY_RANK, ValueInfo, with_axis_restored
@@ -245,6 +254,10 @@ def _program(function: FuncOp, objects: Sequence[bytes]) -> Program:
         objects,
         None if declared is signature else Interface(inputs, outputs),
         carried=carried,
+        calls=[
+            LibraryCall(op.function.data, [text.data for text in op.settings], nodes_of(op))
+            for op in calls_of(function)
+        ],
     )
 
 
@@ -278,7 +291,19 @@ def _value_info(name: str, type: Attribute) -> ValueInfo:
         return ValueInfo(name, type.dtype.numpy, shape, "sequence")
     if isinstance(type, UnrankedType):
         return ValueInfo(name, type.dtype.numpy, ANY_RANK)
-    if not isinstance(type, ShapedType):
+    if isinstance(type, MapType):
+        return ValueInfo(
+            name, type.data.values.numpy, (), "map", key_type=type.data.keys.numpy_name
+        )
+    if isinstance(type, MapsType):
+        keys = type.data.keys
+        key_type = "string" if any(isinstance(key, str) for key in keys) else "int64"
+        shape = _as_text([type.data.count])
+        return ValueInfo(name, np.dtype(np.float32), shape, "maps", key_type=key_type, keys=keys)
+    if not isinstance(type, ShapedType | StringsType):
         raise ModelError(f"'{name}' cannot have type {type}")
-    shape = tuple(size if isinstance(size, int) else str(size) for size in type.shape)
-    return ValueInfo(name, type.dtype.numpy, shape)
+    return ValueInfo(name, type.dtype.numpy, _as_text(type.shape))
+
+
+def _as_text(shape: Sequence[Size]) -> tuple[int | str, ...]:
+    return tuple(size if isinstance(size, int) else str(size) for size in shape)

@@ -17,10 +17,12 @@ from xdsl.utils.exceptions import VerifyException
 from ..builder.builder import Builder
 from ..builder.compounds import Optional, unwrapped
 from ..builder.control import Branch, differ_in_rank
+from ..builder.maps import Map, Maps
 from ..builder.parts import Compound
 from ..builder.ranks import OpenRank, broadcast_open_ranks, require_open_rank
-from ..builder.registry import DEFINITIONS, users_file
+from ..builder.registry import DEFINITIONS, TAKE_STRINGS_AND_MAPS, users_file
 from ..builder.scopes import Scope
+from ..builder.strings import Strings, through_spans
 from ..builder.tensor import StructureError, Tensor
 from ..dialects.ctrl import RepeatOp
 from ..dialects.locations import OpError
@@ -45,6 +47,23 @@ TAKE_OPTIONALS = ("Identity", "Loop", "OptionalHasElement")
 TAKE_OPEN_RANKS = {"Identity": 0, "If": 0, "Loop": 2, "Max": 0, "Mean": 0, "Min": 0, "Sum": 0}
 BROADCAST_MANY = ("Max", "Mean", "Min", "Sum")
 MAX_RANK_COMBINATIONS = 256
+# These only move elements, or look at shapes. Given strings, they are run on the spans.
+MOVE_ELEMENTS = {
+    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Shape", "Size"),
+    *("Concat", "Split", "Slice", "Pad", "CenterCropPad", "Trilu", "ReverseSequence", "Where"),
+    *("Gather", "GatherElements", "GatherND", "Compress", "OneHot", "DepthToSpace", "SpaceToDepth"),
+    *(
+        "Scatter",
+        "ScatterElements",
+        "ScatterND",
+        "TensorScatter",
+        "ai.onnx.ml.ArrayFeatureExtractor",
+    ),
+    *("SequenceConstruct", "SequenceAt", "SequenceInsert", "SequenceErase", "SequenceLength"),
+    *("SplitToSequence", "ConcatFromSequence"),
+}
+# These pass on a value of any kind.
+PASS_VALUES = (*TAKE_OPTIONALS, "Optional", "OptionalGetElement")
 
 
 class Graph:
@@ -60,12 +79,15 @@ class Graph:
         own_nodes: bool = True,
         on_fault: Callable[[NodeError], None] | None = None,
         copies: int = 1,
+        guess: Callable[[SSAValue], Any] = lambda _: UNKNOWN,
     ) -> None:
-        """With `on_fault`, a faulty node is reported to it, and its results are unknown.
+        """With `on_fault`, a faulty node is reported to it. Its results are then what `guess` says,
+        and so are those of a node that has no definition or reads an unknown value.
 
         `copies` is the number of paths through the blocks around this one.
         """
         self._on_fault = on_fault
+        self._guess = guess
         self._block = block
         *self._ops, self._terminator = block.ops
         self._outer = Values() if outer is None else outer
@@ -123,11 +145,14 @@ class Graph:
             if self._on_fault is None:
                 raise
             self._on_fault(error)
-            paths.advance(node, partial(_make_unknown, node))
+            paths.advance(node, partial(self._make_unknown, node))
+
+    def _make_unknown(self, node: NodeOp, path: Path) -> None:
+        path.values.update({result: self._guess(result) for result in node.results})
 
     def _run_or_fork(self, b: Builder, node: NodeOp, copies: int, path: Path) -> None:
         if _is_unknown(node, path.values):
-            _make_unknown(node, path)
+            self._make_unknown(node, path)
             return
         with self._defining(b, node, path.values):
             _prepare_operands(b, node, path.values)
@@ -160,6 +185,12 @@ class Graph:
     def _define(
         self, b: Builder, node: NodeOp, inputs: list[Any], values: Values, copies: int
     ) -> Any:
+        if any(isinstance(x, Strings | Map | Maps) for x in inputs):
+            if _moves_strings(node, inputs):
+                return through_spans(b, inputs, lambda x: self._define(b, node, x, values, copies))
+            is_taken = DEFINITIONS.get(node.key) in TAKE_STRINGS_AND_MAPS
+            if not is_taken and node.op_type not in PASS_VALUES:
+                raise ModelError("this op is not supported for strings or maps")
         if not has_definition(node.key):
             return _run_schema_function(b, node, inputs)
         attributes = node.attribute_values()
@@ -201,6 +232,14 @@ class Graph:
             b.node, b.subject, b.location, b.output_count = outer
 
 
+def _moves_strings(node: NodeOp, inputs: Sequence[Any]) -> bool:
+    if node.op_type not in MOVE_ELEMENTS or any(isinstance(x, Map | Maps) for x in inputs):
+        return False
+    if node.op_type == "SequenceInsert" and not all(isinstance(x, Strings) for x in inputs[:2]):
+        raise ModelError("the item must have the element type of the sequence")
+    return node.attribute_values().get("reduction", "none") == "none"
+
+
 def _array_of(attribute: TensorAttr, node: NodeOp) -> np.ndarray:
     if isinstance(attribute.value, ElementsAttr):
         return attribute.value.data.to_array()
@@ -225,10 +264,6 @@ def _is_unknown(node: NodeOp, values: Values) -> bool:
         if any(values.get(operand) is UNKNOWN for operand in op.operands):
             return True
     return False
-
-
-def _make_unknown(node: NodeOp, path: Path) -> None:
-    path.values.update(dict.fromkeys(node.results, UNKNOWN))
 
 
 def _type_to_verify(value: Any) -> Attribute:

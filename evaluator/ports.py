@@ -1,8 +1,9 @@
-"""Sequences, optionals and open ranks as a function's arguments and results, which are all tensors.
+"""A function's arguments and results as the tensors that they are made of.
 
 A sequence is its data and its table. An optional is a vector whose length, 0 or 1, says whether it
 is present, and then its value. A result of open rank is a tensor of its highest rank, whose extra
-axes are in front, and then a vector whose length is its rank. `runtime/compounds.py` is the
+axes are in front, and then a vector whose length is its rank. Strings are their ends, and after
+any table, their text. A map is its keys and its values. `runtime/compounds.py` is the
 caller's side of this.
 """
 
@@ -15,21 +16,32 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from ..builder.builder import Builder
 from ..builder.compounds import Optional, PackedSequence, TensorSequence
+from ..builder.maps import Map, Maps
 from ..builder.ranks import OpenRank
+from ..builder.strings import Strings
 from ..builder.tensor import Tensor
-from ..dialects.onnx.types import OptionalType, SequenceType, UnrankedType
+from ..dialects.onnx.ops import UnknownType
+from ..dialects.onnx.types import (
+    MapType,
+    OptionalType,
+    SequenceType,
+    StringsType,
+    tensor_or_strings,
+)
 from ..dialects.sym.size import Size, minimum, symbol
 from ..dialects.sym.types import TensorType
-from ..dtypes import DType, boolean, i64
+from ..dtypes import DType, boolean, i64, string, u8, u64
 from ..errors import ModelError
 from ..runtime.signature import ROW_LENGTH
+from .paths import UNKNOWN
 
 
 class Arguments:
     """The `values` of a block's arguments. Those that are no tensors are made of new arguments."""
 
-    def __init__(self, b: Builder, block: Block) -> None:
+    def __init__(self, b: Builder, block: Block, skips_unknown: bool = False) -> None:
         self._b = b
+        self._skips_unknown = skips_unknown
         self._block = block
         self._lengths = (symbol(f"p{n}") for n in count())
         self._stand_ins: dict[SSAValue, Block] = {}
@@ -46,7 +58,9 @@ class Arguments:
                 new.name_hint = old.name_hint
 
     def _value_of(self, argument: SSAValue) -> Any:
-        if not isinstance(argument.type, OptionalType | SequenceType | UnrankedType):
+        if self._skips_unknown and isinstance(argument.type, UnknownType):
+            return UNKNOWN
+        if isinstance(argument.type, TensorType):
             return self._b.wrap(argument)
         return self._assemble(argument.type, self._stand_ins.setdefault(argument, Block()))
 
@@ -59,9 +73,18 @@ class Arguments:
             present = minimum(part(boolean, next(self._lengths)).count, 1)
             return Optional(present, self._assemble(type.element, stand_ins))
         if isinstance(type, SequenceType):
-            data = part(type.dtype, next(self._lengths))
+            data = part(i64 if type.dtype is string else type.dtype, next(self._lengths))
             table = part(i64, next(self._lengths), ROW_LENGTH)
-            return PackedSequence(self._b, type.dtype, data, table, (type.shape,))
+            if type.dtype is not string:
+                return PackedSequence(self._b, type.dtype, data, table, (type.shape,))
+            items = Strings.from_ends(self._b, data, part(u8, next(self._lengths)))
+            return items.with_spans(PackedSequence(self._b, u64, items.spans, table, (type.shape,)))
+        if isinstance(type, StringsType):
+            return Strings.from_ends(self._b, part(i64, *type.shape), part(u8, next(self._lengths)))
+        if isinstance(type, MapType):
+            shape = [next(self._lengths)]
+            columns = (tensor_or_strings(shape, x) for x in (type.data.keys, type.data.values))
+            return Map(*(self._assemble(column, stand_ins) for column in columns))
         if not isinstance(type, TensorType):
             raise ModelError(f"an argument cannot have type {type}")
         return part(type.dtype, *type.shape)
@@ -73,6 +96,16 @@ def result_tensors(b: Builder, value: Any) -> list[Tensor]:
     if isinstance(value, TensorSequence):
         packed = value.packed()
         return [packed.data, packed.table]
+    if isinstance(value, Strings) and isinstance(value.spans, TensorSequence):
+        packed = value.spans.packed()
+        ends, text = value.with_spans(packed.data).packed()
+        return [ends, packed.table, text]
+    if isinstance(value, Strings):
+        return list(value.packed())
+    if isinstance(value, Map):
+        return [*result_tensors(b, value.keys), *result_tensors(b, value.values)]
+    if isinstance(value, Maps):
+        return [value.values]
     if isinstance(value, OpenRank):
         return [value.padded(), b.full([value.rank], 0, boolean)]
     return [value]

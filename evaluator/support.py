@@ -14,10 +14,6 @@ def has_definition(key: Key) -> bool:
     return key in DEFINITIONS or key == IF
 
 
-def is_supported(key: Key, has_subgraphs: bool) -> bool:
-    """Whether an op has a definition, or else a body in its schema. That takes no subgraphs."""
-    return has_definition(key) or (not has_subgraphs and has_schema_function(key))
-
-
 def is_defined(node: NodeOp) -> bool:
-    return is_supported(node.key, bool(node.regions))
+    """Whether an op has a definition, or else a body in its schema. That takes no subgraphs."""
+    return has_definition(node.key) or (not node.regions and has_schema_function(node.key))

@@ -7,12 +7,13 @@ import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
+from onnx.defs import ONNX_ML_DOMAIN
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, NoneType, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -32,12 +33,13 @@ from .finite import comes_from_finite_constants
 from .model_file import ModelFile
 from .ordering import domain_of, needed_nodes, node_name
 from .signature import Dims, InputTypes, Shapes, declared_type
-from .tensors import TensorSource, data_files, describe, read_array
+from .tensors import TensorSource, data_files, describe, has_strings, read_array
 from .upgrades import OLDEST_OPSET, Node, upgrade
 
 MAX_CALL_DEPTH = 64
-# These need no definition: a Constant becomes a weight, and an Upsample a Resize.
-REPLACED_OPS = {("", "Constant"), ("", "Upsample")}
+_OWN_DOMAIN = "stepwell"
+# A constant of strings is a node of this domain and type, since no tensor of the IR holds any.
+STRINGS_NODE = (_OWN_DOMAIN, "Strings")
 # The inputs that may hold a zero point for each channel.
 _ZERO_POINTS = {
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], (2,)),
@@ -72,6 +74,35 @@ def import_model(
     if any(_is_stored(op) for op in module.walk()):
         module.attributes[StoreAttr.KEY] = StoreAttr(model)
     return module
+
+
+@dataclass
+class Survey:
+    """As much of a graph as can be imported. What cannot has the unknown type."""
+
+    module: ModuleOp
+    block: Block
+    faults: list[tuple[NodeProto, str]] = field(default_factory=list)
+    nodes: dict[Operation, NodeProto] = field(default_factory=dict)
+    names: dict[SSAValue, str] = field(default_factory=dict)
+
+
+def survey_model(model: ModelFile, dims: Dims, shapes: Shapes, bindings: Bindings) -> Survey:
+    graph = model.proto.graph
+    types = InputTypes(graph, dims, shapes, bindings)
+    survey = Survey(ModuleOp([], {StoreAttr.KEY: StoreAttr(model)}), Block())
+    for position, value in enumerate(types.inputs):
+        try:
+            survey.block.insert_arg(types.type_of(value), position)
+        except ModelError:
+            survey.block.insert_arg(UNKNOWN, position)
+    importer = _Importer(model, survey.block, _opsets_of(model.proto, model.label, {}), ChainMap())
+    names = [value.name for value in types.inputs]
+    importer.survey(graph, names, survey)
+    function = new_function(MAIN, survey.block, [])
+    function.attributes["inputs"] = strings(names)
+    survey.module.body.block.add_op(function)
+    return survey
 
 
 def import_function(function: FunctionProto, call: NodeProto) -> Block:
@@ -124,6 +155,26 @@ class _Importer:
         for name, value in (values or {}).items():
             self._define(name, self._operand(value))
         return self._import_nodes(graph.node, [value.name for value in graph.output])
+
+    def survey(self, graph: GraphProto, arguments: Sequence[str], survey: Survey) -> None:
+        """Like `import_graph`, but a faulty node is noted, and becomes an undefined one."""
+        self._scope.update(_initializers(graph))
+        self._scope.update(zip(arguments, self._block.args, strict=True))
+        for node in needed_nodes(graph.node, [value.name for value in graph.output], self._scope):
+            before = self._block.last_op
+            try:
+                self._import_node(node)
+            except (ModelError, RecursionError) as error:
+                survey.faults.append((node, str(error)))
+                refused = Node("Refused", [], {}, _OWN_DOMAIN, len(node.output))
+                results = self._add_node(refused, {}, locate([])).results
+                self._scope.update(zip(node.output, results, strict=True))
+            op = self._block.last_op
+            while op is not None and op is not before:
+                survey.nodes[op] = node
+                op = op.prev_op
+        named = self._scope.items()
+        survey.names = {value: name for name, value in named if isinstance(value, SSAValue)}
 
     def inline(
         self, function: FunctionProto, call: NodeProto, inputs: Sequence[SSAValue | None]
@@ -184,6 +235,8 @@ class _Importer:
             for name, result in zip(proto.output, results, strict=False):
                 self._define(name, result)
             return
+        if (domain, proto.op_type) == (ONNX_ML_DOMAIN, "LabelEncoder"):
+            attributes = dict(starmap(_as_plain_strings, attributes.items()))
         graphs = {name: a.g for name, a in attributes.items() if a.HasField("g")}
         plain = {name: self._attribute(a) for name, a in attributes.items() if name not in graphs}
         outputs = _trimmed(proto.output)
@@ -247,8 +300,16 @@ class _Importer:
         source = self._scope[name]
         if source is None or isinstance(source, SSAValue):
             return source
+        if has_strings(source):
+            return self._define(name, self._strings(read_array(source, name, self._files), name))
         tensor = self._tensor(source, name)
         return self._define(name, self._add(ConstantOp.of(tensor.value, tensor.type)))
+
+    def _strings(self, array: np.ndarray, name: str) -> SSAValue:
+        domain, op_type = STRINGS_NODE
+        attributes = {"values": array.ravel().tolist(), "shape": list(array.shape)}
+        node = Node(op_type, [], attributes, domain, 1)
+        return self._add_node(node, {}, locate([name])).results[0]
 
     def _zero_point(self, name: str) -> SSAValue | None:
         """Make one zero point of a vector of equal ones, as passes cannot see into weights."""
@@ -260,6 +321,8 @@ class _Importer:
         return self._value(name)
 
     def _operand(self, value: np.ndarray | SSAValue | None) -> SSAValue:
+        if isinstance(value, np.ndarray) and value.dtype == object:
+            return self._strings(value, "a constant")
         if isinstance(value, np.ndarray):
             dtype = dtypes.BY_NUMPY_NAME[value.dtype.name]
             elements = ElementsAttr(Elements.of(value, dtype))
@@ -291,6 +354,17 @@ class _Importer:
     def _add(self, op: Operation) -> SSAValue:
         self._block.add_op(op)
         return op.results[0]
+
+
+def _as_plain_strings(name: str, attribute: AttributeProto) -> tuple[str, AttributeProto]:
+    """A tensor of strings among LabelEncoder's attributes, as the attribute that says the same."""
+    if not name.endswith("_tensor") or not has_strings(attribute):
+        return name, attribute
+    strings = attribute.t.string_data
+    if name == "default_tensor" and len(strings) == 1:
+        return "default_string", AttributeProto(type=AttributeProto.STRING, s=strings[0])
+    listed = AttributeProto(type=AttributeProto.STRINGS, strings=strings)
+    return name.replace("_tensor", "_strings"), listed
 
 
 def _plain(value: Any) -> Any:

@@ -120,6 +120,24 @@ class ModelFile:
     @cached_property
     def inferred_types(self) -> dict[str, onnx.TypeProto]:
         """The types that onnx's own inference finds. They are hints, and may be missing."""
+        outline = self._outline()
+        with suppress(Exception):  # it refuses some models that run well
+            outline = onnx.shape_inference.infer_shapes(outline)
+        values = (*outline.graph.output, *outline.graph.value_info, *outline.graph.input)
+        return {value.name: value.type for value in values if value.type.WhichOneof("value")}
+
+    def has_consistent_types(self) -> bool:
+        """Whether that inference finds no fault in the nodes."""
+        outline = self._outline()
+        del outline.graph.output[:]
+        try:
+            onnx.shape_inference.infer_shapes(outline, check_type=True, strict_mode=True)
+        except Exception:
+            return False
+        return True
+
+    def _outline(self) -> onnx.ModelProto:
+        """The needed nodes in order, with large weights as inputs."""
         graph = self.proto.graph
         helper = onnx.helper
         small = [tensor for tensor in graph.initializer if math.prod(tensor.dims) <= 64]
@@ -136,10 +154,7 @@ class ModelFile:
         outline.graph.CopyFrom(
             helper.make_graph(nodes, "g", list(inputs.values()), graph.output, small)
         )
-        with suppress(Exception):  # it refuses some models that run well
-            outline = onnx.shape_inference.infer_shapes(outline)
-        values = (*outline.graph.output, *outline.graph.value_info, *outline.graph.input)
-        return {value.name: value.type for value in values if value.type.WhichOneof("value")}
+        return outline
 
     def self_contained(self) -> onnx.ModelProto:
         """A copy that needs no other file."""

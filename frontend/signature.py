@@ -8,17 +8,25 @@ from collections.abc import Mapping, Sequence
 from onnx import GraphProto, TensorProto, TensorShapeProto, TypeProto, ValueInfoProto
 
 from .. import dtypes
-from ..dialects.onnx.types import OptionalType, SequenceType
+from ..dialects.onnx.types import (
+    MapInfo,
+    MapType,
+    OptionalType,
+    SequenceType,
+    StringsType,
+    tensor_or_strings,
+)
 from ..dialects.sym.size import Size, symbol
 from ..dialects.sym.types import TensorType
 from ..dialects.syntax import format_list
 from ..errors import InputError, ModelError
 from ..runtime.declaration import Axis
 from .bindings import Bindings
-from .tensors import element_type
+from .tensors import element_or_string
 
 Dims = Mapping[str, int]
 Shapes = Mapping[str, Sequence[int]]
+PlainType = TensorType | StringsType | SequenceType
 
 # Words of the size syntax, and the names that passes give to their own symbols.
 _RESERVED = re.compile(r"min|max|mod|broadcast|inf|nan|true|false|[a-z]\d+")
@@ -30,6 +38,11 @@ class UnrankedError(ModelError):
 
 def describe_declared(value: ValueInfoProto) -> str:
     """What the file says of a value, which may be nothing."""
+    if (entry := map_in(value.type)) is not None:
+        keys = TensorProto.DataType.Name(entry.key_type).lower()
+        values = describe_declared(ValueInfoProto(type=entry.value_type)).partition("[")[0]
+        kind = "map" if value.type.HasField("map_type") else "maps[?]"
+        return f"{kind} from {keys} to {values}"
     tensor = innermost_tensor(value.type)
     if tensor.elem_type not in TensorProto.DataType.values() or not tensor.elem_type:
         return "unknown"
@@ -70,12 +83,14 @@ class InputTypes:
         if not bindings.general:
             self._share_names()
 
-    def type_of(self, value: ValueInfoProto) -> TensorType | SequenceType | OptionalType:
+    def type_of(self, value: ValueInfoProto) -> PlainType | OptionalType | MapType:
+        if value.type.HasField("map_type"):
+            return _map_type(value.type.map_type, f"input '{value.name}'")
         if value.type.HasField("optional_type"):
             return OptionalType(self._plain_type(value, value.type.optional_type.elem_type))
         return self._plain_type(value, value.type)
 
-    def _plain_type(self, value: ValueInfoProto, proto: TypeProto) -> TensorType | SequenceType:
+    def _plain_type(self, value: ValueInfoProto, proto: TypeProto) -> PlainType:
         what = f"input '{value.name}'"
         tensor = innermost_tensor(proto)
         declared = declared_type(proto, what, self._dims)
@@ -91,7 +106,7 @@ class InputTypes:
                 )
             sizes = list(map(_declared, tensor.shape.dim))
         axes = enumerate(sizes)
-        return TensorType.of([self._size(size, f"{value.name}_{n}") for n, size in axes], dtype)
+        return tensor_or_strings((self._size(size, f"{value.name}_{n}") for n, size in axes), dtype)
 
     def _check_shape(self, value: ValueInfoProto) -> None:
         """Check the user's shape. An input that is declared a scalar, or rankless, may get any."""
@@ -151,20 +166,41 @@ class InputTypes:
         return name
 
 
-def declared_type(proto: TypeProto, what: str, fixed: Dims) -> TensorType | SequenceType:
+def declared_type(proto: TypeProto, what: str, fixed: Dims) -> PlainType:
     """A type without symbols. Sizes that are open are 0 in a tensor, and may vary in a sequence."""
     is_sequence = proto.HasField("sequence_type")
     item = proto.sequence_type.elem_type if is_sequence else proto
     if not item.HasField("tensor_type"):
         raise ModelError(
-            f"{what} must be a tensor, a sequence of tensors, or an optional of either"
+            f"{what} must be a tensor, a sequence of tensors, an optional of either, or a map"
         )
     tensor = innermost_tensor(proto)
-    dtype = element_type(tensor.elem_type, what)
+    dtype = element_or_string(tensor.elem_type, what)
     sizes = [fixed.get(n) if isinstance(n, str) else n for n in map(_declared, tensor.shape.dim)]
     if is_sequence:
         return SequenceType.of(sizes if tensor.HasField("shape") else None, dtype)
-    return TensorType.of([size or 0 for size in sizes], dtype)
+    return tensor_or_strings([size or 0 for size in sizes], dtype)
+
+
+def require_input_type(proto: TypeProto, what: str) -> None:
+    """Refuse a type that no input of a compiled model may have."""
+    if proto.HasField("map_type"):
+        _map_type(proto.map_type, what)
+    elif innermost_tensor(proto).elem_type or map_in(proto) is not None:
+        declared_type(without_optional(proto), what, {})
+
+
+def _map_type(proto: TypeProto.Map, what: str) -> MapType:
+    keys = element_or_string(proto.key_type, f"a key of {what}")
+    if keys not in (dtypes.string, dtypes.i64) or not proto.value_type.HasField("tensor_type"):
+        raise ModelError(f"{what} must be a map from string or int64, to numbers or strings")
+    return MapType(MapInfo(keys, element_or_string(proto.value_type.tensor_type.elem_type, what)))
+
+
+def map_in(proto: TypeProto) -> TypeProto.Map | None:
+    """The type of a map, or of the maps in a sequence."""
+    item = proto.sequence_type.elem_type if proto.HasField("sequence_type") else proto
+    return item.map_type if item.HasField("map_type") else None
 
 
 def without_optional(proto: TypeProto) -> TypeProto:

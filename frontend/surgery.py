@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
+import numpy as np
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from ..errors import InputError, suggestion
 from .model_file import ModelFile
-from .ordering import names_used, needed_nodes, node_name
+from .ordering import names_used, needed_nodes, node_name, walk_nodes
 
 
 def ordered_nodes(model: ModelFile) -> list[NodeProto]:
@@ -110,3 +112,39 @@ def extract(
     part.functions.extend(model.proto.functions)
     model.inline_external_data(part)
     return part
+
+
+def with_weights(model: ModelFile, weights: Mapping[str, np.ndarray]) -> ModelFile:
+    """With these values for its initializers of those names. Other names are passed over."""
+    proto = ModelProto()
+    proto.CopyFrom(model.proto)
+    for tensor in proto.graph.initializer:
+        if tensor.name in weights:
+            given = numpy_helper.from_array(weights[tensor.name], tensor.name)
+            if (given.data_type, given.dims) != (tensor.data_type, tensor.dims):
+                kind = TensorProto.DataType.Name(tensor.data_type).lower()
+                raise InputError(f"initializer '{tensor.name}' must be {kind}{list(tensor.dims)}")
+            tensor.CopyFrom(given)
+    return ModelFile(proto, model.files)
+
+
+def with_files(model: ModelFile, files: Mapping[str, memoryview]) -> ModelFile:
+    """With the data of its initializers taken from these contents of its external files."""
+    proto = ModelProto()
+    proto.CopyFrom(model.proto)
+    for tensor in filter(uses_external_data, proto.graph.initializer):
+        place = ExternalDataInfo(tensor)
+        if place.location in files:
+            tensor.raw_data = bytes(files[place.location][place.offset :][: place.length])
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
+    return ModelFile(proto, model.files)
+
+
+def needless_nodes(model: ModelFile, outputs: Collection[str]) -> Callable[[str], bool]:
+    """A test of a node's name, for whether these outputs can do without it."""
+    needed = set(map(node_name, walk_nodes(ordered_nodes(with_outputs(model, list(outputs))))))
+    others = [node for node in walk_nodes(model.proto.graph.node) if node_name(node) not in needed]
+    names = set(map(node_name, others))
+    calls = tuple(f"{node_name(node)}/" for node in others if model.function_called_by(node))
+    return lambda name: name in names or name.startswith(calls)

@@ -41,6 +41,17 @@ def element_type(code: int, what: str) -> DType:
     raise ModelError(f"{what} has element type {name}, which is not supported")
 
 
+def element_or_string(code: int, what: str) -> DType:
+    return dtypes.string if code == TensorProto.STRING else element_type(code, what)
+
+
+def has_strings(source: TensorSource) -> bool:
+    if isinstance(source, AttributeProto):
+        is_text = source.type in (AttributeProto.STRING, AttributeProto.STRINGS)
+        return is_text or source.t.data_type == TensorProto.STRING
+    return isinstance(source, TensorProto) and source.data_type == TensorProto.STRING
+
+
 def describe(source: TensorSource, name: str) -> tuple[tuple[int, ...], DType]:
     """A tensor's shape and element type, without reading its data."""
     tensor = _unwrap(source)
@@ -52,6 +63,8 @@ def describe(source: TensorSource, name: str) -> tuple[tuple[int, ...], DType]:
 
 def read_array(source: TensorSource, name: str, files: SourceFiles | None) -> np.ndarray:
     tensor = _unwrap(source)
+    if isinstance(tensor, TensorProto) and has_strings(tensor):
+        return _read_strings(tensor, name)
     shape, dtype = describe(tensor, name)
     try:
         if isinstance(tensor, SparseTensorProto):
@@ -69,6 +82,17 @@ def read_array(source: TensorSource, name: str, files: SourceFiles | None) -> np
         return numpy_helper.to_array(tensor)
     except (ValueError, IndexError, TypeError):
         raise _misfit(tensor, name) from None
+
+
+def _read_strings(tensor: TensorProto, name: str) -> np.ndarray:
+    shape = tuple(tensor.dims)
+    try:
+        strings = [data.decode() for data in tensor.string_data]
+    except UnicodeError as error:
+        raise ModelError(f"tensor '{name}' must be valid UTF-8: {error}") from None
+    if min(shape, default=0) < 0 or len(strings) != math.prod(shape):
+        raise ModelError(f"the data of tensor '{name}' does not fit its type, string{list(shape)}")
+    return np.array(strings, object).reshape(shape)
 
 
 def read_chunks(source: TensorSource, name: str, files: SourceFiles | None) -> Iterator[np.ndarray]:
@@ -203,6 +227,11 @@ def _unwrap(source: TensorSource) -> TensorProto | SparseTensorProto:
         return source.t
     if source.HasField("sparse_tensor"):
         return source.sparse_tensor
+    if source.type == AttributeProto.STRING:
+        return TensorProto(data_type=TensorProto.STRING, string_data=[source.s])
+    if source.type == AttributeProto.STRINGS:
+        strings = source.strings
+        return TensorProto(data_type=TensorProto.STRING, string_data=strings, dims=[len(strings)])
     values = {
         AttributeProto.FLOAT: np.array(source.f, np.float32),
         AttributeProto.FLOATS: np.array(source.floats, np.float32),
@@ -210,5 +239,5 @@ def _unwrap(source: TensorSource) -> TensorProto | SparseTensorProto:
         AttributeProto.INTS: np.array(source.ints, np.int64),
     }
     if source.type not in values:
-        return TensorProto(data_type=TensorProto.STRING)
+        return TensorProto()
     return numpy_helper.from_array(values[source.type])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import itertools
+import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,12 +13,26 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..files import open_file, write_atomically
-from ..runtime.signature import ANY_RANK, ValueInfo
+from ..files import open_file, read_text, write_atomically
+from ..runtime.signature import ANY_RANK, ValueInfo, to_array
 
-# A value is an array, a list of arrays for a sequence, or None for an absent optional.
+# A value is an array, a list of arrays for a sequence, None for an absent optional, a dict for a
+# map, or a list of dicts.
 Arrays = dict[str, Any]
 SHOWN_VALUES = 10
+
+
+def read_input(path: str, info: ValueInfo) -> Any:
+    """As `read_array`, or from JSON, which also holds a map."""
+    if not path.lower().endswith(".json"):
+        return read_array(path)
+    try:
+        value = json.loads(read_text(path))
+        if isinstance(value, dict) and info.key_type == "int64":
+            return {int(key): item for key, item in value.items()}
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} must hold {info.type} as JSON: {error}") from None
+    return value if info.kind == "map" else to_array(info, value)
 
 
 def read_array(path: str) -> np.ndarray:
@@ -47,7 +62,10 @@ def _read(path: str) -> np.ndarray | Arrays:
             loaded = np.load(stream, allow_pickle=False)
             return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
         except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error):
-            raise InputError(f"{path} is damaged, or is no .npy or .npz file of numbers") from None
+            raise InputError(
+                f"{path} is damaged, or is no .npy or .npz file of numbers or text; "
+                "save strings with .astype(str)"
+            ) from None
 
 
 def gather_sequences(feeds: Arrays, inputs: Sequence[ValueInfo]) -> Arrays:
@@ -76,6 +94,8 @@ def restore_narrow_types(feeds: Arrays, inputs: Sequence[ValueInfo]) -> Arrays:
     def restore(value: Any, dtype: np.dtype[Any]) -> Any:
         if isinstance(value, list):
             return [restore(item, dtype) for item in value]
+        if isinstance(value, dict):
+            return value
         return value.view(dtype) if value.dtype == np.dtype(f"V{dtype.itemsize}") else value
 
     given = (info for info in inputs if info.name in feeds)
@@ -87,16 +107,34 @@ def write_npz(values: Arrays, path: str) -> None:
     data = io.BytesIO()
     arrays = dict[str, np.ndarray]()
     for name, value in values.items():
-        if isinstance(value, list):
+        if isinstance(value, dict) or is_list_of_maps(value):
+            maps = value if isinstance(value, list) else [value]
+            rows = np.array([list(each.values()) for each in maps])
+            arrays[f"{name}/keys"] = np.array(list(maps[0]))
+            arrays[f"{name}/values"] = rows if maps is value else rows[0]
+        elif isinstance(value, list):
             arrays.update(zip(_item_keys(name), value, strict=False))
         elif value is not None:
             arrays[name] = value
     with zipfile.ZipFile(data, "w") as archive:
         for name, array in arrays.items():
+            if array.dtype.hasobject:
+                array = _as_text(name, array)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 is_numpys = array.dtype.type.__module__ == "numpy"
                 np.save(member, array if is_numpys else array.view(f"V{array.itemsize}"))
     write_atomically(path, [data.getbuffer()])
+
+
+def _as_text(name: str, strings: np.ndarray) -> np.ndarray:
+    """NumPy's type for text, which needs no pickle."""
+    if any(string.endswith("\0") for string in strings.flat):
+        raise InputError(f"a string of '{name}' ends in a NUL, which an .npz file cannot hold")
+    return strings.astype(str)
+
+
+def is_list_of_maps(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 def random_inputs(
@@ -108,7 +146,7 @@ def random_inputs(
     """Floats in [0, 1), and integers of 0 or 1, which are valid as most indices and masks.
 
     An open size is 1 on an input's first axis, else 64, which most strided networks accept.
-    A sequence has two items, and an optional is present.
+    A sequence has two items, a map has one, and an optional is present. Strings are digits.
     """
     random = np.random.default_rng(abs(seed))
     sizes = dict[Any, int](dims)
@@ -124,12 +162,14 @@ def random_inputs(
             values = random.random(shape)
         else:
             values = random.integers(2, size=shape)
-        return np.asarray(values).astype(info.dtype)
+        return np.asarray(values).astype(str if info.has_strings else info.dtype).astype(info.dtype)
 
-    return {
-        info.name: [array(info), array(info)] if info.kind == "sequence" else array(info)
-        for info in inputs
-    }
+    def value(info: ValueInfo) -> Any:
+        if info.kind == "map":
+            return {"0" if info.key_type == "string" else 0: array(info).item()}
+        return [array(info), array(info)] if info.kind == "sequence" else array(info)
+
+    return {info.name: value(info) for info in inputs}
 
 
 def _named_shape(info: ValueInfo) -> list[int | str]:
@@ -137,14 +177,18 @@ def _named_shape(info: ValueInfo) -> list[int | str]:
     return [f"?{axis}" if size == "?" else size for axis, size in enumerate(shape)]
 
 
-def describe(value: np.ndarray | list[np.ndarray]) -> str:
+def describe(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"map of {len(value)}"
     if isinstance(value, list):
         return f"sequence of {len(value)}"
     return ValueInfo("", value.dtype, value.shape).type
 
 
-def summarize(value: np.ndarray | list[np.ndarray] | None) -> str:
-    if isinstance(value, list) and value and isinstance(value[0], dict):  # from the fallback
+def summarize(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{describe(value)} = {str(value)[:200]}"
+    if is_list_of_maps(value):
         return f"{len(value)} maps, of which the first is {str(value[0])[:200]}"
     if value is None:
         return "absent"
@@ -158,7 +202,7 @@ def summarize(value: np.ndarray | list[np.ndarray] | None) -> str:
 
 
 def _summarize_array(array: np.ndarray) -> str:
-    if array.dtype.kind in "OUS":  # strings, from the fallback
+    if array.dtype.kind in "OUS":
         return f"{describe(array)} = {array.ravel()[:SHOWN_VALUES].tolist()}"
     if array.size <= SHOWN_VALUES:
         is_float = "float" in array.dtype.name

@@ -11,8 +11,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..analysis.generics import constant_tensors
 from ..analysis.work import Work
-from ..api.fallback.partition import partition
-from ..api.fallback.support import FALLBACK_ADVICE, unsupported_nodes
+from ..api.fallback.model import known_types, may_run_elsewhere, peer_runner
+from ..api.fallback.partition import Part, partition
+from ..api.fallback.support import FALLBACK_ADVICE, Refusal, refusals
 from ..api.modules import open_with
 from ..api.settings import Settings
 from ..builder.builder import Builder
@@ -26,7 +27,7 @@ from ..dialects.sym.size import Size, substitute, symbols_of
 from ..driver.garbage import paused_garbage_collection
 from ..driver.pass_manager import run_pipeline
 from ..driver.registry import find_target
-from ..errors import ModelError
+from ..errors import Error, ModelError
 from ..evaluator.faults import NeedsValuesError, NodeError
 from ..evaluator.ports import Arguments
 from ..frontend.bindings import Bindings
@@ -73,7 +74,7 @@ class Report:
 def check(model: ModelFile, settings: Settings) -> Report:
     """Check a model. As in a compile, a fault that comes only from the names of axes is none."""
     report = _check(model, settings, Bindings())
-    if report.faults and FALLBACK_ADVICE not in report.notes:
+    if report.faults and not report.parts and FALLBACK_ADVICE not in report.notes:
         general = _check(model, settings, Bindings(general=True))
         if not general.faults:
             general.notes.append("It runs only if some axes that share a name differ.")
@@ -94,15 +95,17 @@ def _check(model: ModelFile, settings: Settings, bindings: Bindings) -> Report:
     )
     places: dict[str, str] | None = None
     nodes = list(walk_nodes(graph.node))
-    unsupported = list[tuple[NodeProto, str]]()
+    refused = list[Refusal]()
     try:
         nodes = list(walk_nodes(ordered_nodes(model)))
+        refused = refusals(model, settings)
         if settings.fallback:
-            report.parts = _placed_parts(model, settings)
-        unsupported = unsupported_nodes(model)
+            parts = partition(model, refused, settings.deny)
+            report.parts = _placed_parts(parts, processor)
+            report.faults = _faults_of_the_peer(model, parts, settings)
         if not report.parts:
-            report.faults = [Fault(why, node_name(node), node.op_type) for node, why in unsupported]
-        if not (unsupported and report.parts):  # else there are values that it cannot follow
+            report.faults = list(map(_fault_of, refused))
+        if not (refused and report.parts):  # else there are values that it cannot follow
             with paused_garbage_collection():
                 module = open_with(model, settings, bindings)
                 _infer(module, report)
@@ -112,7 +115,7 @@ def _check(model: ModelFile, settings: Settings, bindings: Bindings) -> Report:
         report.notes.append(f"It is compiled at the first call, since {error}.")
     except ModelError as error:
         report.faults = report.faults or [Fault(str(error))]
-    if unsupported and not report.parts:
+    if not report.parts and may_run_elsewhere(model, refused, settings):
         report.notes.append(FALLBACK_ADVICE)
     foreign = (name for part in report.parts if part.place == "onnxruntime" for name in part.nodes)
     settled: dict[str | None, str] = dict.fromkeys(foreign, "onnxruntime")
@@ -130,15 +133,38 @@ def _processor_of(settings: Settings) -> str:
     return "gpu" if isinstance(find_target(settings.target).processor, Gpu) else "cpu"
 
 
-def _placed_parts(model: ModelFile, settings: Settings) -> list[PlacedPart]:
-    ours = _processor_of(settings)
+def _placed_parts(parts: list[Part], ours: str) -> list[PlacedPart]:
     return [
         PlacedPart(
             ours if part.is_compiled else "onnxruntime",
             [node_name(node) for node in walk_nodes(part.nodes) if node.op_type != "Constant"],
         )
-        for part in partition(model, settings)
+        for part in parts
     ]
+
+
+def _faults_of_the_peer(model: ModelFile, parts: list[Part], settings: Settings) -> list[Fault]:
+    """Have onnxruntime open its parts, as far as their types are known."""
+    types = known_types(model, settings) if parts else {}
+    faults = list[Fault]()
+    for part in parts:
+        if not part.is_compiled and types.keys() >= set(part.inputs):
+            try:
+                peer_runner(model, part, types, threads=1)
+            except Error as error:
+                faults.append(Fault(str(error)))
+    return faults
+
+
+def _fault_of(refusal: Refusal) -> Fault:
+    if refusal.error is None:
+        return Fault(refusal.reason, node_name(refusal.node), refusal.node.op_type)
+    return _fault_in(refusal.error)
+
+
+def _fault_in(error: NodeError) -> Fault:
+    op_type = error.op.op_type if isinstance(error.op, NodeOp) else None
+    return Fault(error.reason, next(iter(nodes_of(error.op)), None), op_type, error.inputs)
 
 
 def _place_of(
@@ -171,9 +197,8 @@ def _infer(module: ModuleOp, report: Report) -> None:
         if isinstance(error, NeedsValuesError):
             names = ", ".join(map(repr, error.sources))
             report.notes.append(f"It is compiled at the first call, for each value of {names}.")
-        elif isinstance(error.op, NodeOp):
-            name = next(iter(nodes_of(error.op)), None)
-            report.faults.append(Fault(error.reason, name, error.op.op_type, error.inputs))
+        elif not any(fault.node in nodes_of(error.op) for fault in report.faults):
+            report.faults.append(_fault_in(error))
     report.notes = list(dict.fromkeys(report.notes))
 
 

@@ -11,6 +11,8 @@ import numpy as np
 def outline(value: Any) -> str:
     if isinstance(value, list):
         return f"a sequence of {len(value)}"
+    if isinstance(value, dict):
+        return f"a map of {len(value)}"
     if value is None:
         return "nothing"
     return f"{np.asarray(value).dtype.name}{list(np.shape(value))}"
@@ -23,6 +25,12 @@ def relative_error(got: Any, wanted: Any, floor: float = 1e-30) -> float:
     """
     if outline(got) != outline(wanted):
         return math.inf
+    if isinstance(wanted, dict):
+        if got.keys() != wanted.keys():
+            return math.inf
+        return relative_error(
+            np.array([got[key] for key in wanted]), np.array([*wanted.values()]), floor
+        )
     if wanted is None:
         return 0
     if isinstance(wanted, list):

@@ -1,8 +1,8 @@
 """Replaces each ONNX node with the generics that its definition builds.
 
 Needs the `onnx` dialect with typed arguments. Leaves `lin`, `ctrl` and `sym` ops, located at their
-nodes. Arguments and results that are sequences, optionals or of open rank become several tensors
-each, and the function's `interface` attribute keeps their types.
+nodes. Arguments and results that are no plain tensors, such as sequences and strings, become
+several tensors each, and the function's `interface` attribute keeps their types.
 
     %y = onnx.Neg(%x) : !sym.tensor<[n], f32>
 
@@ -30,6 +30,7 @@ from ..dialects.levels import Level
 from ..dialects.locations import OpError, nodes_of
 from ..dialects.module import INTERFACE_KEY
 from ..dialects.onnx.ops import NodeOp
+from ..dialects.onnx.types import StringsType
 from ..dialects.rewriting import erase, insert_before, remove_dead_ops
 from ..dialects.sym.types import TensorType
 from ..dialects.syntax import format_list
@@ -103,6 +104,6 @@ def _refuse_unsupported(nodes: list[NodeOp]) -> None:
 
 
 def _describe(type: Attribute) -> str:
-    if isinstance(type, TensorType):
+    if isinstance(type, TensorType | StringsType):
         return f"{type.dtype.numpy_name}{format_list(type.shape)}"
     return "none" if isinstance(type, NoneType) else "unknown"

@@ -9,10 +9,10 @@ from pkgutil import walk_packages
 
 from ..builder.registry import DEFINITIONS
 from ..evaluator.graph import Graph
-from ..evaluator.support import is_defined, is_supported
+from ..evaluator.support import is_defined
 
 for _module in walk_packages(__path__, f"{__name__}."):
     import_module(_module.name)
 
 # What needs the definitions takes these from here, so that they are registered.
-__all__ = ["DEFINITIONS", "Graph", "is_defined", "is_supported"]
+__all__ = ["DEFINITIONS", "Graph", "is_defined"]

@@ -24,6 +24,8 @@ TABLE = {
     # (block, held, first, end, bytes): a state's block, once what it holds of the bytes from
     # `first` to `end` is in the journal. If `bytes` do not fit, a new block with a copy, or null.
     "update": "ptr",
+    # (words, number): calls a library, and returns 0 on success. Only Python's table has it.
+    "call": "i64",
 }
 # A GPU's kernel takes 4096 bytes of parameters, of which two words are the runtime's. One with more
 # arguments than this takes, in their place, the address of an array of them on the device.

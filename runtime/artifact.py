@@ -28,6 +28,7 @@ from ..errors import ModelError
 from ..files import StrPath, open_file, write_atomically
 from .compounds import Interface
 from .declaration import Declaration
+from .libraries.calls import LibraryCall
 from .shared_memory import read_shared
 from .signature import Carried, ValueInfo
 
@@ -90,6 +91,7 @@ class Program:
     ptx: bytes = b""
     kernels: Mapping[str, Description] = field(default_factory=dict)
     carried: Sequence[Carried] = ()
+    calls: Sequence[LibraryCall] = ()
 
     @property
     def ports(self) -> Program | Interface:
@@ -153,6 +155,7 @@ def _describe_variant(artifact: Artifact) -> dict[str, Any]:
         "launches": [vars(launch) for launch in program.launches],
         **_describe_kernels(program.kernels),
         "carried": [vars(state) for state in program.carried],
+        "calls": [vars(call) for call in program.calls],
         "chip": program.chip,
         "other_hosts": list(artifact.other_hosts),
         "objects": [len(piece) for piece in _pieces(artifact)],
@@ -230,6 +233,7 @@ def _variant(header: dict[str, Any], pieces: Sequence[bytes], weights: np.ndarra
         ptx,
         _kernels(header),
         [Carried(**state) for state in header.get("carried", ())],
+        [LibraryCall(**call) for call in header.get("calls", ())],
     )
     other_hosts = {
         triple: objects[n * count : (n + 1) * count]
@@ -274,5 +278,7 @@ def _ports(header: dict[str, Any]) -> list[list[ValueInfo]]:
     return [[_value_info(**item) for item in header[key]] for key in ("inputs", "outputs")]
 
 
-def _value_info(name: str, dtype: str, shape: Sequence[int | str], **form: Any) -> ValueInfo:
-    return ValueInfo(name, numpy_dtype(dtype), tuple(shape), **form)
+def _value_info(
+    name: str, dtype: str, shape: Sequence[int | str], keys: Sequence[int | str] = (), **form: Any
+) -> ValueInfo:
+    return ValueInfo(name, numpy_dtype(dtype), tuple(shape), keys=tuple(keys), **form)

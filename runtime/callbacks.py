@@ -35,6 +35,7 @@ _STUBS = {
     "download": _Stub(2, 0),
     "upload": _Stub(3, 1),
     "update": _Stub(5, 0),
+    "call": _Stub(2, 1),
 }
 _NAMES = list(TABLE)
 _RESUME = ctypes.CFUNCTYPE(None, c_void_p)
@@ -102,7 +103,7 @@ _SYMBOLS = tuple(f"python_{name}" for name in _STUBS)
 
 
 def native_entry(name: str) -> int:
-    """The address of one of the CPU's functions, or 0 for one that only a GPU has."""
+    """The address of one of the CPU's functions, or 0 for one that only Python provides."""
     return c_int64.from_address(native().table + 8 * _NAMES.index(name)).value
 
 

@@ -1,25 +1,30 @@
-"""Packs sequences, optionals and open ranks into the plain arrays of compiled code, and back."""
+"""Packs what is no plain tensor into the arrays of compiled code, and back."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
 
+from ..dtypes import numpy_dtype
 from ..errors import InputError
 from .signature import (
     ANY_RANK,
     MAX_ITEM_RANK,
     ROW_LENGTH,
     ValueInfo,
+    check_shape,
     fits_items,
     misfit,
     require_names,
     to_array,
 )
+from .strings import pack_array, unpack_array
 
 
 @dataclass(frozen=True)
@@ -32,29 +37,48 @@ class Interface:
     @property
     def has_only_tensors(self) -> bool:
         infos = (*self.inputs, *self.outputs)
-        return all(info.kind == "tensor" and not info.optional for info in infos)
+        return not any(info.kind != "tensor" or info.optional or info.has_strings for info in infos)
 
-    def pack(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def pack(self, feeds: Mapping[str, Any]) -> Mapping[str, Any]:
         """Feeds for the program, by the `part_names` of the inputs."""
-        require_names(self.inputs, feeds)
-        feeds = {info.name: feeds.get(info.name) for info in self.inputs}
-        packed: dict[str, Any] = {}
-        for info in self.inputs:
-            value = feeds[info.name]
+        if not self._compound_inputs:
+            return feeds
+        if type(feeds) is not dict or feeds.keys() != self._input_names:
+            require_names(self.inputs, feeds)
+            feeds = {info.name: feeds.get(info.name) for info in self.inputs}
+        packed = dict(feeds)
+        for info, names in self._compound_inputs:
+            value = packed.pop(info.name)
             parts = list[Any]()
-            absent = info.optional and value is None
             if info.optional:
-                parts.append(np.ones(0 if absent else 1, bool))
-            if info.kind == "sequence":
-                parts += _pack_sequence(info, [] if absent else value)
-            else:
-                parts.append(self._zeros(info, feeds) if absent else value)
-            packed.update(zip(part_names(info), parts, strict=True))
+                parts.append(np.ones(0 if value is None else 1, bool))
+                if value is None:
+                    value = [] if info.kind == "sequence" else self._zeros(info, feeds)
+            packed.update(zip(names, parts + _pack(info, value), strict=True))
         return packed
 
-    def unpack(self, arrays: Sequence[np.ndarray]) -> list[Any]:
+    def unpack(self, arrays: Sequence[Any], wanted: Container[str] | None = None) -> list[Any]:
+        """The outputs. Those that are not `wanted` are None."""
         rest = iter(arrays)
-        return [_unpack(info, rest) for info in self.outputs]
+        values = list[Any]()
+        for info, count in self._output_parts:
+            parts = list(islice(rest, count))
+            is_wanted = wanted is None or info.name in wanted
+            values.append(_unpack(info, iter(parts)) if is_wanted else None)
+        return values
+
+    @cached_property
+    def _input_names(self) -> set[str]:
+        return {info.name for info in self.inputs}
+
+    @cached_property
+    def _compound_inputs(self) -> list[tuple[ValueInfo, list[str]]]:
+        named = ((info, part_names(info)) for info in self.inputs)
+        return [(info, names) for info, names in named if len(names) > 1]
+
+    @cached_property
+    def _output_parts(self) -> list[tuple[ValueInfo, int]]:
+        return [(info, len(part_names(info))) for info in self.outputs]
 
     def _zeros(self, absent: ValueInfo, feeds: Mapping[str, Any]) -> np.ndarray:
         """Stands for an absent tensor. Its open sizes are those of the other inputs, or else 0."""
@@ -63,7 +87,7 @@ class Interface:
             if info.kind == "tensor" and feeds[info.name] is not None:
                 sizes.update(zip(info.shape, to_array(info, feeds[info.name]).shape, strict=False))
         shape = [size if isinstance(size, int) else sizes.get(size, 0) for size in absent.shape]
-        return np.zeros(shape, absent.dtype)
+        return np.full(shape, "" if absent.has_strings else 0, absent.dtype)
 
 
 def has_open_rank(info: ValueInfo) -> bool:
@@ -75,13 +99,48 @@ def part_names(info: ValueInfo) -> list[str]:
     names: list[str] = []
     if info.optional:
         names.append(f"{info.name} (present)")
+    if info.kind == "map":
+        names += part_names(_column(info, "keys", numpy_dtype(info.key_type)))
     if info.kind == "sequence":
         names += [f"{info.name} (data)", f"{info.name} (table)"]
     else:
         names.append(info.name)
+    if info.has_strings:
+        names.append(f"{info.name} (text)")
     if has_open_rank(info):
         names.append(f"{info.name} (rank)")
     return names
+
+
+def _column(map: ValueInfo, role: str, dtype: np.dtype[Any]) -> ValueInfo:
+    """The keys or the values of a map, as a vector."""
+    return ValueInfo(f"{map.name} ({role})", dtype, ("entries",))
+
+
+def _pack(info: ValueInfo, value: Any) -> list[Any]:
+    if info.kind == "map":
+        return _pack_map(info, value)
+    if info.kind == "sequence":
+        data, table = _pack_sequence(info, value)
+        if not info.has_strings:
+            return [data, table]
+        ends, text = pack_array(info.name, data)
+        return [ends, table, text]
+    if info.has_strings:
+        return list(pack_array(info.name, check_shape(info, to_array(info, value))))
+    return [value]
+
+
+def _pack_map(info: ValueInfo, value: Any) -> list[Any]:
+    """As in onnxruntime, it may be the only item of a list."""
+    if isinstance(value, list | tuple) and len(value) == 1:
+        [value] = value
+    if not isinstance(value, Mapping):
+        raise InputError(f"input '{info.name}' must be a dict, not {type(value).__name__}")
+    keys = _column(info, "keys", numpy_dtype(info.key_type))
+    values = _column(info, "values", info.dtype)
+    columns = (keys, list(value)), (values, list(value.values()))
+    return [part for column, items in columns for part in _pack(column, to_array(column, items))]
 
 
 def _pack_sequence(info: ValueInfo, items: Any) -> list[np.ndarray]:
@@ -108,13 +167,24 @@ def _pack_sequence(info: ValueInfo, items: Any) -> list[np.ndarray]:
 
 def _unpack(info: ValueInfo, arrays: Iterator[np.ndarray]) -> Any:
     present = not info.optional or next(arrays).size
-    value = data = next(arrays)
-    if info.kind == "sequence":
-        value = [
+    if info.kind == "map":
+        keys = _unpack(_column(info, "keys", numpy_dtype(info.key_type)), arrays)
+        values = _unpack(_column(info, "values", info.dtype), arrays)
+        return dict(zip(keys.tolist(), values.tolist(), strict=True))
+    data = next(arrays)
+    table = next(arrays) if info.kind == "sequence" else None
+    if info.has_strings:
+        data = unpack_array(data, next(arrays))
+    if not present:
+        return None
+    if table is not None:
+        return [
             data[offset : offset + math.prod(sizes[:rank])].reshape(sizes[:rank])
-            for offset, rank, *sizes in next(arrays).tolist()
+            for offset, rank, *sizes in table.tolist()
         ]
-    elif has_open_rank(info):
+    if info.kind == "maps":
+        return list(map(dict, map(zip, repeat(info.keys), data.tolist())))
+    if has_open_rank(info):
         [rank] = next(arrays).shape
-        value = data.reshape(data.shape[data.ndim - rank :])
-    return value if present else None
+        return data.reshape(data.shape[data.ndim - rank :])
+    return data

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NoReturn
 
@@ -19,17 +19,23 @@ Observer = Callable[[Launch, Sequence[int], Callable[[], int | None]], None]
 # Each poll takes the GIL, which another thread may hold for 5 ms.
 POLL_SECONDS = 0.1
 _POLL_NANOSECONDS = int(1e9 * POLL_SECONDS)
+TERMINATED = "the run was ended, since its terminate flag is set"
 _POLL = ctypes.CFUNCTYPE(ctypes.c_int64)
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """Only a stream's run has a `journal`. Its carried outputs stay as the runtime has them."""
+    """Only a stream's run has a `journal`. Its carried outputs stay as the runtime has them.
+
+    The run stops once it `is_cancelled`. Outputs that are not `wanted` may be None.
+    """
 
     keep_on_device: bool = False
     timeout: float | None = None
     observer: Observer | None = None
     journal: Journal | None = None
+    is_cancelled: Callable[[], bool] | None = None
+    wanted: Container[str] | None = None
 
     def __post_init__(self) -> None:
         timeout = self.timeout
@@ -45,7 +51,8 @@ class _State:
     """What a watch shares with its generator, which must not keep the watch alive."""
 
     deadline: float | None = None
-    reason: BaseException | Literal["timeout"] | None = None
+    is_cancelled: Callable[[], bool] | None = None
+    reason: BaseException | Literal["timeout", "cancelled"] | None = None
 
 
 class Watch:
@@ -60,14 +67,16 @@ class Watch:
         self._callback = _POLL(self.poll)
         self.address = ctypes.cast(self._callback, ctypes.c_void_p).value
 
-    def start(self, timeout: float | None) -> int:
+    def start(self, timeout: float | None, is_cancelled: Callable[[], bool] | None = None) -> int:
         """Returns the nanoseconds between polls, or 0 if nothing could stop the run."""
         self.timeout = timeout
         self._state.deadline = time.monotonic() + timeout if timeout else None
+        self._state.is_cancelled = is_cancelled
         self._state.reason = None
         if timeout:
             return max(int(1e9 * min(timeout / 8, POLL_SECONDS)), 1)
-        return _POLL_NANOSECONDS if threading.get_ident() == threading.main_thread().ident else 0
+        hears_signals = threading.get_ident() == threading.main_thread().ident
+        return _POLL_NANOSECONDS if hears_signals or is_cancelled else 0
 
     def stop(self, reason: BaseException) -> None:
         self._state.reason = self._state.reason or reason
@@ -79,6 +88,8 @@ class Watch:
     def raise_reason(self, place: str) -> NoReturn:
         reason = self._state.reason
         self._state.reason = None
+        if reason == "cancelled":
+            raise RunError(f"{TERMINATED}{place}")
         if not isinstance(reason, BaseException):
             raise RunError(f"the run timed out after {self.timeout:g} s{place}")
         if isinstance(reason, KeyboardInterrupt):
@@ -98,6 +109,8 @@ def _polls(state: _State) -> Iterator[int]:
             while True:
                 if state.deadline is not None and time.monotonic() >= state.deadline:
                     state.reason = state.reason or "timeout"
+                if state.is_cancelled and state.is_cancelled():
+                    state.reason = state.reason or "cancelled"
                 yield int(state.reason is not None)
         except GeneratorExit:
             return

@@ -57,7 +57,7 @@ def is_loosely_declared(info: ValueInfo) -> bool:
     """Whether it is a scalar, or a sequence whose items have a declared shape."""
     if info.kind == "sequence":
         return info.shape != ANY_RANK
-    return not info.shape
+    return info.kind == "tensor" and not info.shape
 
 
 def undeclared_outlines(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_void_p, py_object
 from functools import cache
 from pathlib import Path
@@ -62,6 +63,19 @@ def borrow(capsule: object) -> tuple[int, np.dtype[Any], tuple[int, ...], tuple[
     steps = tensor.strides[: tensor.ndim] if tensor.strides else None
     strides = steps and tuple(step * dtype.itemsize for step in steps)
     return (tensor.data or 0) + tensor.byte_offset, dtype, shape, strides or None
+
+
+def gpu_of(capsule: object) -> int | None:
+    tensor = Tensor.from_address(_content(capsule, _FRESH))
+    return tensor.device_id if tensor.device_type in (CUDA, CUDA_MANAGED) else None
+
+
+def is_dense(dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...] | None) -> bool:
+    """Whether strides in bytes are those of row-major order."""
+    if not strides or 0 in shape:
+        return True
+    dense = (math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
+    return all(n == 1 or a == b for n, a, b in zip(shape, strides, dense, strict=True))
 
 
 def lend(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import math
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from ctypes import c_int64, c_void_p
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +16,14 @@ from .artifact import Program
 from .callbacks import Callbacks, Functions, PythonCall, native_entry
 from .control import PLAIN_RUN, Observer, RunOptions, Watch
 from .idle import Shelf
+from .libraries.calls import HostMemory, Libraries, RunMemory
 from .native import Memory, link, native
+from .seeds import random_offset
 from .signature import ValueInfo, bind_inputs, check_shape, is_plain, to_array, with_axis_restored
 from .states import Held, own_block
 
 _LAUNCH = ctypes.CFUNCTYPE(c_int64, *[c_int64] * 5)
+_ALLOCATE = ctypes.CFUNCTYPE(c_int64, c_int64, c_int64)
 _word_at = c_int64.from_address
 # In NumPy's C interface, the pointer to an array's data comes right after the object's header.
 _DATA_OFFSET = object.__basicsize__
@@ -67,10 +70,11 @@ class Executable:
         self._program = program
         self._threads = threads
         self._native = native()
+        self._libraries = Libraries(program.calls) if program.calls else None
         self._library = link(program.objects, [program.entry])
         self._entry = self._library[program.entry]
         self._constants = (c_void_p * len(constants))(*constants)
-        self._draws = (c_int64 * 2)(0, int.from_bytes(os.urandom(6)) >> 2)
+        self._draws = (c_int64 * 2)(0, random_offset())
         self._idle = Shelf[Context]()
         unseen = [(info.name, None, None) for info in program.inputs]
         self._last_call: tuple[Sequence[tuple[str, Any, Any]], Mapping[str, int]] = unseen, {}
@@ -94,7 +98,7 @@ class Executable:
         else:
             words = self.call(map(address_of, arrays), sizes, options)
             results = [self.array_at(place, words) for place in self.outputs]
-        return interface.unpack(results) if interface else results
+        return interface.unpack(results, options.wanted) if interface else results
 
     def call(
         self, inputs: Iterable[int], sizes: Mapping[str, int], options: RunOptions
@@ -173,18 +177,22 @@ class Executable:
         sizes: Mapping[str, int],
         options: RunOptions,
         functions: Functions | None = None,
+        memory: RunMemory | None = None,
     ) -> list[int]:
         """Returns the address of each output, followed by its sizes.
 
-        `functions` replace those of the CPU's table.
+        `functions` replace those of the CPU's table, and `memory` is then that of their device.
         """
         call = context.call
         watch = context.watch
         context.arguments[:] = [*inputs, *map(sizes.__getitem__, self._program.sizes)]
         call.pool = self._native.pool(self._threads)
-        call.poll_interval = watch.start(options.timeout)
+        call.poll_interval = watch.start(options.timeout, options.is_cancelled)
         if options.observer:
             functions = {**(functions or {}), "launch": context.observed_launch(options.observer)}
+        if self._libraries:
+            call_library = partial(self._libraries.call, memory or context.memory())
+            functions = {**(functions or {}), "call": call_library}
         call.table = self._native.table
         call.journal = options.journal and options.journal.address
         if functions:
@@ -220,6 +228,9 @@ class Context:
         self.address = ctypes.addressof(self.call)
         self.arguments = (c_int64 * (len(program.inputs) + len(program.sizes)))()
         self.results = (c_int64 * sum(1 + len(info.shape) for info in program.outputs))()
+
+    def memory(self) -> HostMemory:
+        return HostMemory(partial(_ALLOCATE(native_entry("allocate")), self.address))
 
     def observed_launch(self, observer: Observer) -> Callable[[int, int, int, int], int]:
         """A `launch` for the table, which goes through `observer`."""

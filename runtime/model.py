@@ -55,6 +55,19 @@ class Model(ABC):
     def carry(self) -> dict[str, str]:
         """For each output that a stream keeps, the input that it becomes."""
 
+    @property
+    def is_compiled(self) -> bool:
+        """False if that waits for the first call."""
+        return True
+
+    @property
+    def overridable(self) -> list[ValueInfo]:
+        """The initializers that a call may replace."""
+        return []
+
+    def link(self) -> None:  # noqa: B027
+        """Load the code into the process now, and not in the first run."""
+
     def stream(self, initial: Mapping[str, Any]) -> Stream:
         """Start runs that keep the carried state, from these values of the carried inputs."""
         return start_stream(self, initial)
@@ -157,6 +170,9 @@ class CompiledModel(Model):
 
     def steps_of(self, variant: Model) -> Steps | None:
         return require_compiled(variant)._steps
+
+    def link(self) -> None:
+        _ = self._executable
 
     @property
     def artifact(self) -> Artifact:

@@ -26,9 +26,9 @@
 %Pool = type { i64, ptr, ptr, i64, { ptr, i64, [2 x i64] }, i64, [7 x i64], i64, [7 x i64], i64, [7 x i64],
                i64, [7 x i64], [16 x i64], [16 x i64], [0 x %Share] }
 
-@stepwell_table = constant [12 x ptr] [ptr @arena, ptr @allocate, ptr @release, ptr @launch,
+@stepwell_table = constant [13 x ptr] [ptr @arena, ptr @allocate, ptr @release, ptr @launch,
                                        ptr @fail, ptr @extend, ptr @draw, ptr @poll_in_loop,
-                                       ptr null, ptr null, ptr null, ptr @update]
+                                       ptr null, ptr null, ptr null, ptr @update, ptr null]
 @no_memory = private constant [42 x i8] c"the run's scratch memory is not available\00"
 
 declare ptr @malloc(i64)

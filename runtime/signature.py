@@ -18,6 +18,10 @@ T = TypeVar("T")
 MAX_ITEM_RANK = 8
 ROW_LENGTH = 2 + MAX_ITEM_RANK
 ANY_RANK = ("...",)
+# Of an output whose type is not known until the first call.
+UNKNOWN_DTYPE = np.dtype(np.void)
+# NumPy's kinds of type for objects, text and bytes.
+_TEXT_KINDS = "OUTS"
 # NumPy's flags for an array that is C-contiguous and aligned.
 _PLAIN = 0x101
 GENERAL_ADVICE = (
@@ -31,18 +35,39 @@ class ValueInfo:
     """An input or an output. A size that may vary is a string: a name, or a formula of names.
 
     The shape of a sequence is that of its items, with "?" for a size in which they may differ, or
-    `("...",)` if they may have any rank.
+    `("...",)` if they may have any rank. Strings have NumPy's type `object`.
+
+    A "map" is a dict from `key_type`, which is "string" or "int64", to `dtype`. "maps" are a list
+    of dicts that all have the same `keys`, and the shape has their number.
     """
 
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str, ...]
-    kind: Literal["tensor", "sequence"] = "tensor"
+    kind: Literal["tensor", "sequence", "map", "maps"] = "tensor"
     optional: bool = False
+    key_type: str = ""
+    keys: tuple[int | str, ...] = ()
+
+    @property
+    def has_strings(self) -> bool:
+        """Whether its elements, or a map's values, are strings."""
+        return self.dtype.kind in _TEXT_KINDS
+
+    @property
+    def element(self) -> str:
+        if self.dtype == UNKNOWN_DTYPE:
+            return "unknown"
+        return "string" if self.has_strings else self.dtype.name
 
     @property
     def type(self) -> str:
-        text = f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+        sizes = ", ".join(map(str, self.shape))
+        text = f"{self.element}[{sizes}]"
+        if self.kind == "map":
+            text = f"map from {self.key_type} to {self.element}"
+        if self.kind == "maps":
+            text = f"maps[{sizes}] from {self.key_type} to {self.element}"
         if self.kind == "sequence":
             text = f"sequence of {text}"
         if self.optional:
@@ -109,7 +134,7 @@ def require_carried_types(
 
 
 def _may_become(output: ValueInfo, input: ValueInfo) -> bool:
-    if output.dtype == object:  # it is not known until the first call
+    if output.dtype == UNKNOWN_DTYPE:
         return True
     if (output.kind, output.dtype) != (input.kind, input.dtype):
         return False
@@ -191,6 +216,8 @@ def to_array(info: ValueInfo, value: Any) -> np.ndarray:
     """Python numbers and lists take the input's type. Arrays must already have it."""
     if type(value) is np.ndarray and value.dtype is info.dtype and is_plain(value):
         return value
+    if info.has_strings:
+        return _to_strings(info, value)
     try:
         array = value if type(value) is np.ndarray else _view(value)
         if isinstance(value, int | float | list | tuple):
@@ -204,6 +231,17 @@ def to_array(info: ValueInfo, value: Any) -> np.ndarray:
     if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array
     return np.array(array, info.dtype, order="C")
+
+
+def _to_strings(info: ValueInfo, value: Any) -> np.ndarray:
+    is_python = isinstance(value, str | bytes | list | tuple)
+    try:
+        array = np.array(value, object) if is_python else np.asarray(value)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"input '{info.name}' must be an array, {info.type}: {error}") from None
+    if is_python and not all(isinstance(item, str | bytes) for item in array.flat):
+        raise InputError(f"input '{info.name}' must be {info.type}, in lists of equal lengths")
+    return check_type(info, array).astype(object, copy=False)
 
 
 def is_plain(array: np.ndarray) -> bool:
@@ -223,7 +261,10 @@ def _view(value: Any) -> np.ndarray:
 
 
 def check_type(info: ValueInfo, array: Any) -> Any:
-    if array.dtype != info.dtype and array.dtype.name != info.dtype.name:
+    if info.has_strings:
+        if array.dtype.kind not in _TEXT_KINDS:
+            raise misfit(info, array, "; convert it with .astype(str)")
+    elif array.dtype != info.dtype and array.dtype.name != info.dtype.name:
         raise misfit(info, array, f"; convert it with .astype('{info.dtype.name}')")
     return array
 

@@ -136,7 +136,7 @@ def start_stream(model: Runnable, initial: Mapping[str, Any]) -> Stream:
 
 def _first_value(info: ValueInfo, value: Any) -> Any:
     """A checked copy, since the caller may go on to change the value."""
-    if info.kind == "sequence" or (info.optional and value is None):
+    if info.kind != "tensor" or (info.optional and value is None):
         return _as_arrays(value)
     array = np.array(to_array(info, value))
     return check_shape(info, array) if info.shape else array

@@ -5,10 +5,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from ..api.progress import progress_line
 from ..api.settings import Settings
 from ..driver.options import Progress
 from . import options, session
-from .progress import progress_line
 from .translate import FORMATS, translate
 
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from ..api.progress import progress_line
 from ..errors import InputError
 from . import options, session
-from .progress import progress_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from ..api.progress import progress_line
 from . import options
-from .progress import progress_line
 from .table import format_table, printable
 
 SHOWN_LAYERS = 5

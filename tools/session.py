@@ -7,11 +7,11 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from ..api.progress import progress_line
 from ..api.settings import Settings
 from ..driver.options import ScheduleFile
 from ..errors import InputError
 from . import options
-from .progress import progress_line
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -40,7 +40,8 @@ def add_arguments(
         action="append",
         default=[],
         metavar="NAME=FILE",
-        help="one input, or one item of a sequence, as .npy or .pb; a sole input needs no NAME=",
+        help="one input, or one item of a sequence, as .npy, .pb or .json; "
+        "a sole input needs no NAME=",
     )
     parser.add_argument("--inputs", metavar="FILE.npz", help="inputs by name")
     parser.add_argument("--seed", type=int, default=0, help="for random inputs (default: 0)")
@@ -95,9 +96,9 @@ def gather_inputs(arguments: argparse.Namespace, inputs: Sequence[ValueInfo]) ->
     feeds = arrays.gather_sequences(feeds, inputs)
     for text in arguments.input:
         name, path = _split_input(text, names)
-        array = arrays.read_array(path)
-        is_sequence = inputs[names.index(name)].kind == "sequence"
-        feeds[name] = [*feeds.get(name, ()), array] if is_sequence else array
+        info = inputs[names.index(name)]
+        value = arrays.read_input(path, info)
+        feeds[name] = [*feeds.get(name, ()), value] if info.kind == "sequence" else value
     if names and not arguments.inputs and not arguments.input:
         sizes = dict(arguments.dim), dict(arguments.shape)
         feeds = arrays.random_inputs(inputs, *sizes, arguments.seed)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 
+from ..api.progress import progress_line
 from ..errors import InputError
 from . import options, session
-from .progress import progress_line
 from .table import format_table, printable
 
 SHOWN_WINNERS = 20

@@ -7,10 +7,10 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..api.progress import progress_line
 from ..errors import Error
 from ..files import write_atomically
 from . import options, session
-from .progress import progress_line
 from .table import printable
 
 if TYPE_CHECKING:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -18,16 +20,77 @@ from ...forks import new_lock
 from ...frontend.model_file import ModelFile
 from ...frontend.ordering import node_name
 from ...frontend.surgery import extract, weight_names, with_outputs, with_sizes
-from ...runtime.control import RunOptions
+from ...runtime.control import TERMINATED, RunOptions
 from ...runtime.model import Model, thread_count
-from ...runtime.signature import ValueInfo, check_shape, require_names, to_array
+from ...runtime.signature import UNKNOWN_DTYPE, ValueInfo, check_shape, require_names, to_array
 from ..peers import first_line, import_peer, onnxruntime_runner
 from ..settings import Settings
 from ..snapshot import Snapshot
 from ..variants import SourceModel, as_declared, compile_with_variants
 from .partition import Part, partition
+from .support import FALLBACK_ADVICE, Refusal, refusals
 
 Runner = Callable[[dict[str, Any], RunOptions], Sequence[Any]]
+
+
+# So many refused nodes are named in the log.
+_LOGGED_NODES = 3
+
+
+def compile_or_partition(
+    original: ModelFile,
+    snapshot: Callable[[], Snapshot],
+    settings: Settings,
+    progress: Progress = no_progress,
+) -> Model:
+    """The model as a whole if it compiles, and else in parts if the settings allow that."""
+    source = with_outputs(original, settings.outputs)
+
+    def in_parts(refused: Sequence[Refusal]) -> Model | None:
+        if parts := partition(source, refused, settings.deny):
+            model = PartitionedModel(source, snapshot(), settings, parts, progress)
+            _log(source, refused)
+            return model
+        return None
+
+    if settings.deny and (partitioned := in_parts(refusals(source, settings))):
+        return partitioned
+    try:
+        whole = compile_with_variants(original, snapshot, settings, progress)
+    except ModelError as error:
+        refused = list[Refusal]()
+        with suppress(Error):
+            refused = refusals(source, settings)
+        if settings.fallback:
+            try:
+                if partitioned := in_parts(refused):
+                    return partitioned
+            except ModelError as failure:
+                error.args = (f"{error}\n{failure}",)
+        elif may_run_elsewhere(source, refused, settings):
+            error.args = (f"{error}\n{FALLBACK_ADVICE}",)
+        raise
+    if settings.fallback and not whole.is_compiled:
+        return in_parts(refusals(source, settings)) or whole
+    return whole
+
+
+def may_run_elsewhere(source: ModelFile, refused: Sequence[Refusal], settings: Settings) -> bool:
+    """Whether some node is refused, in a model that is not simply wrong."""
+    if any(refusal.error is None for refusal in refused):
+        return True
+    sized = with_sizes(source, settings.dims or {}, settings.shapes or {})
+    return bool(refused) and sized.has_consistent_types()
+
+
+def _log(source: ModelFile, refused: Sequence[Refusal]) -> None:
+    if refused:
+        named = [" ".join(str(refusal).split()) for refusal in refused[:_LOGGED_NODES]]
+        if len(refused) > _LOGGED_NODES:
+            named.append(f"and {len(refused) - _LOGGED_NODES} more")
+        logging.getLogger("stepwell").warning(
+            "Stepwell leaves some nodes of %s to onnxruntime: %s", source.label, "; ".join(named)
+        )
 
 
 class PartitionedModel(SourceModel):
@@ -51,7 +114,7 @@ class PartitionedModel(SourceModel):
         weights = weight_names(source) - set(settings.carry.values())
         self._inputs = [as_declared(value) for value in graph.input if value.name not in weights]
         inferred = sized.inferred_types
-        self._types = {name: type for name, type in inferred.items() if _is_complete(type)}
+        self._types = known_types(source, settings)
         self._infos = {
             name: as_declared(ValueInfoProto(name=name, type=self._types[name]))
             for part in parts
@@ -90,10 +153,14 @@ class PartitionedModel(SourceModel):
         start = time.monotonic()
         for number, part in enumerate(self._parts):
             feeds = {name: values[name] for name in part.inputs}
+            if options.is_cancelled and options.is_cancelled():
+                raise RunError(f"{TERMINATED}, before {_subject(part)}")
             left = options.timeout and options.timeout - (time.monotonic() - start)
             if left is not None and left <= 0:
                 raise RunError(f"the run took over {options.timeout} s, before {_subject(part)}")
-            results = self._runner(number, feeds)(feeds, replace(options, timeout=left))
+            results = self._runner(number, feeds)(
+                feeds, replace(options, timeout=left, wanted=None)
+            )
             values.update(zip(part.outputs, results, strict=True))
         return {info.name: values[info.name] for info in self._outputs}
 
@@ -102,12 +169,9 @@ class PartitionedModel(SourceModel):
         values = {info.name: inputs.get(info.name) for info in self._inputs}
         for info in self._inputs:
             if info.kind == "tensor" and not info.optional and info.name in self._types:
-                value = values[info.name]
-                if info.dtype != object:
-                    array = to_array(info, value)
+                if info.dtype != UNKNOWN_DTYPE:
+                    array = to_array(info, values[info.name])
                     values[info.name] = check_shape(info, array) if info.shape else array
-                elif isinstance(value, list | str):
-                    values[info.name] = np.array(value, object)
         return values
 
     def _runner(self, number: int, feeds: Mapping[str, Any]) -> Runner:
@@ -139,21 +203,29 @@ class PartitionedModel(SourceModel):
         types: Mapping[str, TypeProto],
         progress: Progress = no_progress,
     ) -> Runner:
-        inputs = [ValueInfoProto(name=name, type=types[name]) for name in part.inputs]
-        outputs = (ValueInfoProto(name=name) for name in part.outputs)
-        proto = extract(source, part.nodes, inputs, outputs)
-        if part.is_compiled:
-            return _compiled_runner(proto, self._settings, progress)
-        return _peer_runner(proto, part, thread_count(self._settings.threads))
+        if not part.is_compiled:
+            return peer_runner(source, part, types, thread_count(self._settings.threads))
+        return _compiled_runner(_extracted(source, part, types), self._settings, progress)
+
+
+def _extracted(source: ModelFile, part: Part, types: Mapping[str, TypeProto]) -> ModelProto:
+    inputs = [ValueInfoProto(name=name, type=types[name]) for name in part.inputs]
+    return extract(source, part.nodes, inputs, (ValueInfoProto(name=y) for y in part.outputs))
+
+
+def known_types(source: ModelFile, settings: Settings) -> dict[str, TypeProto]:
+    """Those that onnx can infer whole."""
+    inferred = with_sizes(source, settings.dims or {}, settings.shapes or {}).inferred_types
+    return {name: type for name, type in inferred.items() if _is_complete(type)}
 
 
 def _compiled_runner(proto: ModelProto, settings: Settings, progress: Progress) -> Runner:
-    settings = replace(settings, dims=None, shapes=None, outputs=None, fallback=None, deny=())
-    settings = replace(settings, carry={})
+    """Now that its types are known, the part may turn out to need the fallback too."""
+    settings = replace(settings, dims=None, shapes=None, outputs=None, deny=(), carry={})
     if settings.schedules:
         settings = replace(settings, schedules=replace(settings.schedules, for_a_part=True))
     file = ModelFile.open(proto)
-    model = compile_with_variants(file, cache(partial(Snapshot.of, file)), settings, progress)
+    model = compile_or_partition(file, cache(partial(Snapshot.of, file)), settings, progress)
 
     def run(feeds: dict[str, Any], options: RunOptions) -> list[Any]:
         return list(model.variant_for(feeds).run_with(feeds, options).values())
@@ -161,7 +233,10 @@ def _compiled_runner(proto: ModelProto, settings: Settings, progress: Progress) 
     return run
 
 
-def _peer_runner(proto: ModelProto, part: Part, threads: int) -> Runner:
+def peer_runner(
+    source: ModelFile, part: Part, types: Mapping[str, TypeProto], threads: int
+) -> Runner:
+    proto = _extracted(source, part, types)
     # The sizes lose their names, or onnxruntime would plan one buffer for tensors that share them.
     for value in proto.graph.input:
         for dim in value.type.tensor_type.shape.dim:
@@ -174,10 +249,7 @@ def _peer_runner(proto: ModelProto, part: Part, threads: int) -> Runner:
 
 def _unpickle(snapshot: Snapshot, settings: Settings) -> Model:
     with snapshot.opened() as original:
-        source = with_outputs(original, settings.outputs)
-        if parts := partition(source, settings):
-            return PartitionedModel(source, snapshot, settings, parts)
-        return compile_with_variants(original, lambda: snapshot, settings)
+        return compile_or_partition(original, lambda: snapshot, settings)
 
 
 def _blaming_the_peer(action: Callable[[], Any], part: Part, kind: type[Error]) -> Any:

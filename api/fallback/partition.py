@@ -11,8 +11,7 @@ from ...errors import InputError, suggestion
 from ...frontend.model_file import ModelFile
 from ...frontend.ordering import names_used, node_name, walk_nodes
 from ...frontend.surgery import needs_of, ordered_nodes, weight_names
-from ..settings import Settings
-from .support import unsupported_nodes
+from .support import Refusal
 
 
 @dataclass(frozen=True)
@@ -25,11 +24,11 @@ class Part:
     outputs: list[str]
 
 
-def partition(model: ModelFile, settings: Settings) -> list[Part]:
+def partition(model: ModelFile, refused: Sequence[Refusal], deny: Collection[str]) -> list[Part]:
     """The fewest parts, or none if no node needs the fallback."""
     nodes = ordered_nodes(model)
-    foreign = {id(node) for node in _denied(model, nodes, settings.deny)}
-    unsupported = {tuple(node.output) for node, _ in unsupported_nodes(model)}
+    foreign = {id(node) for node in _denied(model, nodes, deny)}
+    unsupported = {tuple(refusal.node.output) for refusal in refused}
     foreign |= {id(node) for node in nodes if tuple(node.output) in unsupported}
     if not foreign:
         return []

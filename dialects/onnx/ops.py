@@ -55,7 +55,15 @@ from .attributes import (
     to_attribute,
 )
 from .opsets import find_schema
-from .types import OptionalType, SequenceType, UnrankedType, without_optional
+from .types import (
+    MapsType,
+    MapType,
+    OptionalType,
+    SequenceType,
+    StringsType,
+    UnrankedType,
+    without_optional,
+)
 
 # Attributes of ours. Most stand for meanings of older opsets that the newest cannot express.
 OWN_ATTRIBUTES = {
@@ -220,7 +228,7 @@ class StandardOp(NodeOp):
 
     def _verify_operand_types(self, types: Sequence[Attribute]) -> None:
         formals = self.SCHEMA.inputs
-        chosen: dict[str, tuple[int, TensorType]] = {}
+        chosen: dict[str, tuple[int, TensorType | StringsType]] = {}
         for position, type in enumerate(map(without_optional, types)):
             formal = formals[min(position, len(formals) - 1)]
             which = f"input {position} ({formal.name})"
@@ -228,7 +236,7 @@ class StandardOp(NodeOp):
                 raise VerifyException(f"{which} is missing")
             if isinstance(type, SequenceType) and not any("seq(" in t for t in formal.types):
                 raise VerifyException(f"{which} is a sequence, but must be a tensor")
-            if not isinstance(type, TensorType):
+            if not isinstance(type, TensorType | StringsType):
                 continue
             if all("seq(" in accepted for accepted in formal.types):
                 raise VerifyException(f"{which} is a tensor, but must be a sequence")
@@ -354,5 +362,8 @@ STANDARD_OPS = {
 Onnx = Dialect(
     "onnx",
     [*STANDARD_OPS.values(), CustomOp, NoneOp, YieldOp],
-    [UnknownType, SequenceType, OptionalType, UnrankedType, TensorAttr, ListAttr],
+    [
+        *(UnknownType, SequenceType, OptionalType, UnrankedType, StringsType, MapType, MapsType),
+        *(TensorAttr, ListAttr),
+    ],
 )

@@ -15,7 +15,7 @@ from ..loop import PREDICATES
 from ..sym.constants import ElementsAttr, of_each_layer
 from ..sym.ops import ConstantOp
 
-_REGIONS = {"ctrl.if": 2, "ctrl.loop": 1, "ctrl.repeat": 1}
+_REGIONS = {"ctrl.call": 0, "ctrl.if": 2, "ctrl.loop": 1, "ctrl.repeat": 1}
 
 
 def verify_form(op: Operation) -> None:

@@ -10,7 +10,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -39,11 +38,12 @@ from ...passes.linalg.update_states import UpdateStates
 from ...processors import Cpu, host_cpu, host_level
 from ...runtime.abi import entry_point, with_layout
 from ...runtime.artifact import Artifact, Program
-from ...runtime.compounds import has_open_rank
+from ...runtime.compounds import part_names
 from ...runtime.native import native_source
 from ...runtime.signature import ValueInfo, repeats_a_name, require_carried_types
 from ...runtime.weights import with_general
 from .dispatch import GENERAL_PREFIX, dispatch
+from .header import key_arrays, ports_comment
 from .processor import processor_check
 from .tables import arrays_type, output_tensors, public_program, stream_type, tables
 
@@ -92,7 +92,7 @@ def export(
     if settings.target == "cpu" and not is_text(model):
         _lower_requirements([module, *filter(None, [general_module])])
     target = target_of(module).processor
-    ports = public_program(artifact).ports
+    program = public_program(artifact)
     weights = artifact.weights if len(artifact.weights) else np.zeros(_LEAST_WEIGHTS, np.uint8)
     progress("generating the library", 0, 1)
     code = generate(_whole_program(module, general_module, artifact, weights, name), target)
@@ -101,9 +101,11 @@ def export(
         "name": name,
         "NAME": name.upper(),
         "target": target_name(module),
-        "input_count": len(ports.inputs),
-        "output_count": len(ports.outputs),
-        "ports": "\n".join([*_list("input", ports.inputs), *_list("output", ports.outputs)]),
+        "input_count": len(program.inputs),
+        "output_count": len(output_tensors(program)),
+        "ports": ports_comment(program.ports),
+        "keys": key_arrays(name, program.ports),
+        "compounds": "",
         "streams": "",
     }
 
@@ -113,6 +115,8 @@ def export(
 
     if artifact.program.carried:
         fields["streams"] = fill("streams.h").decode()
+    if program.interface and not program.interface.has_only_tensors:
+        fields["compounds"] = fill("compounds.h").decode()
     files = {f"{name}.o": code, f"{name}.weights": weights.data, f"{name}.h": fill("model.h")}
     notes: list[str] = []
     if shared := _shared_library(code, name, target):
@@ -141,11 +145,13 @@ def _lower_requirements(modules: list[ModuleOp]) -> None:
 
 def _require_same_ranks(program: Program, general: Program) -> None:
     """Refuse variants whose outputs differ in rank, since the API reads both in one way."""
-    pairs = zip(program.ports.outputs, general.ports.outputs, strict=True)
-    tensors = zip(output_tensors(program), output_tensors(general), strict=True)
-    for (ours, theirs), (first, second) in zip(pairs, tensors, strict=True):
-        if has_open_rank(ours) != has_open_rank(theirs) or len(first.shape) != len(second.shape):
+    for ours, theirs in zip(program.ports.outputs, general.ports.outputs, strict=True):
+        if _ranks(program, ours) != _ranks(general, theirs):
             raise ModelError(f"a C library needs variants of one rank, but {ours} may be {theirs}")
+
+
+def _ranks(program: Program, output: ValueInfo) -> list[int]:
+    return [len(part.shape) for part in program.outputs if part.name in part_names(output)]
 
 
 def _compile(
@@ -157,10 +163,14 @@ def _compile(
         raise InputError("a C library is for a CPU; for a GPU, use `stepwell compile`")
     artifact = build(module, progress, settings.options, only_init=True)
     ports = artifact.program.ports
-    for info in (*ports.inputs, *ports.outputs):
-        if info.optional or info.kind != "tensor":
-            raise ModelError(f"a C library takes and gives only tensors, but there is {info}")
+    for call in artifact.program.calls:
+        raise ModelError(f"{call.subject} calls a library in Python, which a C library cannot")
     carry = {state.output: state.input for state in artifact.program.carried}
+    for info in (*ports.inputs, *ports.outputs):
+        if info.optional:
+            raise ModelError(f"a C library takes and gives no optionals, but there is {info}")
+        if info.name in carry.values() and len(part_names(info)) > 1:
+            raise ModelError(f"a C library carries only tensors of numbers, but there is {info}")
     require_carried_types(carry, ports.inputs, ports.outputs)
     return module, artifact
 
@@ -220,14 +230,6 @@ def _as_printf(message: str) -> str:
         if field is not None:
             pieces.append("%lld")
     return "".join(pieces)
-
-
-def _list(side: str, infos: Sequence[ValueInfo]) -> Iterator[str]:
-    """Lines of a C comment, which no name may end, nest or continue."""
-    for number, info in enumerate(infos):
-        text = str(info).encode("unicode_escape").decode()
-        text = re.sub(r"(?<=[*])(?=/)|(?<=/)(?=[*])|(?<=[?])(?=[?])", " ", text)
-        yield f" *   {side} {number}  {text}"
 
 
 def _shared_library(code: bytes, name: str, target: Cpu) -> bytes | None:

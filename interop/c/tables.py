@@ -10,7 +10,7 @@ import numpy as np
 from ...dtypes import BY_NUMPY_NAME
 from ...lowering.loops_to_llvm.writer import escape
 from ...runtime.artifact import Artifact, Program
-from ...runtime.compounds import has_open_rank
+from ...runtime.compounds import has_open_rank, part_names
 from ...runtime.signature import ValueInfo
 
 _MESSAGES = {
@@ -61,7 +61,7 @@ def tables(artifact: Artifact, weights: np.ndarray) -> str:
     arguments = _arguments(program)
     numbers = {
         "input_count": f"i32 {len(program.inputs)}",
-        "output_count": f"i32 {len(program.ports.outputs)}",
+        "output_count": f"i32 {len(output_tensors(program))}",
         "constant_count": f"i32 {len(_offsets(artifact))}",
         "argument_bytes": f"i64 {8 * len(arguments)}",
         "weight_bytes": f"i64 {len(weights)}",
@@ -71,7 +71,10 @@ def tables(artifact: Artifact, weights: np.ndarray) -> str:
     lines += [string(f"say.{name}", text) for name, text in _MESSAGES.items()]
     lines += [array("constant_offsets", "i64", _offsets(artifact))]
     lines += [*_ports("inputs", program.inputs), *_ports("outputs", output_tensors(program))]
-    lines += [array("open_ranks", "i8", (int(has_open_rank(y)) for y in program.ports.outputs))]
+    open_ranks = {info.name for info in program.ports.outputs if has_open_rank(info)}
+    lines += [
+        array("open_ranks", "i8", (int(y.name in open_ranks) for y in output_tensors(program)))
+    ]
     for number, info in enumerate(program.inputs):
         slots = (arguments.index(size) if isinstance(size, str) else -1 for size in info.shape)
         lines.append(array(f"slots.{number}", "i64", slots))
@@ -86,9 +89,9 @@ def public_program(artifact: Artifact) -> Program:
 
 
 def output_tensors(program: Program) -> list[ValueInfo]:
-    """The outputs, each at its highest rank, without the vectors that tell their ranks."""
-    parts = {part.name: part for part in program.outputs}
-    return [parts[info.name] for info in program.ports.outputs]
+    """The parts of the outputs, each at its highest rank, without the vectors that tell ranks."""
+    ranks = {part_names(info)[-1] for info in program.ports.outputs if has_open_rank(info)}
+    return [part for part in program.outputs if part.name not in ranks]
 
 
 def _offsets(artifact: Artifact) -> list[int]:
@@ -101,7 +104,7 @@ def _arguments(program: Program) -> list[object]:
 
 def _carried(program: Program) -> Iterator[str]:
     states = {state.input: state for state in program.carried}
-    outputs = [info.name for info in program.ports.outputs]
+    outputs = [info.name for info in output_tensors(program)]
     parts = [info.name for info in program.outputs]
     words = list(accumulate((1 + len(info.shape) for info in program.outputs), initial=0))
     for info in program.inputs:

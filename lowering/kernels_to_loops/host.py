@@ -228,6 +228,16 @@ class _Lowering:
         self._b.define(op.symbols_after()[0], draw.results[0])
 
     @_lower.register
+    def _(self, op: ctrl.CallOp) -> None:
+        call = host.CallOp.create(
+            operands=[word for x in op.operands for word in (self._values[x], self._bytes(x))],
+            properties={"function": op.function, "settings": op.settings},
+            result_types=[*map(_memory, op.results), *[INDEX] * len(op.results)],
+            location=op.location,
+        )
+        self._receive(op, op.results, self._b.add(call).results)
+
+    @_lower.register
     def _(self, op: ctrl.IfOp) -> None:
         def branch(number: int) -> list[SSAValue]:
             self._lower_body(op.regions[number].block)

@@ -22,7 +22,16 @@ from ...analysis.declined import Declined
 from ...analysis.generics import is_view
 from ...dialects import kern
 from ...dialects.attributes import inherit_attributes
-from ...dialects.ctrl import BindOp, ControlOp, LoopOp, RepeatOp, YieldOp, host_blocks, host_ops
+from ...dialects.ctrl import (
+    BindOp,
+    CallOp,
+    ControlOp,
+    LoopOp,
+    RepeatOp,
+    YieldOp,
+    host_blocks,
+    host_ops,
+)
 from ...dialects.kern import AllocOp, BufferInfo, BufferType, ExtendOp, ViewOp
 from ...dialects.levels import Level
 from ...dialects.lin.concat import ConcatOp
@@ -82,7 +91,7 @@ def _require_row_major_passing(block: Block) -> None:
 
 def _copy_borrowed_operands(op: Operation) -> None:
     """Copy what an op passes on or changes, unless it may have it. Memory has one owner."""
-    if isinstance(op, BindOp | RepeatOp):  # which only read
+    if isinstance(op, BindOp | CallOp | RepeatOp):  # which only read
         return
     for position, value in enumerate(owned_operands(op)):
         if not _may_take(op, position, value):

@@ -10,7 +10,16 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.declined import Declined
 from ...analysis.generics import is_view
-from ...dialects.ctrl import BinderOp, BindOp, LoopOp, RepeatOp, YieldOp, host_blocks, host_ops
+from ...dialects.ctrl import (
+    BinderOp,
+    BindOp,
+    CallOp,
+    LoopOp,
+    RepeatOp,
+    YieldOp,
+    host_blocks,
+    host_ops,
+)
 from ...dialects.kern import axis_indices
 from ...dialects.lin.concat import ConcatOp
 from ...dialects.lin.ops import GenericOp, ReadOp
@@ -163,8 +172,8 @@ def _segments_between_binders(function: Block) -> dict[Operation, tuple[Block, i
 
 def owned_operands(op: Operation) -> Sequence[SSAValue]:
     """The operands that need whole, row-major memory of their own."""
-    takes_whole = isinstance(op, ReturnOp | YieldOp | LoopOp | RepeatOp | RoutineOp | BindOp)
-    return op.operands if takes_whole else ()
+    takes_whole = ReturnOp | YieldOp | LoopOp | RepeatOp | RoutineOp | BindOp | CallOp
+    return op.operands if isinstance(op, takes_whole) else ()
 
 
 def extended_by(concat: ConcatOp) -> SSAValue | None:

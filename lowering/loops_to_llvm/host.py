@@ -32,6 +32,11 @@ def launches_of(function: func.FuncOp) -> list[host.AnyLaunchOp]:
     return [op for op in function.walk() if isinstance(op, host.AnyLaunchOp)]
 
 
+def calls_of(function: func.FuncOp) -> list[host.CallOp]:
+    """The same for the calls of libraries."""
+    return [op for op in function.walk() if isinstance(op, host.CallOp)]
+
+
 class HostWriter(Writer):
     def __init__(
         self, function: func.FuncOp, name: str, processor: Processor, template: Callable[[str], str]
@@ -39,9 +44,11 @@ class HostWriter(Writer):
         super().__init__(name, processor, {})
         self._template = template
         self.launches = {op: number for number, op in enumerate(launches_of(function))}
+        self.calls = {op: number for number, op in enumerate(calls_of(function))}
         self.constants = {constant: n for n, constant in enumerate(constants_of(function))}
         # A launch's operands are its arguments and its tasks, which leaves a word for its counter.
         words = max((len(op.operands) for op in function.walk()), default=0)
+        words = max([words, *(len(call.results) for call in self.calls)])
         self.allocas.append(f"  %words = alloca [{words} x i64]")
 
     def field(self, name: str) -> str:
@@ -142,6 +149,16 @@ def download(w: HostWriter, op: Operation) -> str:
 def upload(w: HostWriter, op: Operation) -> None:
     status = w.service("upload", w.typed(*op.operands))
     w.fail_unless(w.let(f"icmp eq i64 {status}, 0"), _DEVICE_FAILED)
+
+
+@emits("host.call")
+def call(w: HostWriter, op: host.CallOp) -> None:
+    """The results come back in the words that held the arguments."""
+    status = w.service("call", w.pack(op.arguments), f"i64 {w.calls[op]}")
+    w.fail_unless(w.let(f"icmp eq i64 {status}, 0"), "a library failed")
+    for position, result in enumerate(op.results):
+        type = "ptr" if position < len(op.results) // 2 else "i64"
+        w.names[result] = w.let(f"load {type}, ptr {w.word('%words', position)}")
 
 
 @emits("func.return")

@@ -103,7 +103,7 @@ def scan(
 def _tensors(b: Builder, outputs: Sequence[Any]) -> list[Tensor | OpenRank]:
     tensors = [unwrapped(b, output) for output in outputs]
     if not all(isinstance(tensor, Tensor | OpenRank) for tensor in tensors):
-        raise ModelError("only the carried values of a Loop may be sequences")
+        raise ModelError("only the carried values of a Loop may be sequences or strings")
     return tensors
 
 

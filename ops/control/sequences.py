@@ -7,28 +7,29 @@ from functools import partial
 from typing import Any
 
 from ...builder.builder import Builder
-from ...builder.compounds import ListedSequence, Optional, TensorSequence
+from ...builder.compounds import ListedSequence, Optional, TensorSequence, empty_sequence
 from ...builder.control import Step, for_each_rank
 from ...builder.ranks import OpenRank
 from ...builder.registry import built_in
 from ...builder.scalars import Scalar
 from ...builder.sources import replaced
+from ...builder.strings import Strings
 from ...builder.tensor import Tensor
-from ...dialects.onnx.types import SequenceType
+from ...dialects.onnx.types import SequenceType, StringsType
 from ...dialects.sym.size import Size, ceil_div, maximum, minimum
 from ...dialects.sym.types import TensorType
 from ...dtypes import boolean, f32, i64
 from ...errors import ModelError
 from ...evaluator.graph import Graph
-from ...frontend.tensors import element_type
+from ...frontend.tensors import element_or_string
 
 # More items than this are made by a loop, and not by code for each.
 MAX_UNROLLED = 64
 
 
 @built_in("", "SequenceEmpty")
-def sequence_empty(b: Builder, *, dtype: int = f32.onnx_code) -> TensorSequence:
-    return ListedSequence(b, element_type(dtype, "the sequence"))
+def sequence_empty(b: Builder, *, dtype: int = f32.onnx_code) -> TensorSequence | Strings:
+    return empty_sequence(b, element_or_string(dtype, "the sequence"))
 
 
 @built_in("", "SequenceConstruct")
@@ -164,7 +165,7 @@ def sequence_map(b: Builder, first: TensorSequence, *others: Any, body: Graph) -
         items = [x.at(index) if isinstance(x, TensorSequence) else x for x in (first, *others)]
         outputs = body(b, *items)
         if not all(isinstance(output, Tensor | OpenRank) for output in outputs):
-            raise ModelError("the outputs of the body must be tensors")
+            raise ModelError("the outputs of the body must be tensors of numbers")
         return outputs
 
     def append(index: Size, *sequences: TensorSequence) -> Step:
@@ -198,7 +199,7 @@ def _repeat(
 def optional(b: Builder, value: Any = None, *, type: Any = None) -> Optional:
     if value is not None:
         return Optional(1, value)
-    if not isinstance(type, TensorType | SequenceType):
+    if not isinstance(type, TensorType | StringsType | SequenceType):
         raise ModelError("without an input, attribute 'type' must be a tensor or sequence type")
     return Optional.absent(b, type)
 

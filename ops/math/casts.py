@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from ... import dtypes
 from ...builder.builder import Builder
 from ...builder.encodings import decode, encode
-from ...builder.registry import built_in
+from ...builder.registry import built_in, taking_strings_and_maps
 from ...builder.scalars import Scalar
+from ...builder.strings import Strings, require_strings
 from ...builder.tensor import Tensor
-from ...dtypes import DType, f32, f64, u64
+from ...dtypes import DType, f32, f64, i64, u64
 from ...errors import ModelError
 from ..attributes import element_type, one_of
 
@@ -38,8 +40,33 @@ def _power_of_two(b: Builder, x: Scalar, saturate: int, round_mode: str) -> Scal
 
 
 @built_in("", "Cast")
-def cast(b: Builder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+@taking_strings_and_maps
+def cast(
+    b: Builder, x: Tensor | Strings, *, to: int, saturate: int = 1, round_mode: str = "up"
+) -> Tensor | Strings:
+    if to == dtypes.string.onnx_code:
+        return _formatted(b, x) if isinstance(x, Tensor) else require_strings(x)
     dtype = element_type(to)
+    numbers = x if isinstance(x, Tensor) else _parsed(b, require_strings(x), dtype)
+    return _cast_numbers(b, numbers, dtype, saturate, round_mode)
+
+
+def _formatted(b: Builder, x: Tensor) -> Strings:
+    function, wide = {
+        "float": ("format_floats", f64),
+        "signed": ("format_signed", i64),
+    }.get(x.dtype.kind, ("format_unsigned", u64))
+    return Strings.from_call(b, x.shape, function, [], x.cast(wide))
+
+
+def _parsed(b: Builder, x: Strings, to: DType) -> Tensor:
+    """The numbers in a wide type of the kind of `to`."""
+    function = "parse_floats" if to.is_float else "parse_integers"
+    [numbers] = b.call(function, [], *x.packed())
+    return b.reshape(numbers, x.shape)
+
+
+def _cast_numbers(b: Builder, x: Tensor, dtype: DType, saturate: int, round_mode: str) -> Tensor:
     one_of("round_mode", round_mode, _ROUNDING)
     if dtype is x.dtype:
         return x
@@ -53,9 +80,12 @@ def cast(b: Builder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str =
 
 
 @built_in("", "CastLike")
+@taking_strings_and_maps
 def cast_like(
-    b: Builder, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up"
-) -> Tensor:
+    b: Builder, x: Tensor | Strings, like: Any, *, saturate: int = 1, round_mode: str = "up"
+) -> Tensor | Strings:
+    if not isinstance(like, Tensor):
+        require_strings(like, "the second input")
     return cast(b, x, to=like.dtype.onnx_code, saturate=saturate, round_mode=round_mode)
 
 

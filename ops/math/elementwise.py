@@ -10,8 +10,9 @@ from typing import Any
 
 from ... import dtypes
 from ...builder.builder import Builder
-from ...builder.registry import built_in
+from ...builder.registry import built_in, taking_strings_and_maps
 from ...builder.scalars import Scalar
+from ...builder.strings import Strings, equal_strings, require_strings
 from ...builder.tensor import Tensor
 from ...dtypes import DType, boolean
 from ..attributes import one_of
@@ -67,13 +68,20 @@ FORMULAS: dict[str, Callable[..., Any]] = {
 }
 
 PREDICATES: dict[str, Callable[..., Any]] = {
-    "Equal": _f.equal,
     "Greater": operator.gt,
     "GreaterOrEqual": operator.ge,
     "IsNaN": lambda x: _f.not_equal(x, x),
     "Less": operator.lt,
     "LessOrEqual": operator.le,
 }
+
+
+@built_in("", "Equal")
+@taking_strings_and_maps
+def equal(b: Builder, x: Tensor | Strings, y: Tensor | Strings) -> Tensor:
+    if isinstance(x, Tensor) and isinstance(y, Tensor):
+        return b.elementwise(_f.equal, x, y, dtype=boolean)
+    return equal_strings(b, require_strings(x), require_strings(y))
 
 
 def _define(name: str, formula: Callable[..., Any], dtype: DType | None) -> None:

@@ -9,6 +9,7 @@ from ...builder.builder import Builder
 from ...builder.registry import built_in
 from ...builder.routines import Buffer
 from ...builder.scalars import Scalar
+from ...builder.strings import AnyTensor
 from ...builder.tensor import Tensor
 from ...dialects.sym.size import Size
 from ...dtypes import f32, i32
@@ -62,9 +63,11 @@ def linear_classifier(
     classlabels_strings: Sequence[str] = (),
     multi_class: int = 0,
     post_transform: str = "NONE",
-) -> list[Tensor]:
+) -> list[AnyTensor]:
     labels = class_labels(b, classlabels_ints, classlabels_strings)
-    scores = _affine(b, x, coefficients, intercepts, len(intercepts or classlabels_ints))
+    scores = _affine(
+        b, x, coefficients, intercepts, len(intercepts or classlabels_strings or classlabels_ints)
+    )
     if (scores.shape[1], labels.count) != (1, 2):
         return [best_label(b, labels, scores), transformed(b, scores, post_transform)]
     score = transformed(b, scores, post_transform)
@@ -130,9 +133,9 @@ def svm_classifier(
     prob_a: Floats = (),
     prob_b: Floats = (),
     post_transform: str = "NONE",
-) -> list[Tensor]:
+) -> list[AnyTensor]:
     labels = class_labels(b, classlabels_ints, classlabels_strings)
-    count = len(classlabels_ints)
+    count = len(classlabels_strings or classlabels_ints)
     if not any(vectors_per_class):
         scores = _affine(b, x, coefficients, [*rho[:1]] * count, count)
         return [best_label(b, labels, scores), transformed(b, scores, post_transform)]

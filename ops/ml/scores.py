@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...builder.builder import Builder
-from ...builder.registry import built_in
 from ...builder.scalars import Scalar
+from ...builder.strings import AnyTensor, Strings
 from ...builder.tensor import Tensor
-from ...dialects.sym.size import Size
+from ...dialects.sym.size import Shape, Size
 from ...dtypes import DType, f32, i64
 from ...errors import ModelError
 from ..nn.normalization import softmax
@@ -27,12 +26,6 @@ def choice(what: str, value: str | int, names: Sequence[str]) -> str:
     if value not in allowed:
         raise ModelError(f"{what} must be one of {', '.join(map(str, allowed))}, not {value!r}")
     return names[value] if isinstance(value, int) else value
-
-
-def refuse_strings(**attributes: Any) -> None:
-    for name, value in attributes.items():
-        if value:
-            raise ModelError(f"strings are not supported, and '{name}' holds some; use integers")
 
 
 def samples(b: Builder, x: Tensor, dtype: DType = f32) -> Tensor:
@@ -80,34 +73,33 @@ def _probit(b: Builder, p: Scalar) -> Scalar:
     return b.copysign(b.sqrt(2 * (b.sqrt(middle * middle - logarithm / a) - middle)), x)
 
 
-def class_labels(b: Builder, labels: Sequence[int], strings: Sequence[str]) -> Tensor:
-    refuse_strings(classlabels_strings=strings)
-    if not labels:
+def class_labels(b: Builder, labels: Sequence[int], strings: Sequence[str]) -> AnyTensor:
+    if not labels and not strings:
         raise ModelError("a classifier needs class labels")
-    return b.table(labels, i64)
+    return Strings.constant(b, strings) if strings else b.table(labels, i64)
 
 
-def best_label(b: Builder, labels: Tensor, scores: Tensor) -> Tensor:
+def chosen_labels(
+    b: Builder, labels: AnyTensor, shape: Shape, number: Callable[..., Scalar]
+) -> AnyTensor:
+    """The label whose number is `number(*indices)`, for each element of a shape."""
+    table = labels.spans if isinstance(labels, Strings) else labels
+    chosen = b.map(shape, table.dtype, lambda *at: table[number(*at)])
+    return labels.with_spans(chosen) if isinstance(labels, Strings) else chosen
+
+
+def best_label(b: Builder, labels: AnyTensor, scores: Tensor) -> AnyTensor:
     """The label of the first of each row's highest scores."""
     rows, count = scores.shape
     b.require_equal(labels.count, count, "there are {} class labels for {} scores")
 
-    def label(row: Size) -> Scalar:
+    def first(row: Size) -> Scalar:
         peak = b.fold("max", [count], lambda k: scores[row, k], scores.dtype)
-        first = b.fold("min", [count], lambda k: b.where(scores[row, k] < peak, count, k), i64)
-        return labels[first]
+        return b.fold("min", [count], lambda k: b.where(scores[row, k] < peak, count, k), i64)
 
-    return b.map([rows], i64, label)
+    return chosen_labels(b, labels, (rows,), first)
 
 
-def binary_label(b: Builder, labels: Tensor, is_second: Tensor) -> Tensor:
+def binary_label(b: Builder, labels: AnyTensor, is_second: Tensor) -> AnyTensor:
     """The first or the second label for each row, by a column of booleans."""
-    return b.map(is_second.shape[:1], i64, lambda n: b.where(is_second[n, 0], labels[1], labels[0]))
-
-
-@built_in(ML, "ZipMap")
-def zip_map(b: Builder, x: Tensor, **labels: Any) -> Tensor:
-    raise ModelError(
-        "a list of dictionaries cannot be returned; export the model with `zipmap=False`, "
-        "as in skl2onnx.to_onnx(model, x, options={'zipmap': False})"
-    )
+    return chosen_labels(b, labels, is_second.shape[:1], lambda n: is_second[n, 0].cast(i64))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...builder.builder import Builder
 from ...builder.registry import built_in
+from ...builder.strings import AnyTensor
 from ...builder.tensor import Tensor
 from ...dtypes import DType, f32, f64, i64
 from ...errors import ModelError
@@ -158,9 +159,9 @@ def tree_ensemble_classifier(
     classlabels_strings: Sequence[str] = (),
     post_transform: str = "NONE",
     **tables: Any,
-) -> list[Tensor]:
+) -> list[AnyTensor]:
     x = samples(b, x, f64 if x.dtype is f64 else f32)
-    count = len(classlabels_int64s)
+    count = len(classlabels_strings or classlabels_int64s)
     labels = class_labels(b, classlabels_int64s, classlabels_strings)
     forest = _forest_by_ids(x, tables, "class_", count)
     scores = _plus_base(b, _scores(b, x, forest, count, "SUM"), tables)

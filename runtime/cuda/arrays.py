@@ -11,7 +11,7 @@ from ...errors import InputError
 from .. import dlpack
 from ..signature import ValueInfo
 from .driver import Device, api, call
-from .memory import Borrower
+from .memory import Allocation, Borrower
 
 
 class DeviceArray:
@@ -33,6 +33,32 @@ class DeviceArray:
         self.address = address
         self.dtype = dtype
         self.shape = shape
+
+    @staticmethod
+    def empty(device: Device, dtype: np.dtype[Any], shape: tuple[int, ...]) -> DeviceArray:
+        with device.current():
+            memory = Allocation(device, max(math.prod(shape) * dtype.itemsize, 1))
+        return DeviceArray(device, memory.address, dtype, shape, memory)
+
+    @property
+    def gpu(self) -> int:
+        return self._device.number
+
+    def fill_from(self, source: np.ndarray | DeviceArray) -> None:
+        """Overwrite it with an array of its type and shape."""
+        if (source.dtype, source.shape) != (self.dtype, self.shape):
+            raise InputError(f"{self} cannot hold {ValueInfo('', source.dtype, source.shape).type}")
+        if not self.nbytes:
+            return
+        stream = self._device.copy_stream
+        with self._device.current():
+            if isinstance(source, DeviceArray) and source.gpu == self.gpu:
+                call("cuMemcpyDtoDAsync", self.address, source.address, self.nbytes, stream)
+            else:
+                host = source.numpy() if isinstance(source, DeviceArray) else source
+                host = np.asarray(host, order="C")
+                call("cuMemcpyHtoDAsync", self.address, host.ctypes.data, self.nbytes, stream)
+            call("cuStreamSynchronize", stream)
 
     @property
     def ndim(self) -> int:
@@ -102,8 +128,7 @@ def borrow(name: str, value: Any, device: Device, stream: Any) -> DeviceArray | 
     array = DeviceArray(device, address, dtype, shape, owner)
     if not array.nbytes:
         return array
-    dense = (math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
-    if strides and any(n > 1 and a != b for n, a, b in zip(shape, strides, dense, strict=True)):
+    if not dlpack.is_dense(dtype, shape, strides):
         raise InputError(f"input '{name}' is on a GPU and not contiguous; make it so")
     ordinal = api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
     status, number = api().cuPointerGetAttribute(ordinal, address)

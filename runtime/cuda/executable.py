@@ -82,7 +82,7 @@ class CudaExecutable(Executable):
     def run(self, feeds: Mapping[str, Any], options: RunOptions = PLAIN_RUN) -> list[Any]:
         interface = self._program.interface
         if interface and options.keep_on_device and not interface.has_only_tensors:
-            raise InputError("a model with sequences or optionals cannot keep results on the GPU")
+            raise InputError("only a model of plain tensors can keep results on the GPU")
         with self._device.current():
             queue, context = self._queues.take() or (self._new_queue(), self._new_context())
             try:
@@ -97,7 +97,7 @@ class CudaExecutable(Executable):
                     self._keep(queue, context)
                 raise
             self._keep(queue, context)
-        return interface.unpack(results) if interface else results
+        return interface.unpack(results, options.wanted) if interface else results
 
     def _new_queue(self) -> Queue:
         weights = self._weights.address, self._host_weights
@@ -180,11 +180,12 @@ class CudaExecutable(Executable):
         _copy_inputs(queue, arrays, recording.inputs)
         draws = self._draws[0]
         try:
-            recording.results = self._call(context, recording.inputs, sizes, options, queue.table())
+            device = queue.table(), _DeviceMemory(self._device, queue)
+            recording.results = self._call(context, recording.inputs, sizes, options, *device)
         except RunError:
             queue.finish()  # an earlier kernel's error is the cause
             raise
-        if self._draws[0] != draws:
+        if self._draws[0] != draws or self._program.calls:
             recording.commands = None
         if recording.commands:
             recording.blocks = queue.all_blocks()
@@ -208,6 +209,25 @@ class CudaExecutable(Executable):
             memory = queue.live.pop(address)
             states[info.name] = DeviceState(self._device, memory, shape, info.dtype, axis)
         return states
+
+
+class _DeviceMemory:
+    """A run's memory, for the libraries on the host."""
+
+    def __init__(self, device: Device, queue: Queue) -> None:
+        self._device = device
+        self._queue = queue
+
+    def read(self, address: int, size: int) -> np.ndarray:
+        self._queue.finish()
+        array = DeviceArray(self._device, address, np.dtype(np.uint8), (size,), None)
+        return download(array, self._queue.stream)
+
+    def store(self, array: np.ndarray) -> int:
+        if address := self._queue.allocate(array.nbytes):
+            self._queue.upload(array.ctypes.data, address, array.nbytes)
+            self._queue.finish()
+        return address
 
 
 def _address_in_place(array: Input) -> int:

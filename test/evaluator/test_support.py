@@ -2,7 +2,8 @@
 
 import onnx
 import pytest
-from stepwell.api.fallback.support import unsupported_nodes
+from stepwell.api.fallback.support import refusals
+from stepwell.api.settings import Settings
 from stepwell.dialects.onnx.ops import NodeOp
 from stepwell.frontend.importer import import_model
 from stepwell.frontend.model_file import ModelFile
@@ -27,11 +28,10 @@ def if_with(op):
         (18, if_with("com.acme.Relu"), False),
         (18, "com.acme.Relu(x)", False),
         (18, "NoSuchOp(x)", False),
-        (20, "ImageDecoder(x)", False),
     ],
 )
 def test_both_give_one_answer(opset, node, supported):
     model = ModelFile(onnx.parser.parse_model(MODEL.format(opset=opset, node=node)))
     nodes = [op for op in import_model(model).walk() if isinstance(op, NodeOp)]
     assert all(map(is_defined, nodes)) == supported
-    assert (unsupported_nodes(model) == []) == supported
+    assert (refusals(model, Settings()) == []) == supported

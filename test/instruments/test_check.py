@@ -62,10 +62,10 @@ def test_all_faults_at_once_and_none_that_follows_from_another(check):
     ]
 
 
-def test_strings_and_broken_graphs_are_faults(check):
+def test_complex_numbers_and_broken_graphs_are_faults(check):
     g = Graph()
-    status, text = check(g.model(g.node("Cast", g.input(2), to=8, name="spell")))
-    assert status == 1 and "'spell' (Cast): 'spell_out0' has string elements" in text
+    status, text = check(g.model(g.node("Identity", g.input(2, dtype=np.complex64), name="same")))
+    assert status == 1 and "'same' (Identity): 'x0' has element type complex64" in text
     status, text = check(g.model(g.Neg("nowhere")))
     assert status == 1 and "uses 'nowhere'" in text
 

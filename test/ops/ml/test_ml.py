@@ -154,8 +154,8 @@ TREES = forest("target", [0]) | {"n_targets": 1}
 @pytest.mark.parametrize(
     ("op_type", "attributes", "message"),
     [
-        ("ZipMap", {"classlabels_int64s": [0]}, "zipmap=False"),
-        ("OneHotEncoder", {"cats_strings": ["a"]}, "cats_strings"),
+        ("ZipMap", {"classlabels_int64s": [0]}, "has size 4, but must have 1"),
+        ("OneHotEncoder", {"cats_strings": ["a"]}, "must be a tensor of strings"),
         ("OneHotEncoder", {"cats_int64s": [1], "zeros": 0}, "none of the categories"),
         ("Scaler", {"scale": 2.0}, "must be a list of numbers"),
         ("Scaler", {"scale": [2.0, 1.0]}, "2 values instead of 4"),

@@ -13,7 +13,7 @@ import stepwell
 from graphs import Graph, assert_close, noise, reference
 from stepwell.runtime.signature import to_array
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.fixture(scope="module")

@@ -12,19 +12,19 @@ _BAR_WIDTH = 20
 
 
 @contextmanager
-def progress_line() -> Iterator[Callable[[str, int, int], None]]:
+def progress_line(subject: str = "", after: float = 0) -> Iterator[Callable[[str, int, int], None]]:
+    """It appears `after` so many seconds, and begins with the subject."""
     start = time.monotonic()
-    visible = sys.stderr.isatty()
+    is_terminal = sys.stderr is not None and sys.stderr.isatty()
 
     def write(text: str) -> None:
-        if visible:
+        if is_terminal and time.monotonic() - start >= after:
             print(_CLEAR_LINE + text, end="", file=sys.stderr, flush=True)
 
     def show(activity: str, done: int, total: int) -> None:
         bar = "#" * (_BAR_WIDTH * done // total)
-        write(
-            f"[{bar:{_BAR_WIDTH}}] {time.monotonic() - start:5.1f} s  {activity} ({done}/{total})"
-        )
+        seconds = time.monotonic() - start
+        write(f"{subject}[{bar:{_BAR_WIDTH}}] {seconds:5.1f} s  {activity} ({done}/{total})")
 
     show("reading the model", 0, 1)
     try:

@@ -1,0 +1,1 @@
+"""onnxruntime's Python API, so that code which was written for it runs compiled."""

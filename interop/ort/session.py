@@ -1,0 +1,251 @@
+"""`InferenceSession`."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from ...api.peers import first_line, import_peer
+from ...api.settings import Settings
+from ...errors import Error, InternalError, ModelError
+from ...runtime.model import Model
+from ...runtime.signature import require_dict
+from .binding import IOBinding
+from .devices import CPU, CUDA, OrtMemoryInfo, Provider, chosen_gpu
+from .engines import CompiledEngine, LoadCancelledError, PeerEngine
+from .environment import threads_for
+from .errors import as_onnxruntime_raises, wrong_call
+from .options import RunOptions, SessionOptions
+from .ports import ModelMetadata, NodeArg
+from .source import Source
+from .values import OrtValue, placed
+
+Callback = Callable[[list[Any], Any, str], None]
+
+
+class InferenceSession:
+    """Also opens a `.stepwell` file. With a `fallback`, a model that cannot be compiled even in
+    parts runs there as a whole."""
+
+    _default_fallback: ClassVar[str | None] = None
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        fallback: str | None = None,
+        deny: Sequence[str] = (),
+        **ignored: Any,
+    ) -> None:
+        if not isinstance(path_or_bytes, str | os.PathLike | bytes):
+            kind = type(path_or_bytes).__name__
+            raise wrong_call(f"a model is a path or bytes, not {kind}", "TypeError")
+        given = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        # Libraries read these two of onnxruntime's sessions.
+        self._model_path = given if isinstance(given, str) else None
+        self._model_bytes = given if isinstance(given, bytes) else None
+        self._options = SessionOptions.like(sess_options)
+        self._fallback = fallback or self._default_fallback
+        self._deny = deny
+        self._source = Source(given, self._options)
+        self._open(chosen_gpu(providers or self._options.providers, provider_options or ()))
+
+    @property
+    def model(self) -> Model | None:
+        """None if all of it runs in onnxruntime."""
+        return self._engine.model
+
+    # Running
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        return self._run(output_names, input_feed, run_options)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self._run(output_names, input_dict_ort_values, run_options)))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callback,
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Calls `callback(results, user_data, error)` on another thread. No error is ""."""
+        feeds = dict(input_feed)
+
+        def run() -> None:
+            try:
+                results = self._run(output_names, feeds, run_options)
+            except (Error, MemoryError) as error:
+                callback([], user_data, str(error) or "there is no memory")
+            else:
+                callback(results, user_data, "")
+
+        threading.Thread(target=run, name="stepwell-run").start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        def compute(names: list[str], feeds: dict[str, Any]) -> list[Any]:
+            values = {name: OrtValue(value) for name, value in feeds.items()}
+            return self._run(names, values, run_options, may_keep_on_gpu=True)
+
+        try:
+            iobinding.run(compute)
+        except Error as error:
+            raise as_onnxruntime_raises(error, "RuntimeError") from None
+
+    def create_ortvalue_from_shape_and_type(self, *arguments: Any, **options: Any) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(*arguments, **options)
+
+    # What it has
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(self._engine.inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(self._engine.outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return list(self._engine.overridable)
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [OrtMemoryInfo.of(self._engine.gpu)] * len(self._engine.inputs)
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [OrtMemoryInfo.of(self._engine.gpu)] * len(self._engine.outputs)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._engine.metadata
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def end_profiling(self) -> str:
+        """Writes the profile, and returns the file's name. It is "" without `enable_profiling`."""
+        return self._engine.end_profiling()
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._engine.profile_start_ns
+
+    # Providers
+
+    def get_providers(self) -> list[str]:
+        return list(self.get_provider_options())
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        gpu = self._engine.gpu
+        return {CPU: {}} if gpu is None else {CUDA: {"device_id": str(gpu)}, CPU: {}}
+
+    def set_providers(
+        self,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        gpu = chosen_gpu(providers or (), provider_options or ())
+        if gpu != self._gpu:
+            self._open(gpu)
+
+    def disable_fallback(self) -> None:
+        """A run that fails on a GPU is never tried again on the CPU."""
+
+    def enable_fallback(self) -> None:
+        """A run that fails on a GPU is never tried again on the CPU."""
+
+    def _open(self, gpu: int | None) -> None:
+        options = self._options
+        try:
+            target = "cpu" if gpu is None else "cuda"
+            settings = Settings(target, threads=threads_for(options), device=gpu)
+            settings = replace(settings, fallback=self._fallback, deny=self._deny)
+            try:
+                self._engine: CompiledEngine | PeerEngine = CompiledEngine(
+                    self._source, options, settings
+                )
+            except (ModelError, InternalError) as error:
+                self._fall_back(error, gpu)
+            if options.optimized_model_filepath and self.model:
+                self._save_optimized(os.fspath(options.optimized_model_filepath))
+        except Error as error:
+            names = ["NoSuchFile"] if self._source.is_missing else []
+            names += ["ModelLoadCanceled"] if isinstance(error, LoadCancelledError) else []
+            raise as_onnxruntime_raises(error, *names) from None
+        self._gpu = gpu
+        self._output_names = [port.name for port in self._engine.outputs]
+
+    def _fall_back(self, error: Error, gpu: int | None) -> None:
+        """Hand the whole model to onnxruntime. If that fails too, the first error stands."""
+        if self._fallback:
+            with suppress(Error):
+                self._engine = PeerEngine(self._source, self._options, gpu)
+                logging.getLogger("stepwell").warning(
+                    "Stepwell leaves all of %s to onnxruntime: %s",
+                    self._source.label,
+                    first_line(error),
+                )
+                return
+        raise error
+
+    def _save_optimized(self, path: str) -> None:
+        """onnxruntime writes that file if it is installed. Else the model is saved as it is."""
+        try:
+            import_peer("onnxruntime")
+        except Error:
+            self._source.write(path)
+        else:
+            options = copy(self._options)
+            options.enable_profiling = False
+            PeerEngine(self._source, options, None)
+
+    def _run(
+        self,
+        names: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+        options: RunOptions | None,
+        may_keep_on_gpu: bool = False,
+    ) -> list[Any]:
+        engine = self._engine
+        try:
+            require_dict(feeds)
+            given = feeds
+            if OrtValue in map(type, feeds.values()):
+                given = {
+                    name: _content(value, engine.keeps_on_gpu) for name, value in feeds.items()
+                }
+            try:
+                keep = may_keep_on_gpu and engine.keeps_on_gpu
+                return engine.run(names or self._output_names, given, options, keep)
+            except (ModelError, InternalError) as error:  # from a variant that this call needs
+                self._fall_back(error, self._gpu)
+        except Error as error:
+            raise as_onnxruntime_raises(error) from None
+        return self._run(names, feeds, options)
+
+
+def _content(value: Any, may_stay_on_gpu: bool) -> Any:
+    if not isinstance(value, OrtValue):
+        return value
+    return value.content if may_stay_on_gpu else placed(value.content, None)

@@ -1,0 +1,1 @@
+"""What compiled code leaves to libraries: patterns, Unicode, numbers as text, and images."""
