@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -53,7 +54,7 @@ class DType:
     bits: int
     format: FloatFormat | None = None
 
-    @property
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
         return numpy_dtype(self.numpy_name)
 

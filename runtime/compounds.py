@@ -6,7 +6,7 @@ import math
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice, repeat
+from itertools import accumulate, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -58,13 +58,15 @@ class Interface:
         return packed
 
     def unpack(self, arrays: Sequence[Any], wanted: Container[str] | None = None) -> list[Any]:
-        """The outputs. Those that are not `wanted` are None."""
-        rest = iter(arrays)
+        """The outputs. Those that are not `wanted` may be None."""
         values = list[Any]()
-        for info, count in self._output_parts:
-            parts = list(islice(rest, count))
-            is_wanted = wanted is None or info.name in wanted
-            values.append(_unpack(info, iter(parts)) if is_wanted else None)
+        for info, first, is_plain in self._output_places:
+            if is_plain:
+                values.append(arrays[first])
+            elif wanted is None or info.name in wanted:
+                values.append(_unpack(info, islice(arrays, first, None)))
+            else:
+                values.append(None)
         return values
 
     @cached_property
@@ -77,8 +79,13 @@ class Interface:
         return [(info, names) for info, names in named if len(names) > 1]
 
     @cached_property
-    def _output_parts(self) -> list[tuple[ValueInfo, int]]:
-        return [(info, len(part_names(info))) for info in self.outputs]
+    def _output_places(self) -> list[tuple[ValueInfo, int, bool]]:
+        """Each output, with the number of its first array, and whether it is just that array."""
+        counts = [len(part_names(info)) for info in self.outputs]
+        places = zip(self.outputs, accumulate(counts, initial=0), counts, strict=False)
+        return [
+            (info, first, count == 1 and info.kind == "tensor") for info, first, count in places
+        ]
 
     def _zeros(self, absent: ValueInfo, feeds: Mapping[str, Any]) -> np.ndarray:
         """Stands for an absent tensor. Its open sizes are those of the other inputs, or else 0."""

@@ -190,20 +190,32 @@ class Executable:
         call.poll_interval = watch.start(options.timeout, options.is_cancelled)
         if options.observer:
             functions = {**(functions or {}), "launch": context.observed_launch(options.observer)}
-        if self._libraries:
-            call_library = partial(self._libraries.call, memory or context.memory())
-            functions = {**(functions or {}), "call": call_library}
         call.table = self._native.table
         call.journal = options.journal and options.journal.address
-        if functions:
-            callbacks = Callbacks(functions, watch)
+        if functions or self._libraries:
+            callbacks = self._callbacks(context, functions, memory)
             callbacks.install(call)
         if not self._native.run(context.address, self._entry, context.arguments, context.results):
             return context.results[:]
+        context.library_callbacks = None  # they answer no more once one has failed
         message = (call.message or b"").decode().format(*call.values[: call.value_count])
         if watch.has_stopped:
             watch.raise_reason(self._place_of_stop(call, message))
         raise RunError("the run was interrupted" if call.stopped else message)
+
+    def _callbacks(
+        self, context: Context, functions: Functions | None, memory: RunMemory | None
+    ) -> Callbacks:
+        """Those that only call libraries are kept for the context's next run."""
+        if not functions and context.library_callbacks:
+            return context.library_callbacks
+        table = dict(functions or {})
+        if self._libraries:
+            table["call"] = partial(self._libraries.call, memory or context.memory())
+        callbacks = Callbacks(table, context.watch)
+        if not functions:
+            context.library_callbacks = callbacks
+        return callbacks
 
     def _place_of_stop(self, call: PythonCall, message: str) -> str:
         """The end of a sentence: the last launch that began, and the loop around it."""
@@ -224,6 +236,7 @@ class Context:
         self._native = native()
         self._program = program
         self.watch = Watch()
+        self.library_callbacks: Callbacks | None = None
         self.call = PythonCall(constants=constants, draws=draws, poll=self.watch.address)
         self.address = ctypes.addressof(self.call)
         self.arguments = (c_int64 * (len(program.inputs) + len(program.sizes)))()

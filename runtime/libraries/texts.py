@@ -25,20 +25,35 @@ def _upper(character: str) -> str:
     return next(c for c in (character.upper(), character.title(), character) if len(c) == 1)
 
 
-def changed_case(text: str, action: str) -> str:
+def _changes(text: str, action: str) -> dict[str, str]:
     """As in onnxruntime, each character becomes one character, whatever its neighbours are."""
     change = {"LOWER": _lower, "UPPER": _upper}[action]
-    return text.translate({ord(character): change(character) for character in set(text)})
+    return {character: change(character) for character in set(text)}
+
+
+def changed_case(text: str, action: str) -> str:
+    return text.translate(str.maketrans(_changes(text, action)))
 
 
 def change_case(action: str) -> Compute:
     change_ascii = {"LOWER": bytes.lower, "UPPER": bytes.upper}[action]
 
     def change(ends: np.ndarray, text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        data = text.tobytes()
+        data = change_ascii(text.tobytes())
         if data.isascii():
-            return ends, np.frombuffer(change_ascii(data), np.uint8)
-        return pack_strings([changed_case(string, action) for string in unpack_strings(ends, text)])
+            return ends, np.frombuffer(data, np.uint8)
+        # The other characters change in their places too, unless one gets another length.
+        changed = np.frombuffer(bytearray(data), np.uint8)
+        places = np.flatnonzero(changed >= 128)
+        others = changed[places].tobytes().decode()
+        changes = _changes(others, action)
+        table = str.maketrans(changes)
+        if any(len(old.encode()) != len(new.encode()) for old, new in changes.items()):
+            return pack_strings(
+                [string.translate(table) for string in unpack_strings(ends, changed)]
+            )
+        changed[places] = np.frombuffer(others.translate(table).encode(), np.uint8)
+        return ends, changed
 
     return change
 

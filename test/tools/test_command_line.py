@@ -124,3 +124,25 @@ def test_an_input_file_may_have_an_equals_sign_in_its_name(file, given):
     np.save(file, np.load(SEVEN))
     assert not execute(["run", DIGITS, "--input", given, "-o", "out.npz"])
     assert np.load("out.npz")["probabilities"].argmax() == 7
+
+
+def test_strings_and_maps_are_read_and_written_without_pickle(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("m.onnxtxt").write_text("""<ir_version: 10, opset_import: ["" : 20, "ai.onnx.ml" : 3]>
+        g (string[n] words, map(int64, float) counts) => (twice, maps) {
+            twice = StringConcat(words, words)
+            row = ai.onnx.ml.DictVectorizer<int64_vocabulary = [5, 2]>(counts)
+            maps = ai.onnx.ml.ZipMap<classlabels_strings = ["a", "b"]>(row) }""")
+    Path("counts.json").write_text('\ufeff{"2": 1.5}\r\n', encoding="utf-8")
+    Path("words.json").write_text('["é", ""]', encoding="utf-8")
+    np.save("words.npy", ["é", ""])
+    np.save("objects.npy", np.array(["é", ""], object))
+    command = ["run", "m.onnxtxt", "-o", "out.npz", "--input", "counts=counts.json", "--input"]
+    for file in "words.json", "words.npy":
+        assert execute([*command, f"words={file}"]) == 0
+        saved = {name: array.tolist() for name, array in np.load("out.npz").items()}
+        assert saved == {"twice": ["éé", ""], "maps/keys": ["a", "b"], "maps/values": [[0, 1.5]]}
+    assert "twice: string[2] = ['éé', '']" in capsys.readouterr().out
+    assert execute([*command, "words=objects.npy"]) == 1
+    assert "save strings with .astype(str)" in capsys.readouterr().err
+    assert execute(["run", "m.onnxtxt"]) == 0

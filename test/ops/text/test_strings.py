@@ -166,6 +166,8 @@ def test_casts():
     model = check(g, outputs, [strings("12", " -3.75", "1e3", "+7 kg"), *numbers])
     with pytest.raises(stepwell.Error, match=r"node 'Cast_\d': 'kg' is not a number"):
         model.run(dict(zip(["x0", "x1", "x2"], [["1", "kg", "2", "3"], *numbers], strict=True)))
+    again = model.run(dict(zip(["x0", "x1", "x2"], [list("1234"), *numbers], strict=True)))
+    assert again[outputs[1]].tolist() == [1, 2, 3, 4]
 
 
 def test_tables_of_strings():
