@@ -7,6 +7,7 @@ variant is missing from the cache, so a model from the cache or from a pickle st
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -84,6 +85,12 @@ class HintedModel(CompiledModel):
             if outlines and (variant := self._with_outlines(outlines, inputs)):
                 return variant.variant_for(inputs)
         return super().variant_for(inputs)
+
+    def link(self) -> None:
+        super().link()
+        if self.declaration.expects_conflicts and self._general is None:
+            with suppress(ModelError):  # only a call that needs it fails
+                self._adopt_general(self._make_general("")).link()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._general and not self._loose_inputs:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto
 
 from ..runtime.declaration import Axis, Declaration
+from .ordering import captured, names_used
 from .signature import innermost_tensor
 
 
@@ -27,7 +28,23 @@ def declaration_of(proto: ModelProto, shared_axes: Sequence[Sequence[Axis]] = ()
         ]
         for value in (*graph.output, *graph.input)
     }
-    return Declaration(metadata, size_names, shared_axes)
+    sharing = {name for axes in shared_axes for name, _ in axes}
+    expects_conflicts = bool(sharing) and not sharing.isdisjoint(_read_by_one_branch(graph))
+    return Declaration(metadata, size_names, shared_axes, expects_conflicts)
+
+
+def _read_by_one_branch(graph: GraphProto) -> set[str]:
+    """The values that some runs do not read, such as the cache of a merged decoder."""
+    always = set[str]()
+    sometimes = set[str]()
+    for node in graph.node:
+        if node.op_type == "If":
+            branches = [set(captured(attribute.g)) for attribute in node.attribute]
+            sometimes.update(*branches)
+            always.update(node.input, sometimes.intersection(*branches))
+        else:
+            always.update(names_used(node))
+    return sometimes - always
 
 
 def _text(field: str | bytes) -> str:

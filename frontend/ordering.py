@@ -80,10 +80,10 @@ def needed_nodes(
 def names_used(node: NodeProto) -> list[str]:
     """A node's inputs, and the outer values that its subgraphs use."""
     graphs = (attribute.g for attribute in node.attribute if attribute.HasField("g"))
-    return [*node.input, *(name for graph in graphs for name in _captured(graph))]
+    return [*node.input, *(name for graph in graphs for name in captured(graph))]
 
 
-def _captured(graph: GraphProto) -> list[str]:
+def captured(graph: GraphProto) -> list[str]:
     local = {value.name for value in (*graph.input, *graph.initializer)}
     local.update(tensor.values.name for tensor in graph.sparse_initializer)
     local.update(name for node in graph.node for name in node.output)

@@ -25,11 +25,15 @@ Outline = tuple[int | None, ...] | None
 @dataclass(frozen=True)
 class Declaration:
     """`metadata` has the fields of onnxruntime's `ModelMetadata`, and `size_names` the name of each
-    axis of the inputs and outputs. The code takes each group of `shared_axes` to have one size."""
+    axis of the inputs and outputs. The code takes each group of `shared_axes` to have one size.
+
+    It `expects_conflicts` among them if a call is likely to give some input only a placeholder.
+    """
 
     metadata: Mapping[str, Any] = field(default_factory=dict)
     size_names: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     shared_axes: Sequence[Sequence[Axis]] = ()
+    expects_conflicts: bool = False
 
     def conflict_in(self, feeds: Mapping[str, Any]) -> str:
         """Describes two axes that share a name and differ, if a call has such."""

@@ -181,7 +181,7 @@ class Executable:
     ) -> list[int]:
         """Returns the address of each output, followed by its sizes.
 
-        `functions` replace those of the CPU's table, and `memory` is then that of their device.
+        `functions` replace those of the CPU's table, and `memory` is then what they allocate.
         """
         call = context.call
         watch = context.watch

@@ -23,6 +23,7 @@ from ..errors import Error, InputError, InternalError, RunError
 from .artifact import Artifact
 from .control import RunOptions
 from .executable import Executable
+from .libraries.calls import HostMemory
 from .signature import ValueInfo, bind_inputs
 
 _libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
@@ -95,7 +96,8 @@ class _GuardedRun(Executable):
         arrays, sizes = bind_inputs(self._program.inputs, packed)
         inputs = map(self._copy_input, self._program.inputs, arrays)
         context = self._new_context()
-        words = iter(self._call(context, inputs, sizes, options or RunOptions(), functions))
+        memory = HostMemory(self._allocate)
+        words = iter(self._call(context, inputs, sizes, options or RunOptions(), functions, memory))
         axes = {state.output: state.axis for state in self._program.carried}
         results: list[np.ndarray] = []
         for info in self._program.outputs:

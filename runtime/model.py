@@ -66,7 +66,7 @@ class Model(ABC):
         return []
 
     def link(self) -> None:  # noqa: B027
-        """Load the code into the process now, and not in the first run."""
+        """Do now what the first run would wait for."""
 
     def stream(self, initial: Mapping[str, Any]) -> Stream:
         """Start runs that keep the carried state, from these values of the carried inputs."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -52,6 +53,8 @@ def execute(arguments: Sequence[str]) -> int:
         summary = module.__doc__
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a name's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         for path in getattr(options, "plugin", ()):
             from ..driver.plugins import load_plugin

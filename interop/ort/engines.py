@@ -41,13 +41,13 @@ class CompiledEngine:
         self._subsets = None
         if isinstance(given, str) and is_artifact(given):
             self.model: Model = load(given, settings.threads, settings.device)
+            self.model.link()
         else:
             settings = replace(settings, dims=source.dims())
             self.model = _compile(source, options, settings)
             self._subsets = Subsets(
                 self.model, source, partial(_compile, source, options, settings)
             )
-        self.model.link()
         model = self.model
         is_for_gpu = isinstance(model, CompiledModel) and model.artifact.program.chip
         self.gpu = settings.device or 0 if is_for_gpu else settings.device
@@ -111,7 +111,10 @@ def _compile(
                 raise LoadCancelledError("loading was cancelled through the session's options")
             show(activity, done, total)
 
-        return compile_with(source.for_compiler(), replace(settings, outputs=outputs), progress)
+        model = compile_with(source.for_compiler(), replace(settings, outputs=outputs), progress)
+        show("preparing the first run", 0, 1)
+        model.link()
+        return model
 
 
 class LoadCancelledError(Error):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -26,12 +26,14 @@ class InferenceSession(session.InferenceSession):
     _default_fallback = "onnxruntime"
 
 
-@cache
 def replace_onnxruntime() -> None:
     """Make the libraries that import onnxruntime from now on run compiled.
 
     If it is installed, its tools stay its own, and it runs whatever cannot be compiled.
     """
+    present = sys.modules.get("onnxruntime")
+    if present and present.__name__ == "onnxruntime" and hasattr(present, "replace_onnxruntime"):
+        return
     ours = {name: getattr(names, name) for name in names.__all__}
     ours["replace_onnxruntime"] = replace_onnxruntime
     try:

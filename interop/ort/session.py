@@ -31,7 +31,7 @@ Callback = Callable[[list[Any], Any, str], None]
 
 class InferenceSession:
     """Also opens a `.stepwell` file. With a `fallback`, a model that cannot be compiled even in
-    parts runs there as a whole."""
+    parts runs there as a whole. `model` is the `stepwell.Model`, or None in that case."""
 
     _default_fallback: ClassVar[str | None] = None
 
@@ -50,19 +50,14 @@ class InferenceSession:
             kind = type(path_or_bytes).__name__
             raise wrong_call(f"a model is a path or bytes, not {kind}", "TypeError")
         given = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
-        # Libraries read these two of onnxruntime's sessions.
+        # Libraries read these, although they are private in onnxruntime. `_use` sets some more.
         self._model_path = given if isinstance(given, str) else None
         self._model_bytes = given if isinstance(given, bytes) else None
-        self._options = SessionOptions.like(sess_options)
+        self._sess_options = SessionOptions.like(sess_options)
         self._fallback = fallback or self._default_fallback
         self._deny = deny
-        self._source = Source(given, self._options)
-        self._open(chosen_gpu(providers or self._options.providers, provider_options or ()))
-
-    @property
-    def model(self) -> Model | None:
-        """None if all of it runs in onnxruntime."""
-        return self._engine.model
+        self._source = Source(given, self._sess_options)
+        self._open(chosen_gpu(providers or self._sess_options.providers, provider_options or ()))
 
     # Running
 
@@ -142,7 +137,7 @@ class InferenceSession:
         return self._engine.metadata
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return self._sess_options
 
     def end_profiling(self) -> str:
         """Writes the profile, and returns the file's name. It is "" without `enable_profiling`."""
@@ -154,11 +149,10 @@ class InferenceSession:
     # Providers
 
     def get_providers(self) -> list[str]:
-        return list(self.get_provider_options())
+        return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        gpu = self._engine.gpu
-        return {CPU: {}} if gpu is None else {CUDA: {"device_id": str(gpu)}, CPU: {}}
+        return self._provider_options
 
     def set_providers(
         self,
@@ -176,31 +170,38 @@ class InferenceSession:
         """A run that fails on a GPU is never tried again on the CPU."""
 
     def _open(self, gpu: int | None) -> None:
-        options = self._options
+        options = self._sess_options
         try:
             target = "cpu" if gpu is None else "cuda"
             settings = Settings(target, threads=threads_for(options), device=gpu)
             settings = replace(settings, fallback=self._fallback, deny=self._deny)
             try:
-                self._engine: CompiledEngine | PeerEngine = CompiledEngine(
-                    self._source, options, settings
-                )
+                self._use(CompiledEngine(self._source, options, settings))
             except (ModelError, InternalError) as error:
                 self._fall_back(error, gpu)
-            if options.optimized_model_filepath and self.model:
+            if options.optimized_model_filepath and self._engine.model:
                 self._save_optimized(os.fspath(options.optimized_model_filepath))
         except Error as error:
             names = ["NoSuchFile"] if self._source.is_missing else []
             names += ["ModelLoadCanceled"] if isinstance(error, LoadCancelledError) else []
             raise as_onnxruntime_raises(error, *names) from None
         self._gpu = gpu
-        self._output_names = [port.name for port in self._engine.outputs]
+
+    def _use(self, engine: CompiledEngine | PeerEngine) -> None:
+        self._engine = engine
+        self.model: Model | None = engine.model
+        self._all_output_names = [port.name for port in engine.outputs]
+        self._inputs_meta = engine.inputs
+        self._outputs_meta = engine.outputs
+        on_gpu = {} if engine.gpu is None else {CUDA: {"device_id": str(engine.gpu)}}
+        self._provider_options = on_gpu | {CPU: {}}
+        self._providers = list(self._provider_options)
 
     def _fall_back(self, error: Error, gpu: int | None) -> None:
         """Hand the whole model to onnxruntime. If that fails too, the first error stands."""
         if self._fallback:
             with suppress(Error):
-                self._engine = PeerEngine(self._source, self._options, gpu)
+                self._use(PeerEngine(self._source, self._sess_options, gpu))
                 logging.getLogger("stepwell").warning(
                     "Stepwell leaves all of %s to onnxruntime: %s",
                     self._source.label,
@@ -216,7 +217,7 @@ class InferenceSession:
         except Error:
             self._source.write(path)
         else:
-            options = copy(self._options)
+            options = copy(self._sess_options)
             options.enable_profiling = False
             PeerEngine(self._source, options, None)
 
@@ -237,7 +238,7 @@ class InferenceSession:
                 }
             try:
                 keep = may_keep_on_gpu and engine.keeps_on_gpu
-                return engine.run(names or self._output_names, given, options, keep)
+                return engine.run(names or self._all_output_names, given, options, keep)
             except (ModelError, InternalError) as error:  # from a variant that this call needs
                 self._fall_back(error, self._gpu)
         except Error as error:

@@ -50,8 +50,8 @@ class DeviceArray:
             raise InputError(f"{self} cannot hold {ValueInfo('', source.dtype, source.shape).type}")
         if not self.nbytes:
             return
-        stream = self._device.copy_stream
         with self._device.current():
+            stream = self._device.copy_stream
             if isinstance(source, DeviceArray) and source.gpu == self.gpu:
                 call("cuMemcpyDtoDAsync", self.address, source.address, self.nbytes, stream)
             else:

@@ -6,6 +6,7 @@ from pathlib import Path
 import onnx
 from node_cases import cases, known_failures
 from stepwell.dialects.onnx.opsets import NEWEST_OPSET, NEWEST_OPSETS
+from stepwell.frontend.importer import STRINGS_NODE
 from stepwell.frontend.upgrades import OLDEST_OPSET
 from stepwell.ops import DEFINITIONS
 
@@ -56,7 +57,7 @@ def text():
     files = {
         key: definition.__module__.removeprefix("stepwell.").replace(".", "/") + ".py"
         for key, definition in DEFINITIONS.items()
-        if definition.__module__.startswith("stepwell.")
+        if definition.__module__.startswith("stepwell.") and key != STRINGS_NODE
     } | {("", name): path for name, path in UNREGISTERED.items()}
     totals, passes = _test_counts()
     versions = _versions()

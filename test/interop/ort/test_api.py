@@ -208,6 +208,10 @@ def test_options_change_the_model(ort, tmp_path):
     session.set_providers(["CPUExecutionProvider"])
     session.disable_fallback()
     assert session.get_provider_options() == {"CPUExecutionProvider": {}}
+    assert (session._providers, session._provider_options) == (
+        session.get_providers(),
+        session.get_provider_options(),
+    )
     assert (session._model_path, session._model_bytes) == (None, proto.SerializeToString())
 
 
@@ -283,3 +287,13 @@ def test_a_long_compile_shows_its_progress_on_a_terminal(monkeypatch, capsys):
         monkeypatch.setattr("stepwell.interop.ort.engines.QUIET_SECONDS", seconds)
         open(stepwell, two_heads())
         assert ("Stepwell compiles the model [" in capsys.readouterr().err) == shows
+
+
+@pytest.mark.parametrize(("other", "is_ready"), [("x", True), ("past", False)])
+def test_a_session_is_ready_for_the_placeholder_of_a_branch(other, is_ready):
+    text = f"""<ir_version: 10, opset_import: ["" : 18]>
+    g (bool c, float[n] x, float[n] past) => (y) {{
+        y = If(c) <then_branch = t () => (a) {{ a = Add(x, past) }},
+                   else_branch = e () => (b) {{ b = Mul(x, {other}) }}> }}"""
+    session = open(stepwell, onnx.parser.parse_model(text))
+    assert (session.model._general is not None) == is_ready

@@ -12,6 +12,7 @@ import stepwell
 from graphs import Graph, reference
 from onnx import TensorProto, helper
 from PIL import Image
+from stepwell.runtime.guard import run_guarded
 from stepwell.runtime.libraries.functions import prepared
 
 ML = "ai.onnx.ml"
@@ -57,10 +58,13 @@ def check(g, outputs, *cases):
     proto = g.model(*outputs)
     for opset in proto.opset_import:
         opset.version = 4 if opset.domain == ML else opset.version
-    model = stepwell.compile(proto, graphs.TARGET)
+    model = stepwell.compile(proto, graphs.TARGET, disable=["plan-memory"])
     for case in cases:
         feeds = dict(zip((value.name for value in g.inputs), case, strict=True))
-        assert plain(list(model.run(feeds).values())) == plain(reference(proto, feeds))
+        wanted = plain(reference(proto, feeds))
+        assert plain([*model.run(feeds).values()]) == wanted
+        if graphs.TARGET == "cpu":
+            assert plain([*run_guarded(model.artifact, feeds).values()]) == wanted
     return model
 
 

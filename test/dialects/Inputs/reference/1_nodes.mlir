@@ -14,6 +14,10 @@ module attributes {stepwell.weights = #sym.store<"model.onnx", "9f86d081884c7d65
     }
     func.return %z : !onnx.unknown
   }
+  func.func @text(%words: !onnx.strings<[n]>, %counts: !onnx.map<string, f32>,
+                  %scores: !onnx.maps<n, ["cat", "dog"]>) {
+    func.return
+  }
   func.func @other_types(%items: !onnx.sequence<[?, 3], f32>, %any: !onnx.unranked<f32>,
                          %shape: !onnx.optional<!sym.tensor<[2], i64>>) {
     %given = onnx.OptionalGetElement(%shape)

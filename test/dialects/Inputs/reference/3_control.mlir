@@ -14,6 +14,7 @@ func.func @main(%count: !sym.tensor<[1], i64>, %x: !sym.tensor<[n], f32>) -> !sy
   ctrl.bind [v0] = %count
   ctrl.let [v1] = min(v0, 10)
   ctrl.draw repeatable [v2]
+  %ends, %text = ctrl.call [v8, v9] = "format_signed" [] (%count) : !sym.tensor<[v8], i64>, !sym.tensor<[v9], u8>
   %all = ctrl.loop v3 < v1 [v4 = n] (%so_far = %x) : !sym.tensor<[v4], f32> {
     %more = lin.concat(%so_far, %kept) axis 0 : !sym.tensor<[n + v4], f32>
     ctrl.yield(%more) [n + v4] while v2 mod 2

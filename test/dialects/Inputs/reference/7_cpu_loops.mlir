@@ -43,6 +43,7 @@ func.func @main(%x: memref<?xf32>, %n: index) attributes {signature = (!kern.buf
   %number = host.draw %fits : index
   %w = host.constant f32 [1.0, 2.0] bytes 8 : memref<?xf32>
   %arena = host.arena %bytes : memref<?xi8>
+  %pixels, %sides, %length, %two = host.call "decode_image" ["RGB"] (%arena, %bytes) : memref<?xi8>, memref<?xi64>, index, index
   %start = arith.constant 0 : index
   %slot = host.offset %arena, %start : memref<?xf32>
   %block = host.allocate %n : memref<?xf32> loc("concat")
