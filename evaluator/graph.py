@@ -237,6 +237,8 @@ def _moves_strings(node: NodeOp, inputs: Sequence[Any]) -> bool:
         return False
     if node.op_type == "SequenceInsert" and not all(isinstance(x, Strings) for x in inputs[:2]):
         raise ModelError("the item must have the element type of the sequence")
+    if isinstance(node, CustomOp) and any(isinstance(x, Strings) for x in inputs[1:]):
+        return False
     return node.attribute_values().get("reduction", "none") == "none"
 
 

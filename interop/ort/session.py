@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from ...api.peers import first_line, import_peer
 from ...api.settings import Settings
@@ -26,6 +26,7 @@ from .ports import ModelMetadata, NodeArg
 from .source import Source
 from .values import OrtValue, placed
 
+T = TypeVar("T")
 Callback = Callable[[list[Any], Any, str], None]
 
 
@@ -178,7 +179,7 @@ class InferenceSession:
             try:
                 self._use(CompiledEngine(self._source, options, settings))
             except (ModelError, InternalError) as error:
-                self._fall_back(error, gpu)
+                self._fall_back(error, gpu, lambda _: None)
             if options.optimized_model_filepath and self._engine.model:
                 self._save_optimized(os.fspath(options.optimized_model_filepath))
         except Error as error:
@@ -197,17 +198,18 @@ class InferenceSession:
         self._provider_options = on_gpu | {CPU: {}}
         self._providers = list(self._provider_options)
 
-    def _fall_back(self, error: Error, gpu: int | None) -> None:
-        """Hand the whole model to onnxruntime. If that fails too, the first error stands."""
+    def _fall_back(self, error: Error, gpu: int | None, trial: Callable[[PeerEngine], T]) -> T:
+        """Hand the whole model to onnxruntime. If that fails the trial too, the error stands."""
         if self._fallback:
             with suppress(Error):
-                self._use(PeerEngine(self._source, self._sess_options, gpu))
+                peer = PeerEngine(self._source, self._sess_options, gpu)
+                result = trial(peer)
+                self._use(peer)
+                message = "Stepwell leaves all of %s to onnxruntime: %s"
                 logging.getLogger("stepwell").warning(
-                    "Stepwell leaves all of %s to onnxruntime: %s",
-                    self._source.label,
-                    first_line(error),
+                    message, self._source.label, first_line(error)
                 )
-                return
+                return result
         raise error
 
     def _save_optimized(self, path: str) -> None:
@@ -228,22 +230,21 @@ class InferenceSession:
         options: RunOptions | None,
         may_keep_on_gpu: bool = False,
     ) -> list[Any]:
-        engine = self._engine
-        try:
-            require_dict(feeds)
+        def run_on(engine: CompiledEngine | PeerEngine) -> list[Any]:
             given = feeds
             if OrtValue in map(type, feeds.values()):
-                given = {
-                    name: _content(value, engine.keeps_on_gpu) for name, value in feeds.items()
-                }
+                given = {name: _content(x, engine.keeps_on_gpu) for name, x in feeds.items()}
+            keep = may_keep_on_gpu and engine.keeps_on_gpu
+            return engine.run(names or self._all_output_names, given, options, keep)
+
+        try:
+            require_dict(feeds)
             try:
-                keep = may_keep_on_gpu and engine.keeps_on_gpu
-                return engine.run(names or self._all_output_names, given, options, keep)
+                return run_on(self._engine)
             except (ModelError, InternalError) as error:  # from a variant that this call needs
-                self._fall_back(error, self._gpu)
+                return self._fall_back(error, self._gpu, run_on)
         except Error as error:
             raise as_onnxruntime_raises(error) from None
-        return self._run(names, feeds, options)
 
 
 def _content(value: Any, may_stay_on_gpu: bool) -> Any:

@@ -101,14 +101,14 @@ def test_a_file_that_changes_during_a_compile(external, is_cut_short, monkeypatc
     data = tmp_path / "data.bin" if external else path
     contents = data.read_bytes()
     changed = contents[:1000] if is_cut_short else contents.replace(old[7].tobytes(), bytes(2000))
-    compile = models.compile_with_variants
+    compile = models.compile_or_partition
 
     def change_and_compile(*arguments):
         data.write_bytes(changed)
         return compile(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(models, "compile_with_variants", change_and_compile)
+        patch.setattr(models, "compile_or_partition", change_and_compile)
         with pytest.raises(stepwell.Error, match=f"{data.name} has changed while"):
             stepwell.compile(path)
     data.write_bytes(contents)

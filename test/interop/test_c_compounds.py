@@ -25,6 +25,7 @@ class Compounds(Program):
     source = INPUTS / "compounds.c"
 
 
+@pytest.mark.slow
 def test_they_go_in_and_come_out_and_leak_nothing(tmp_path):
     program = Compounds(onnx.parser.parse_model(HEAD + MODEL), tmp_path, OLDEST)
     done = program.start(under=[tool("valgrind"), "-q", "--error-exitcode=9", "--leak-check=full"])

@@ -86,7 +86,7 @@ def test_bit_cast_reaches_narrow_floats():
 @pytest.mark.parametrize(
     "op, attributes, message",
     [
-        ("Cast", {"to": TensorProto.STRING}, "string"),
+        ("BitCast", {"to": TensorProto.STRING}, "string"),
         ("Cast", {"to": TensorProto.COMPLEX64}, "complex64"),
         ("Cast", {"to": 1, "round_mode": "even"}, "not one of up, nearest, down"),
         ("BitCast", {"to": TensorProto.INT16}, "must have the input's 32"),

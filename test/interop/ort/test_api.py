@@ -266,6 +266,7 @@ def test_a_seed_repeats_the_draws(monkeypatch):
     assert first == draws(1) != draws(2) and first[0] != first[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_replaced", [False, True])
 def test_a_run_computes_only_what_it_is_asked_for(is_replaced, tmp_path):
     """Unless the file has changed, since the session must keep its model."""
@@ -297,3 +298,17 @@ def test_a_session_is_ready_for_the_placeholder_of_a_branch(other, is_ready):
                    else_branch = e () => (b) {{ b = Mul(x, {other}) }}> }}"""
     session = open(stepwell, onnx.parser.parse_model(text))
     assert (session.model._general is not None) == is_ready
+
+
+def test_only_a_call_that_onnxruntime_serves_hands_it_the_whole_model(caplog):
+    """Without a rank, the model is compiled at its calls, and only then is Unique refused."""
+    g = Graph(20)
+    g.inputs.append(helper.make_tensor_value_info("x", 1, None))
+    words = g.Cast(g.Transpose("x", perm=[1, 0]), to=8)
+    data = g.model(g.Unique(words, outputs=4)[0]).SerializeToString()
+    session = stepwell.InferenceSession(data, fallback="onnxruntime")
+    with pytest.raises(stepwell.Error, match="Transpose"):
+        session.run(None, {"x": noise(2)})
+    assert session.model is not None and not caplog.messages
+    assert session.run(None, {"x": np.ones((2, 2), np.float32)})[0].tolist() == ["1"]
+    assert session.model is None and len(caplog.messages) == 1

@@ -9,6 +9,7 @@ import onnx
 import pytest
 from graphs import Graph, onnxruntime
 
+pytestmark = pytest.mark.slow
 DIGITS = Path(__file__).parents[3] / "examples" / "digits.onnx"
 START = f"""
 import sys, numpy as np, stepwell

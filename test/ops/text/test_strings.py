@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 import stepwell
-from graphs import Graph, reference
+from graphs import Graph, reference, slow_but_for
 from onnx import TensorProto, helper
 from PIL import Image
 from stepwell.runtime.guard import run_guarded
@@ -115,7 +115,7 @@ def test_a_sequence_of_strings_is_an_input():
     assert joined.tolist() == ["a", "bé", "c"]
 
 
-@pytest.mark.parametrize("delimiter", ["", " ", "ab", "é"])
+@pytest.mark.parametrize("delimiter", slow_but_for(["", " ", "ab", "é"], "", "ab"))
 def test_split(delimiter):
     g = Graph(20)
     x = g.input("n", 2, dtype=object)
@@ -144,7 +144,7 @@ def test_tokenizer(attributes):
     check(g, [y], [texts(80)], [strings("", "")], [strings("a b", "ab")])
 
 
-@pytest.mark.parametrize("action", ["LOWER", "UPPER", "NONE"])
+@pytest.mark.parametrize("action", slow_but_for(["LOWER", "UPPER", "NONE"], "LOWER"))
 def test_normalizer(action):
     g = Graph(20)
     x = g.input("n", dtype=object)
@@ -309,3 +309,13 @@ def test_images(monkeypatch, tmp_path):
         stepwell.compile(proto)
     with pytest.raises(stepwell.Error, match=advice):
         stepwell.load(tmp_path / "m.stepwell").run({data: whole})
+
+
+def test_a_stream_carries_strings():
+    g = Graph(20)
+    seen = g.Concat(g.input("n", dtype=object), g.input("m", dtype=object), axis=0)
+    model = stepwell.compile(g.model(seen), graphs.TARGET, carry={seen: "x0"})
+    stream = model.stream({"x0": ["é"]})
+    for word in "a", "":
+        stream.run({"x1": [word]})
+    assert stream.state()["x0"].tolist() == ["é", "a", ""]
