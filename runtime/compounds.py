@@ -107,9 +107,15 @@ def part_names(info: ValueInfo) -> list[str]:
     if info.optional:
         names.append(f"{info.name} (present)")
     if info.kind == "map":
-        names += part_names(_column(info, "keys", numpy_dtype(info.key_type)))
+        columns = (
+            _column(info, "keys", numpy_dtype(info.key_type)),
+            _column(info, "values", info.dtype),
+        )
+        return [name for column in columns for name in part_names(column)]
     if info.kind == "sequence":
         names += [f"{info.name} (data)", f"{info.name} (table)"]
+    elif info.has_strings:
+        names.append(f"{info.name} (ends)")
     else:
         names.append(info.name)
     if info.has_strings:
