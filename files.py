@@ -7,6 +7,7 @@ import io
 import os
 import secrets
 import sys
+import time
 from collections.abc import Iterable
 from functools import cache
 from io import BufferedReader
@@ -17,15 +18,18 @@ from .errors import Error, ModelError
 
 StrPath = str | os.PathLike[str]
 
+REPLACE_PATIENCE_SECONDS = 5.0
+_WINDOWS_ERRORS_OF_OPEN_FILES = (5, 32)  # ERROR_ACCESS_DENIED and ERROR_SHARING_VIOLATION
+
 
 def open_file(path: StrPath) -> BufferedReader:
     try:
         return Path(path).open("rb")
     except FileNotFoundError:
         raise ModelError(f"{path} does not exist") from None
-    except IsADirectoryError:
-        raise ModelError(f"{path} is a directory, not a file") from None
     except OSError as error:
+        if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` may raise)
+            raise ModelError(f"{path} is a directory, not a file") from None
         raise ModelError(f"cannot open {path}: {error.strerror}") from None
 
 
@@ -57,17 +61,36 @@ def write_atomically(
                 if durable:
                     stream.flush()
                     os.fsync(stream.fileno())
-            partial.replace(final)
+            _replace(final, partial)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
 
 
+def _replace(final: Path, partial: Path) -> None:
+    """Windows refuses while the file is open, as it is while a process loads or scans it."""
+    deadline = time.monotonic() + REPLACE_PATIENCE_SECONDS
+    while True:
+        try:
+            partial.replace(final)
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _WINDOWS_ERRORS_OF_OPEN_FILES:
+                raise
+            if time.monotonic() > deadline:
+                error.strerror = "another program has it open, or it is read-only"
+                raise
+        time.sleep(0.02)
+
+
 def cache_folder() -> Path:
     if chosen := os.environ.get("STEPWELL_CACHE"):
         return _anchored(chosen)
-    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    default = {
+        "darwin": "~/Library/Caches",
+        "win32": os.environ.get("LOCALAPPDATA", "~/AppData/Local"),
+    }.get(sys.platform, "~/.cache")
     try:
         return Path(os.environ.get("XDG_CACHE_HOME") or default, "stepwell").expanduser()
     except RuntimeError:  # a user without a home, as in some containers

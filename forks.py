@@ -24,6 +24,7 @@ import threading
 import time
 import traceback
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack
 from types import FrameType
 
@@ -45,6 +46,11 @@ def new_lock() -> _thread.RLock:
     lock = threading.RLock()
     _locks.add(lock)
     return lock
+
+
+def after_fork_in_child(function: Callable[[], object]) -> None:
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=function)
 
 
 def _free(lock: _thread.RLock) -> None:
@@ -124,4 +130,5 @@ def _renew_cached_properties() -> None:
                 vars(member)["lock"] = threading.RLock()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+if sys.platform != "win32":
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -1,6 +1,7 @@
 """Configuration for `lit test`."""
 
 import os
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -23,3 +24,6 @@ config.environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.env
 config.environment["STEPWELL_CACHE"] = str(root / "build" / "lit" / "cache")
 config.environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
 config.substitutions.append((r"\bFileCheck\b", "filecheck"))
+# Windows has no such program.
+echo = f"'{Path(sys.executable).as_posix()}' -c 'import sys; print(sys.argv[1])'"
+config.substitutions.append((r"\becho\b", echo))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import re
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
+from . import host
 from .dtypes import DType, i8, u8
-from .errors import Error
+from .errors import Error, ModelError
+from .systems import ARM, LINUX, MACOS, TRIPLES, X86, Platform, take_system
 
 KIB = 1024
 CACHE_LINE = 64
@@ -50,6 +50,10 @@ class Processor:
 class Cpu(Processor):
     registers: int
     l2_bytes: int
+
+    @property
+    def platform(self) -> Platform:
+        return Platform.of(self.triple)
 
     @property
     def byte_factor(self) -> DType | None:
@@ -103,8 +107,6 @@ class Gpu(Processor):
         return ("f16", "bf16", "tf32") if self.tf32 else ("f16", "bf16")
 
 
-_X86 = "x86_64-unknown-linux-gnu"
-_ARM = "aarch64-unknown-linux-gnu"
 _V2 = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt"
 _V3 = _V2 + ",+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"
 _V4 = _V3 + ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"
@@ -114,7 +116,7 @@ def _level(name: str, features: str, vector_bytes: int, registers: int, l2_kib: 
     is_arm = name == "aarch64"
     return Cpu(
         name=name,
-        triple=_ARM if is_arm else _X86,
+        triple=TRIPLES[Platform(ARM if is_arm else X86, LINUX)],
         cpu="generic" if is_arm else name,
         features=features,
         vector_bytes=vector_bytes,
@@ -154,11 +156,18 @@ _PROCESSORS = {
     "cortex-a78": ("aarch64", 256),
     "neoverse-n1": ("aarch64", 1024),
     "neoverse-v2": ("aarch64", 1024),
+    "apple-m1": ("aarch64", 3072),
+    "apple-m2": ("aarch64", 4096),
+    "apple-m3": ("aarch64", 4096),
+    "apple-m4": ("aarch64", 4096),
 }
 _DOT_PRODUCTS = {
     "avxvnni": ["alderlake"],
     "avx512vnni": ["icelake-server", "sapphirerapids", "znver4", "znver5"],
-    "dotprod": ["cortex-a55", "cortex-a76", "cortex-a78", "neoverse-n1", "neoverse-v2"],
+    "dotprod": [
+        *("cortex-a55", "cortex-a76", "cortex-a78", "neoverse-n1", "neoverse-v2"),
+        *("apple-m1", "apple-m2", "apple-m3", "apple-m4"),
+    ],
 }
 _DOT_PRODUCT_OF_LEVEL = {"x86-64-v3": "avxvnni", "x86-64-v4": "avx512vnni", "aarch64": "dotprod"}
 # Only a processor whose name ends in this gets one of the features below.
@@ -170,8 +179,6 @@ _BFLOAT16_DOTS = {
     ],
     "bf16": ["neoverse-n2", "neoverse-v1", "neoverse-v2"],
 }
-# Where Linux reports Arm's features: the key for `getauxval`, and the bit.
-ARM_CAPABILITIES = {"dotprod": (16, 20), "bf16": (26, 14)}
 
 
 def _spelled_out(level: str, dot_product: str, l2_kib: int, tune: str) -> Cpu:
@@ -223,13 +230,42 @@ TARGET_NAMES = [
     "cuda",
     *(f"cuda:{gpu.name}" for gpu in GPUS.values()),
 ]
+_KNOWN_PLATFORMS = f"Stepwell has a runtime for {', '.join(map(str, TRIPLES))}"
 _SPELLED_OUT = re.compile(r"([\w-]+)(?:\+(\w+))?\+l2=([1-9]\d{0,6})\+tune=([\w.-]+)", re.ASCII)
 
 
 def cpu_named(name: str) -> Cpu | None:
-    """Without a name it is this machine. One may be spelled out as `host_cpu` does."""
+    """Without a name it is this machine. One may be spelled out as `host_cpu` does.
+
+    An ending such as `+windows` names the system.
+    """
+    name, system = take_system(name)
+    cpu = _cpu_of_any_system(name)
+    if cpu is None:
+        return None
+    platform = Platform(cpu.platform.architecture, system or _usual_system(cpu))
+    if platform not in TRIPLES:
+        raise ModelError(f"there is no target for {platform}; {_KNOWN_PLATFORMS}")
+    return replace(cpu, name=with_system(cpu.name, system), triple=TRIPLES[platform])
+
+
+def _usual_system(cpu: Cpu) -> str:
+    if cpu.platform.architecture == host_platform().architecture:
+        return host_platform().system
+    return MACOS if cpu.tune.startswith("apple") else LINUX
+
+
+def with_system(name: str, system: str) -> str:
+    """A processor's name with that ending, if there is one. `+bf16` stays last."""
+    if not system:
+        return name
+    mode = BFLOAT16 if name.endswith(BFLOAT16) else ""
+    return f"{name.removesuffix(mode)}+{system}{mode}"
+
+
+def _cpu_of_any_system(name: str) -> Cpu | None:
     if name.endswith(BFLOAT16):
-        cpu = cpu_named(name.removesuffix(BFLOAT16))
+        cpu = _cpu_of_any_system(name.removesuffix(BFLOAT16))
         return None if cpu is None or cpu.bfloat16 else _with_bfloat16(cpu)
     if name in ("", host_cpu().name):
         return host_cpu()
@@ -265,19 +301,25 @@ def gpu_named(name: str) -> Gpu | None:
 
 
 def without_modes(target: str) -> str:
-    """A target's name without the endings that lower its precision."""
+    """A target's name without its system, and without the endings that lower its precision."""
+    target, _ = take_system(target)
     return target.removesuffix(BFLOAT16).removesuffix("+tf32")
+
+
+@cache
+def host_platform() -> Platform:
+    import llvmlite.binding as llvm
+
+    platform = Platform.of(llvm.get_process_triple())
+    if platform not in TRIPLES:
+        raise Error(f"this machine has {platform}; {_KNOWN_PLATFORMS}")
+    return platform
 
 
 def host_level() -> Cpu:
     """The newest instruction set that this machine has."""
-    import llvmlite.binding as llvm
-
-    triple = llvm.get_process_triple()
-    if triple.startswith(("aarch64", "arm64")):
+    if host_platform().architecture == ARM:
         return LEVELS["aarch64"]
-    if not triple.startswith("x86_64"):
-        raise Error(f"this machine is {triple}; Stepwell runs on x86-64 and AArch64")
     levels = [cpu for cpu in LEVELS.values() if host_features().issuperset(cpu.required_features)]
     return levels[-1]
 
@@ -295,11 +337,11 @@ def host_cpu() -> Cpu:
     dot_product = _DOT_PRODUCT_OF_LEVEL.get(level.name, "")
     if dot_product not in host_features():
         dot_product = ""
-    l2_bytes = _host_l2_bytes() or level.l2_bytes
+    l2_bytes = host.l2_bytes() or level.l2_bytes
     cpu = _spelled_out(level.name, dot_product, l2_bytes // KIB, llvm.get_host_cpu_name())
     if (named := replace(cpu, name=cpu.tune)) == CPUS.get(cpu.tune):
         cpu = named
-    return replace(cpu, triple=llvm.get_process_triple())
+    return replace(cpu, triple=TRIPLES[host_platform()])
 
 
 @cache
@@ -307,25 +349,10 @@ def host_features() -> frozenset[str]:
     """All that this machine has, by LLVM's names."""
     import llvmlite.binding as llvm
 
-    present = {name for name, is_there in llvm.get_host_cpu_features().items() if is_there}
-    if llvm.get_process_triple().startswith(("aarch64", "arm64")):
-        present.add("neon")
-        present.update(filter(_host_has_capability, ARM_CAPABILITIES))
+    platform = host_platform()
+    present = set[str]()
+    if platform.system != MACOS:  # where LLVM may know nothing of them
+        present = {name for name, is_there in llvm.get_host_cpu_features().items() if is_there}
+    if platform.architecture == ARM:
+        present |= {"neon", *host.arm_features()}
     return frozenset(present)
-
-
-def _host_has_capability(feature: str) -> bool:
-    """LLVM does not look for these on Linux."""
-    key, bit = ARM_CAPABILITIES[feature]
-    getauxval = getattr(ctypes.CDLL(None), "getauxval", None)
-    return bool(getauxval and getauxval(ctypes.c_ulong(key)) >> bit & 1)
-
-
-def _host_l2_bytes() -> int | None:
-    try:
-        for cache_folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
-            if (cache_folder / "level").read_text().strip() == "2":
-                return int((cache_folder / "size").read_text().strip().removesuffix("K")) * KIB
-    except (OSError, ValueError):
-        pass
-    return None

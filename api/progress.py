@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_CLEAR_LINE = "\r\033[K"
 _BAR_WIDTH = 20
 
 
@@ -16,10 +15,14 @@ def progress_line(subject: str = "", after: float = 0) -> Iterator[Callable[[str
     """It appears `after` so many seconds, and begins with the subject."""
     start = time.monotonic()
     is_terminal = sys.stderr is not None and sys.stderr.isatty()
+    shown = ""
 
     def write(text: str) -> None:
+        """Spaces wipe the last line, as Windows' console may not know the escape for that."""
+        nonlocal shown
         if is_terminal and time.monotonic() - start >= after:
-            print(_CLEAR_LINE + text, end="", file=sys.stderr, flush=True)
+            print(f"\r{' ' * len(shown)}\r{text}", end="", file=sys.stderr, flush=True)
+            shown = text
 
     def show(activity: str, done: int, total: int) -> None:
         bar = "#" * (_BAR_WIDTH * done // total)

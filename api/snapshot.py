@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import hashlib
 import io
-import os
+import mmap
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -100,7 +100,7 @@ class Snapshot:
             yield self._store.getvalue()[start:end]
             return
         for at in range(start, end, _CHUNK):
-            yield os.pread(self._store.fileno(), min(_CHUNK, end - at), at)
+            yield _read_at(self._store, at, min(_CHUNK, end - at))
 
 
 class _Unserializable(Snapshot):
@@ -118,6 +118,14 @@ class _Unserializable(Snapshot):
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise ModelError("cannot pickle a model of over 2 GB; compile it from external data")
+
+
+def _read_at(file: IO[bytes], at: int, count: int) -> bytes:
+    """This is `os.pread`, which Windows lacks."""
+    skipped = at % mmap.ALLOCATIONGRANULARITY
+    length = skipped + count
+    with mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=at - skipped) as view:
+        return view[skipped:]
 
 
 def _pack(contents: Mapping[str, bytes | WatchedFile]) -> tuple[IO[bytes], _Spans]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import gc
-import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from ..forks import after_fork_in_child
 
 _is_collection_paused = False
 
@@ -39,7 +41,9 @@ def free_garbage() -> None:
     """
     if _is_collection_paused:
         gc.collect(1)
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # only glibc has it
+    if sys.platform != "linux":
+        return
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc has it, and musl does not
         trim(0)
 
 
@@ -51,4 +55,4 @@ def _resume_garbage_collection() -> None:
 
 
 # The thread that has paused it does not live on in a child.
-os.register_at_fork(after_in_child=_resume_garbage_collection)
+after_fork_in_child(_resume_garbage_collection)

@@ -7,7 +7,6 @@ process. They are kept for the next compile, and end with this process.
 from __future__ import annotations
 
 import atexit
-import os
 import pickle
 import subprocess
 import sys
@@ -19,9 +18,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..errors import Error, InternalError
-from ..forks import no_fork
+from ..forks import after_fork_in_child, no_fork
 from ..processors import Processor
 from ..runtime.model import thread_count
+from ..systems import WITHOUT_A_WINDOW, loadable_form
 
 MAX_WORKERS = 16
 
@@ -38,6 +38,7 @@ class _Worker:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=self._log,
+                    creationflags=WITHOUT_A_WINDOW,
                 )
                 _workers.add(self)
             self._send(sys.path)
@@ -85,7 +86,7 @@ def _disown_workers() -> None:
     _idle.clear()
 
 
-os.register_at_fork(after_in_child=_disown_workers)
+after_fork_in_child(_disown_workers)
 
 
 @atexit.register
@@ -108,9 +109,16 @@ def start_worker() -> None:
 
 
 def generate(
-    text: str, processor: Processor, *, optimize: bool = True, as_assembly: bool = False
+    text: str,
+    processor: Processor,
+    *,
+    optimize: bool = True,
+    as_assembly: bool = False,
+    for_a_linker: bool = False,
 ) -> bytes:
-    machine = processor.triple, processor.cpu, processor.features, 2 if optimize else 0
+    """An object is for Stepwell to load, unless it is `for_a_linker` of the target's system."""
+    form = (processor.triple, "pic", "small") if for_a_linker else loadable_form(processor.triple)
+    machine = *form, processor.cpu, processor.features, 2 if optimize else 0
     worker = _take_worker()
     try:
         answer = worker.ask((text, machine, as_assembly))

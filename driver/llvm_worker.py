@@ -12,22 +12,25 @@ from typing import Any
 
 
 @cache
-def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
+def _machine(
+    triple: str, relocations: str, code_model: str, cpu: str, features: str, level: int
+) -> Any:
     import llvmlite.binding as llvm
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, level, reloc="pic", codemodel="small")
+    return target.create_target_machine(cpu, features, level, relocations, code_model)
 
 
-def _generate(text: str, machine: tuple[str, str, str, int], as_assembly: bool) -> bytes:
+def _generate(text: str, machine: tuple[Any, ...], as_assembly: bool) -> bytes:
     """No IR optimiser runs: the code is already vectorised, and would be no faster for it."""
     import llvmlite.binding as llvm
 
     generator = _machine(*machine)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.verify()
+        module.triple = generator.triple
         module.data_layout = str(generator.target_data)
         return (
             generator.emit_assembly(module).encode()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import shlex
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,6 +15,7 @@ from xdsl.passes import ModulePass
 from ..dialects.text import print_ir
 from ..errors import Error, InternalError
 from ..files import StrPath, cache_folder, write_atomically
+from ..systems import command_line
 from .generate_code import GenerateCode
 from .pass_manager import run_passes
 
@@ -47,7 +47,7 @@ def with_reproducer(
         for one in [*passes, GenerateCode()]:
             if one.name == error.stage:
                 path = _save(print_ir(module).encode(errors="replace"))
-                command = shlex.join(["stepwell", "opt", str(path), "-p", str(one.spec())])
+                command = command_line(["stepwell", "opt", str(path), "-p", str(one.spec())])
                 return InternalError(f"{message} This reproduces it:\n  {command}", error.stage)
             run_passes(module, [one])
     return InternalError(message, error.stage)

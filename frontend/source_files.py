@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import io
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +22,7 @@ from ..files import StrPath, open_file
 _HASH_CHUNK = 4 << 20
 _COPY_CHUNK = 1 << 26
 # How finely file systems tell times apart: most by the kernel's ticks, some by pairs of seconds.
-_FINE_TICK = 0.01
+_FINE_TICK = 0.02 if sys.platform == "win32" else 0.01
 _COARSE_TICK = 2.0
 
 
@@ -126,7 +127,7 @@ class SourceFiles:
         model = self.main.path
         relative = PurePath(location.replace("\\", "/"))
         path = model.parent / relative
-        if "\0" in location or relative.is_absolute() or ".." in relative.parts:
+        if "\0" in location or relative.anchor or ".." in relative.parts:
             raise ModelError(f"{where}, which is outside the model's folder")
         # `Path.is_file` raises on a name that is too long.
         if not os.path.isfile(path):  # noqa: PTH113
@@ -147,7 +148,9 @@ def _stamp(status: os.stat_result) -> tuple[int, ...]:
 
 def _wait_for_a_new_tick(status: os.stat_result) -> None:
     """Wait until a further write would get another time than the last one."""
-    tick = _FINE_TICK if status.st_ctime_ns % 1_000_000_000 else _COARSE_TICK
-    age = time.time() - status.st_ctime
+    # On Windows, the other time is when the file was made.
+    changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+    tick = _FINE_TICK if changed % 1_000_000_000 else _COARSE_TICK
+    age = time.time() - changed / 1e9
     if abs(age) < tick:
         time.sleep(tick - age)

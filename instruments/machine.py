@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import platform
 import time
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
+from .. import host
 from ..api.compile import compile
 from ..processors import host_cpu
 from ..runtime.control import RunOptions
@@ -71,9 +69,4 @@ def _best_seconds(
 
 
 def processor_name() -> str:
-    name = platform.processor() or platform.machine()
-    with suppress(OSError):
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-        name = next(names, name)
-    return f"{name} ({host_cpu().tune})"
+    return f"{host.processor_name()} ({host_cpu().tune})"

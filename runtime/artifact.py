@@ -15,6 +15,7 @@ from __future__ import annotations
 import json
 import os
 import struct
+import sys
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,7 +30,7 @@ from ..files import StrPath, open_file, write_atomically
 from .compounds import Interface
 from .declaration import Declaration
 from .libraries.calls import LibraryCall
-from .shared_memory import read_shared
+from .native import aligned_bytes
 from .signature import Carried, ValueInfo
 
 MAGIC = b"STEPWELL"
@@ -210,11 +211,23 @@ def _read(stream: BufferedReader, path: StrPath) -> Artifact:
     if zlib.crc32(code) != header["code_crc32"] or start + header["weights"] > size:
         raise ValueError
     label = f"{header['weights_crc32']:08x}{header['weights']:x}"
-    weights = read_shared(stream, start, header["weights"], label)
+    weights = _read_weights(stream, start, header["weights"], label)
     if len(weights) != header["weights"] or zlib.crc32(weights.data) != header["weights_crc32"]:
         raise ValueError
     fast = _variant(header, pieces, weights)
     return replace(fast, general=_variant(general, general_pieces, weights)) if general else fast
+
+
+def _read_weights(stream: BufferedReader, start: int, length: int, label: str) -> np.ndarray:
+    """A copy that other processes share, or else a private one."""
+    if sys.platform == "linux":
+        from .shared_memory import read_shared
+
+        if (shared := read_shared(stream, start, length, label)) is not None:
+            return shared
+    private = aligned_bytes(length)
+    stream.seek(start)
+    return private[: stream.readinto(private.data)]
 
 
 def _variant(header: dict[str, Any], pieces: Sequence[bytes], weights: np.ndarray) -> Artifact:

@@ -5,14 +5,12 @@ from __future__ import annotations
 import ctypes
 import math
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_void_p, py_object
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..dtypes import ALL, BY_NUMPY_NAME
-from .native import link_for_good
+from .native import native
 
 CPU = 1
 CUDA = 2
@@ -50,7 +48,6 @@ class Tensor(ctypes.Structure):
 _content = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-_LEND = ctypes.PYFUNCTYPE(py_object, c_void_p, py_object)
 
 
 def borrow(capsule: object) -> tuple[int, np.dtype[Any], tuple[int, ...], tuple[int, ...] | None]:
@@ -87,10 +84,4 @@ def lend(
         raise BufferError(f"DLPack has no type for {dtype.name}")
     sizes = (c_int64 * len(shape))(*shape)
     tensor = Tensor(address, CUDA, device, len(shape), *codes[0], 1, sizes)
-    lender = link_for_good(_lender_source(), ("stepwell_lend",))["stepwell_lend"]
-    return _LEND(lender)(ctypes.addressof(tensor), (tensor, sizes, owner))
-
-
-@cache
-def _lender_source() -> str:
-    return Path(__file__).with_name("dlpack.ll").read_text(encoding="utf-8")
+    return native().lend(ctypes.addressof(tensor), (tensor, sizes, owner))

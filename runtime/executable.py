@@ -13,11 +13,13 @@ import numpy as np
 
 from ..errors import InputError, RunError
 from .artifact import Program
-from .callbacks import Callbacks, Functions, PythonCall, native_entry
+from .callbacks import Callbacks, Functions
 from .control import PLAIN_RUN, Observer, RunOptions, Watch
 from .idle import Shelf
+from .layout import Call
 from .libraries.calls import HostMemory, Libraries, RunMemory
-from .native import Memory, link, native
+from .linker import link
+from .native import Memory, native
 from .seeds import random_offset
 from .signature import ValueInfo, bind_inputs, check_shape, is_plain, to_array, with_axis_restored
 from .states import Held, own_block
@@ -190,7 +192,7 @@ class Executable:
         call.poll_interval = watch.start(options.timeout, options.is_cancelled)
         if options.observer:
             functions = {**(functions or {}), "launch": context.observed_launch(options.observer)}
-        call.table = self._native.table
+        call.table = self._native.table_address
         call.journal = options.journal and options.journal.address
         if functions or self._libraries:
             callbacks = self._callbacks(context, functions, memory)
@@ -217,7 +219,7 @@ class Executable:
             context.library_callbacks = callbacks
         return callbacks
 
-    def _place_of_stop(self, call: PythonCall, message: str) -> str:
+    def _place_of_stop(self, call: Call, message: str) -> str:
         """The end of a sentence: the last launch that began, and the loop around it."""
         places: list[str] = []
         if call.launch >= 0:
@@ -237,17 +239,17 @@ class Context:
         self._program = program
         self.watch = Watch()
         self.library_callbacks: Callbacks | None = None
-        self.call = PythonCall(constants=constants, draws=draws, poll=self.watch.address)
+        self.call = Call(constants=constants, draws=draws, poll=self.watch.address)
         self.address = ctypes.addressof(self.call)
         self.arguments = (c_int64 * (len(program.inputs) + len(program.sizes)))()
         self.results = (c_int64 * sum(1 + len(info.shape) for info in program.outputs))()
 
     def memory(self) -> HostMemory:
-        return HostMemory(partial(_ALLOCATE(native_entry("allocate")), self.address))
+        return HostMemory(partial(_ALLOCATE(self._native.table.allocate), self.address))
 
     def observed_launch(self, observer: Observer) -> Callable[[int, int, int, int], int]:
         """A `launch` for the table, which goes through `observer`."""
-        native_launch = _LAUNCH(native_entry("launch"))
+        native_launch = _LAUNCH(self._native.table.launch)
 
         def launch(kernel: int, arguments: int, tasks: int, number: int) -> int:
             described = self._program.launches[number]
@@ -267,5 +269,4 @@ class Context:
         return launch
 
     def __del__(self) -> None:
-        self._native.free_arena(self.address)
-        self._native.free_pages(self.call.scratch)
+        self._native.free_call(self.address)

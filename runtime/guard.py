@@ -6,27 +6,22 @@ in a child process, so that a stray access becomes an error which names the kern
 
 from __future__ import annotations
 
-import ctypes
 import math
 import mmap
-import os
-import pickle
-import signal
-import warnings
 from collections.abc import Mapping
-from ctypes import c_int64, c_void_p
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..errors import Error, InputError, InternalError, RunError
-from .artifact import Artifact
+from .artifact import Artifact, Launch
 from .control import RunOptions
 from .executable import Executable
+from .isolation import Send, messages_of_child
 from .libraries.calls import HostMemory
+from .native import native
 from .signature import ValueInfo, bind_inputs
-
-_libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
 
 
 class _GuardedRun(Executable):
@@ -41,12 +36,11 @@ class _GuardedRun(Executable):
         page = mmap.PAGESIZE
         room = size + -size % page
         try:
-            pages = np.frombuffer(mmap.mmap(-1, room + 2 * page, mmap.MAP_PRIVATE), np.uint8)
+            pages = np.frombuffer(mmap.mmap(-1, room + 2 * page, access=mmap.ACCESS_COPY), np.uint8)
         except (OSError, OverflowError, ValueError):
             return 0
         for guard in 0, page + room:
-            assert _libc is not None
-            if _libc.mprotect(c_void_p(pages.ctypes.data + guard), ctypes.c_size_t(page), 0):
+            if not native().forbid_pages(pages.ctypes.data + guard, page):
                 return 0
         start = page + room - size if self._at_the_end else page
         block = pages[start : start + size]
@@ -115,35 +109,26 @@ def run_guarded(artifact: Artifact, feeds: Mapping[str, Any]) -> dict[str, Any]:
     program = artifact.program
     if program.chip:
         raise InputError("guard pages are for the CPU; NVIDIA's compute-sanitizer checks a GPU")
-    last = c_int64.from_buffer(mmap.mmap(-1, 8))  # shared with the child
-    numbers = {id(launch): number for number, launch in enumerate(program.launches, 1)}
+    subject = "the host function"
+    for message in messages_of_child(partial(_run_twice, artifact, dict(feeds))):
+        if isinstance(message, Error):
+            raise message
+        if isinstance(message, list):
+            return dict(zip((info.name for info in program.ports.outputs), message, strict=True))
+        subject = message
+    raise InternalError(f"the kernel of {subject} touched memory outside its buffers")
 
-    def observe(launch: object, _: object, run: Any) -> None:
-        last.value = numbers[id(launch)]
+
+def _run_twice(artifact: Artifact, feeds: Mapping[str, Any], send: Send) -> None:
+    """Sends the subject of each launch before it begins, and then the outputs or an error."""
+
+    def observe(launch: Launch, _: object, run: Any) -> None:
+        send(launch.subject)
         run()
 
-    reader, writer = os.pipe()
-    with warnings.catch_warnings(action="ignore"):  # of threads, none of which the child needs
-        child = os.fork()
-    if not child:
-        try:
-            signal.signal(signal.SIGSEGV, signal.SIG_DFL)
-            try:
-                options = RunOptions(observer=observe)
-                _GuardedRun(artifact, at_the_end=False).run(feeds, options)
-                answer = _GuardedRun(artifact, at_the_end=True).run(feeds, options)
-            except Error as error:
-                answer = error
-            with os.fdopen(writer, "wb") as stream:
-                pickle.dump(answer, stream)
-        finally:
-            os._exit(0)
-    os.close(writer)
-    with os.fdopen(reader, "rb") as stream:
-        data = stream.read()
-    if os.waitpid(child, 0)[1] or not data:
-        subject = program.launches[last.value - 1].subject if last.value else "the host function"
-        raise InternalError(f"the kernel of {subject} touched memory outside its buffers")
-    if isinstance(answer := pickle.loads(data), Error):
-        raise answer
-    return dict(zip((info.name for info in program.ports.outputs), answer, strict=True))
+    options = RunOptions(observer=observe)
+    try:
+        _GuardedRun(artifact, at_the_end=False).run(feeds, options)
+        send(_GuardedRun(artifact, at_the_end=True).run(feeds, options))
+    except Error as error:
+        send(error)

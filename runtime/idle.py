@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 import weakref
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from ..forks import new_lock
-from .abi import SMALL_BYTES
+from ..forks import after_fork_in_child, new_lock
+from .layout import SMALL_BYTES
 
 T = TypeVar("T")
 
@@ -68,7 +67,7 @@ class _Sweeper:
         self._lock = new_lock()
         self._shelves: weakref.WeakSet[Shelf[Any]] = weakref.WeakSet()
         self._is_running = False
-        os.register_at_fork(after_in_child=self._forget)
+        after_fork_in_child(self._forget)
 
     def watch(self, shelf: Shelf[Any]) -> None:
         with self._lock:

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from .artifact import Program
-from .callbacks import native_entry
 from .control import PLAIN_RUN
 from .executable import Executable, address_of
 
@@ -52,8 +51,8 @@ class Initializer(Executable):
     def compute(self, places: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
         """The results by their numbers. One that could be computed in its place is that array."""
         context = self._new_context()
-        native_allocate = _ALLOCATE(native_entry("allocate"))
-        native_launch = _LAUNCH(native_entry("launch"))
+        native_allocate = _ALLOCATE(self._native.table.allocate)
+        native_launch = _LAUNCH(self._native.table.launch)
         placed: dict[int, np.ndarray] = {}
         allocation_count = 0
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,13 +12,16 @@ import numpy as np
 
 from ..errors import InputError, ModelError, RunError
 from ..files import StrPath
-from ..processors import host_cpu
+from ..forks import new_lock
+from ..processors import host_platform
+from ..systems import ARM, X86, Platform
 from .artifact import Artifact, read_artifact, write_artifact
 from .control import PLAIN_RUN, RunOptions
 from .declaration import Declaration
 from .executable import Executable, address_of
 from .features import missing_features
-from .quota import cpu_quota
+from .layout import MAX_THREADS
+from .native import native
 from .signature import (
     GENERAL_ADVICE,
     ValueInfo,
@@ -32,7 +34,7 @@ from .steps import Steps
 from .streams import Stream, start_stream
 from .weights import with_aligned_weights, with_general
 
-MAX_THREADS = 1024
+_COMMON_PROCESSORS = {X86: "x86-64-v3", ARM: "aarch64"}
 
 
 class Model(ABC):
@@ -126,6 +128,8 @@ class CompiledModel(Model):
         self._asked_threads = threads
         self._threads = thread_count(threads)
         self._output_names = [info.name for info in artifact.program.ports.outputs]
+        self._linking = new_lock()
+        self._linked: Executable | None = None
         self._general: CompiledModel | None = None
         # For a general variant, the declaration that its calls depart from.
         self._departs_from = Declaration()
@@ -221,6 +225,12 @@ class CompiledModel(Model):
     @cached_property
     def _executable(self) -> Executable:
         """Linked at the first run, so that a model for another processor can still be saved."""
+        with self._linking:  # from Python 3.12 on, several threads may get here at once
+            if self._linked is None:
+                self._linked = self._new_executable()
+            return self._linked
+
+    def _new_executable(self) -> Executable:
         artifact = for_this_machine(self._artifact, "the model")
         if artifact.program.chip:
             # Imported here, so that a model for a CPU starts sooner.
@@ -251,12 +261,15 @@ def load(path: StrPath, threads: int | None = None, device: int | None = None) -
 
 
 def for_this_machine(artifact: Artifact, label: str) -> Artifact:
-    host = host_cpu()
+    here = host_platform()
     for triple, objects in artifact.other_hosts.items():
-        if _platform(triple) == _platform(host.triple):
+        if Platform.of(triple) == here:
             return replace(artifact, program=replace(artifact.program, objects=objects))
-    if _platform(artifact.triple) != _platform(host.triple):
-        raise ModelError(f"{label} was compiled for {artifact.triple}, but this is {host.triple}")
+    if (platform := Platform.of(artifact.triple)) != here:
+        raise ModelError(
+            f"{label} was compiled for {platform}, but this is {here}; compile it here, or for a "
+            f"target such as cpu:{_COMMON_PROCESSORS[here.architecture]}+{here.system}"
+        )
     if missing := missing_features(artifact.features, artifact.program.objects):
         raise ModelError(
             f"{label} needs processor features that this machine lacks ({', '.join(missing)}); "
@@ -265,16 +278,10 @@ def for_this_machine(artifact: Artifact, label: str) -> Artifact:
     return artifact
 
 
-def _platform(triple: str) -> tuple[str, bool]:
-    return triple.partition("-")[0], "linux" in triple
-
-
 def thread_count(threads: int | None) -> int:
     """By default, as many as the cores that this process may run on and has the quota for."""
     if threads is None:
-        affinity = getattr(os, "sched_getaffinity", None)
-        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-        return min(cores, cpu_quota() or cores, MAX_THREADS)
+        return native().default_threads()
     if not isinstance(threads, int | np.integer) or not 1 <= threads <= MAX_THREADS:
         raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
     return int(threads)

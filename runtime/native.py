@@ -1,111 +1,58 @@
-"""Links object code into this process, and provides the native half of the runtime."""
+"""The runtime's C functions, which `c/runtime.h` lists, and their memory as NumPy sees it."""
 
 from __future__ import annotations
 
 import ctypes
-import os
-from collections.abc import Iterable, Mapping
+from ctypes import c_bool, c_int64, c_void_p, py_object
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 
-from ..errors import ModelError, RunError
-from ..forks import new_lock
-from .abi import call_type, with_layout
+from ..errors import RunError
+from ..forks import after_fork_in_child, new_lock
+from ..processors import host_cpu
+from .layout import Table
+from .linker import link, runtime_object
 
-_POINTER = ctypes.c_void_p
-_WORD = ctypes.c_int64
-_FUNCTIONS = {
-    "run": (_WORD, _POINTER, _POINTER, _POINTER, _POINTER),
-    "pages": (_POINTER, _WORD),
-    "free_pages": (None, _POINTER),
-    "free_arena": (None, _POINTER),
-    "new_block": (_POINTER, _WORD),
-    "free_block": (None, _POINTER),
-    "empty_block": (None, _POINTER, _POINTER, _WORD),
-    "clear_journal": (None, _POINTER, _WORD),
-    "new_pool": (_POINTER, _WORD),
-}
-_PAUSES = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.hint(i32 1)"}
-
-
-def link(objects: Iterable[bytes], symbols: Iterable[str]) -> Any:
-    """Returns a table of the symbols' addresses. The code lives as long as the table does."""
-    _initialize_llvm()
-    builder = llvm.JITLibraryBuilder().add_current_process()
-    for code in objects:
-        builder.add_object_img(code)
-    for symbol in symbols:
-        builder.export_symbol(symbol)
-    try:
-        engine = llvm.create_lljit_compiler(suppress_errors=True)
-        return _Library(engine, builder.link(engine, "stepwell"))
-    except RuntimeError as error:
-        raise ModelError(f"cannot link the model's code: {error}") from None
-
-
-@cache
-def link_for_good(source: str, symbols: tuple[str, ...]) -> Mapping[str, int]:
-    """Compile LLVM IR for this process, and return the symbols' addresses. It is never unloaded."""
-    _initialize_llvm()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        opt=0, reloc="pic", codemodel="small"
-    )
-    library = link([machine.emit_object(llvm.parse_assembly(source))], symbols)
-    library.tracker.detach()
-    library.engine.detach()
-    return {symbol: library[symbol] for symbol in symbols}
-
-
-class _Library:
-    def __init__(self, engine: Any, tracker: Any) -> None:
-        self.tracker = tracker
-        self.engine = engine
-
-    def __getitem__(self, symbol: str) -> int:
-        return self.tracker[symbol]
-
-
-@cache
-def _initialize_llvm() -> None:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-
-
-def native_source(triple: str) -> str:
-    pause = _PAUSES["x86_64" if triple.startswith("x86_64") else "aarch64"]
-    source = Path(__file__).with_name("native.ll").read_text(encoding="utf-8")
-    pause_function = f"define internal void @pause() nounwind {{ call void {pause} ret void }}"
-    return "\n".join([call_type(), with_layout(source), pause_function])
+_SYMBOLS = (
+    *("stepwell_table", "stepwell_python_table", "stepwell_run", "stepwell_free_call"),
+    *("stepwell_new_block", "stepwell_free_block", "stepwell_empty_block"),
+    *("stepwell_clear_journal", "stepwell_default_threads", "stepwell_new_pool", "stepwell_lend"),
+    *("system_allocate_pages", "system_free_pages", "system_forbid_pages"),
+)
 
 
 class Native:
-    """The functions of `native.ll`. They are never unloaded, as the pools' threads run in them."""
+    """They are never unloaded, as the pools' threads run in them."""
 
     def __init__(self) -> None:
-        symbols = tuple(f"stepwell_{name}" for name in (*_FUNCTIONS, "table"))
-        library = link_for_good(native_source(llvm.get_process_triple()), symbols)
-        self.table = library["stepwell_table"]
-        functions = {
-            name: ctypes.CFUNCTYPE(*types)(library[f"stepwell_{name}"])
-            for name, types in _FUNCTIONS.items()
-        }
-        self.run = functions["run"]
-        self.pages = functions["pages"]
-        self.free_pages = functions["free_pages"]
-        self.free_arena = functions["free_arena"]
-        self.new_block = functions["new_block"]
-        self.free_block = functions["free_block"]
-        self.empty_block = ctypes.PYFUNCTYPE(*_FUNCTIONS["empty_block"])(  # it keeps the GIL
-            library["stepwell_empty_block"]
+        library = link([runtime_object(host_cpu().triple)], _SYMBOLS)
+        library.keep_for_good()
+
+        def function(symbol: str, result: Any, *parameters: Any, keeps_gil: bool = False) -> Any:
+            prototype = ctypes.PYFUNCTYPE if keeps_gil else ctypes.CFUNCTYPE
+            return prototype(result, *parameters)(library[symbol])
+
+        self.table_address = library["stepwell_table"]
+        self.table = Table.from_address(self.table_address)
+        self.python_table = Table.from_address(library["stepwell_python_table"])
+        self.run = function("stepwell_run", c_int64, c_void_p, c_void_p, c_void_p, c_void_p)
+        self.free_call = function("stepwell_free_call", None, c_void_p)
+        self.new_block = function("stepwell_new_block", c_void_p, c_int64)
+        self.free_block = function("stepwell_free_block", None, c_void_p)
+        self.empty_block = function(
+            "stepwell_empty_block", None, c_void_p, c_void_p, c_int64, keeps_gil=True
         )
-        self.clear_journal = functions["clear_journal"]
-        self._new_pool = functions["new_pool"]
+        self.clear_journal = function("stepwell_clear_journal", None, c_void_p, c_int64)
+        self.lend = function("stepwell_lend", py_object, c_void_p, py_object, keeps_gil=True)
+        self.allocate_pages = function("system_allocate_pages", c_void_p, c_int64, c_bool)
+        self.free_pages = function("system_free_pages", None, c_void_p)
+        self.forbid_pages = function("system_forbid_pages", c_bool, c_void_p, c_int64)
+        self.default_threads = function("stepwell_default_threads", c_int64)
+        self._new_pool = function("stepwell_new_pool", c_void_p, c_int64)
         self._pools: dict[int, int | None] = {1: None}
-        os.register_at_fork(after_in_child=self._pools.clear)  # a child has none of the threads
+        after_fork_in_child(self._pools.clear)  # a child has none of the threads
 
     def pool(self, threads: int) -> int | None:
         """Models that ask for the same number of threads share them."""
@@ -145,7 +92,7 @@ class Memory:
 
 def aligned_bytes(count: int) -> np.ndarray:
     """Uninitialised memory, aligned for vectors and in huge pages where the system has them."""
-    address = native().pages(count)
+    address = native().allocate_pages(count, True)
     if not address:
         raise RunError(f"{count} bytes of memory are not available")
     return np.asarray(Memory(address, (count,), "|u1", native().free_pages))

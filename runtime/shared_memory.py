@@ -5,7 +5,7 @@ short. So the copy is a sealed memory file, which lasts as long as some process 
 process leaves an empty file in the cache, `shared/LABEL-PID-DESCRIPTOR`, by which others find the
 copy in /proc. That note is only a lead: a copy is used if it is sealed and has the same bytes.
 
-Where any of this is not to be had, the copy is private, and only forked children share it.
+Only Linux has all that this takes.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from pathlib import Path
 import numpy as np
 
 from ..files import cache_folder
-from .native import Memory, aligned_bytes
+from .native import Memory
 
 HUGE_PAGE = 2 << 20
 _CHUNK = 1 << 18
@@ -38,16 +38,14 @@ _munmap = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t)(("munmap", _libc))
 _madvise = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_int)(("madvise", _libc))
 
 
-def read_shared(stream: BufferedReader, start: int, length: int, label: str) -> np.ndarray:
+def read_shared(stream: BufferedReader, start: int, length: int, label: str) -> np.ndarray | None:
     """Part of a file. `label` is a word that is the same for equal parts, and seldom for others."""
     if length >= HUGE_PAGE and hasattr(os, "memfd_create"):
         with suppress(OSError):
             if (copy := _find_copy(stream, start, length, label)) is not None:
                 return copy
             return _make_copy(stream, start, length, label)
-    private = aligned_bytes(length)
-    stream.seek(start)
-    return private[: stream.readinto(private.data)]
+    return None
 
 
 def _find_copy(stream: BufferedReader, start: int, length: int, label: str) -> np.ndarray | None:

@@ -87,13 +87,13 @@ class Target(ABC, Generic[P]):
         """What a schedule builds the kernel's loops with, in `block`."""
         return LoopBuilder(block)
 
-    def translate(self, *ops: Operation, template: Callable[[str], str] = str) -> str:
-        """One LLVM module of these kernels and host functions. `template` rewrites messages."""
-        return llvm_module([self._define(op, template) for op in ops], self.processor)
+    def translate(self, *ops: Operation) -> str:
+        """One LLVM module of these kernels and host functions."""
+        return llvm_module([self._define(op) for op in ops], self.processor)
 
-    def _define(self, op: Operation, template: Callable[[str], str]) -> Definition:
+    def _define(self, op: Operation) -> Definition:
         if isinstance(op, FuncOp) and SIGNATURE_KEY in op.attributes:
-            return host_function(op, self.processor, template)
+            return host_function(op, self.processor)
         if not isinstance(op, KernelOp):
             raise OpError(op, f"cannot translate this '{op.name}'; run kernels-to-loops first")
         if op.tasks is None or not isinstance(op.body.last_op, ReturnOp):

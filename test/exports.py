@@ -1,24 +1,44 @@
 """Exports a model, links it into a C program, and calls that."""
 
 import io
-import platform
 import shutil
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from platforms import IS_LINUX
 from stepwell.driver.registry import find_target
+from stepwell.processors import host_platform
+from stepwell.systems import WINDOWS
 from stepwell.tools.main import execute
 
 INPUTS = Path(__file__).parent / "interop" / "Inputs"
 
 
 def tool(name):
+    """Programs for the other systems are built on Linux too."""
+    if not IS_LINUX:
+        pytest.skip("C programs are built with Linux's tools")
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def wine():
+    """Its prefix is kept in the checkout's build folder, since making one takes a while."""
+    prefix = Path(__file__).parents[1] / "build" / "wine"
+    prefix.parent.mkdir(exist_ok=True)
+    settings = [f"WINEPREFIX={prefix}", "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml="]
+    return ["env", *settings, "LC_ALL=C.UTF-8", tool("wine")]
+
+
+def zig_cc(target):
+    """A compiler with the headers and the libraries' symbols of other systems."""
+    pytest.importorskip("ziglang")
+    return [sys.executable, "-m", "ziglang", "cc", "-target", target]
 
 
 def export(model, folder, *options):
@@ -52,16 +72,19 @@ class Answers(io.BytesIO):
 class Program:
     source = INPUTS / "replay.c"
 
-    def __init__(self, model, folder, target="cpu", options=()):
-        is_foreign = (
-            find_target(target).processor.triple.startswith("aarch64")
-            and platform.machine() != "aarch64"
-        )
-        self.runner = [tool("qemu-aarch64")] if is_foreign else []
-        compiler = [tool("aarch64-linux-gnu-gcc"), "-static"] if is_foreign else [tool("cc")]
+    def __init__(self, model, folder, target="cpu", options=(), compiler=None):
+        platform = find_target(target).processor.platform
+        self.runner = []
+        self.path, self.weights, code = folder / "replay", folder / "model.weights", "model.o"
+        if platform.system == WINDOWS:
+            self.runner, compiler = wine(), [tool("x86_64-w64-mingw32-gcc")]
+            self.path, code = folder / "replay.exe", "model.obj"
+        elif platform != host_platform() and not compiler:
+            self.runner = [tool("qemu-aarch64")]
+            compiler = [tool("aarch64-linux-gnu-gcc"), "-static"]
+        compiler = compiler or [tool("cc")]
         export(model, folder, "--name", "model", "--target", target, *options)
-        self.path, self.weights = folder / "replay", folder / "model.weights"
-        sources = [self.source, folder / "model.o", "-I", folder]
+        sources = [self.source, folder / code, "-I", folder]
         subprocess.run([*compiler, *sources, "-lm", "-pthread", "-o", self.path], check=True)
 
     def start(self, request=b"", under=(), threads=2):

@@ -90,3 +90,16 @@ def encoder(layers=2, width=48, heads=3):
         gelu = g.Mul(g.Mul(up, g.Add(g.Erf(g.Div(up, 2**0.5)), 1.0)), 0.5)
         x = layer_norm(g, g.Add(dense(gelu, 2 * width, width), x), width)
     return g, x
+
+
+def with_c_functions():
+    """Tiles, a size from data, a check, and ops that some processors leave to the C library."""
+    g = Graph()
+    image, rows = g.input("n", 8, "h", 24), g.input("n", dtype=np.int64)
+    scores = g.Reshape(g.silu(g.conv(g.conv(image, 8, 32), 32, 16)), [-1])
+    kept = g.Compress(scores, g.Greater(scores, 1.5), axis=0)
+    wide = g.Cast(image, to=11)
+    power = g.Pow(g.Abs(wide), wide)
+    remainder = g.Mod(image, np.float32(0.3), fmod=1)
+    rounded = g.Round(image), g.Round(wide), g.Floor(image), g.Ceil(image)
+    return g.model(kept, g.Gather(g.weight(5, 3), rows, name="pick"), power, remainder, *rounded)

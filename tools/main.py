@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -53,8 +54,7 @@ def execute(arguments: Sequence[str]) -> int:
         summary = module.__doc__
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     options = parser.parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a name's characters
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _prepare_streams()
     try:
         for path in getattr(options, "plugin", ()):
             from ..driver.plugins import load_plugin
@@ -66,7 +66,7 @@ def execute(arguments: Sequence[str]) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except OSError as error:
-        if isinstance(error, BrokenPipeError):  # the reader has seen enough
+        if _has_reader_left(error):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 0
         print(f"error: {error}", file=sys.stderr)
@@ -79,6 +79,20 @@ def execute(arguments: Sequence[str]) -> int:
             print(note, file=sys.stderr)
         return 130
     return 0
+
+
+def _prepare_streams() -> None:
+    """On Windows too, a pipe gets UTF-8 and plain line ends, as it does for IR."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = "utf-8" if sys.platform == "win32" else stream.encoding
+            stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
+
+
+def _has_reader_left(error: OSError) -> bool:
+    """Windows reports a pipe that has closed as an invalid argument."""
+    is_of_a_pipe = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+    return is_of_a_pipe or isinstance(error, BrokenPipeError)
 
 
 def main() -> NoReturn:

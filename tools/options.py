@@ -30,7 +30,10 @@ def add_sizes(parser: argparse.ArgumentParser) -> None:
 
 def add_target(parser: argparse.ArgumentParser) -> None:
     names = ", ".join(TARGET_NAMES)
-    parser.add_argument("--target", default="cpu", help=f"{names} (default: cpu, this machine)")
+    systems = "+linux, +windows or +macos at the end names the system"
+    parser.add_argument(
+        "--target", default="cpu", help=f"{names}; {systems} (default: cpu, this machine)"
+    )
 
 
 def add_fallback(parser: argparse.ArgumentParser) -> None:

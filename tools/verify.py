@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..api.progress import progress_line
 from ..errors import Error
 from ..files import write_atomically
+from ..systems import command_line
 from . import options, session
 from .table import printable
 
@@ -104,4 +104,4 @@ def _explain(culprit: Culprit, arguments: argparse.Namespace) -> None:
     if arguments.target != "cpu":
         command += ["--target", arguments.target]
     verdict = "1 node still shows it" if count == 1 else f"{count} nodes still show it"
-    print(f"{verdict}: {shlex.join(command)}")
+    print(f"{verdict}: {command_line(command)}")

@@ -1,22 +1,13 @@
-"""Writes a model as an object file with a C API, its weights, and what it takes to build on them.
-
-The kernels, the host function, the runtime and the API are one LLVM module. Only the API is visible
-outside it, under the library's name, so that several models link into one program.
-"""
+"""Writes a model as an object file with a C API, its weights, and the files to build on them."""
 
 from __future__ import annotations
 
 import re
-import shutil
-import subprocess
-import tempfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from string import Formatter, Template
-from typing import Any
+from string import Template
 
-import llvmlite.binding as llvm
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
@@ -24,32 +15,28 @@ from ...api.artifacts import with_names_if_possible
 from ...api.modules import ModelSource, is_text, open_with
 from ...api.settings import Settings
 from ...dialects.loop import BfloatDotOp, ByteDotOp, DotOp
-from ...dialects.module import kernels, main_function, target_name
+from ...dialects.module import target_name
 from ...driver.compiler import build
-from ...driver.llvm import generate
 from ...driver.options import Progress
 from ...driver.registry import set_target, target_of
 from ...errors import InputError, ModelError
 from ...files import StrPath, read_file, write_atomically
 from ...frontend.bindings import Bindings
 from ...frontend.model_file import ModelFile
-from ...lowering.loops_to_llvm.host import launches_of
 from ...passes.linalg.update_states import UpdateStates
-from ...processors import Cpu, host_cpu, host_level
-from ...runtime.abi import entry_point, with_layout
+from ...processors import Cpu, host_level, with_system
 from ...runtime.artifact import Artifact, Program
 from ...runtime.compounds import part_names
-from ...runtime.native import native_source
 from ...runtime.signature import ValueInfo, repeats_a_name, require_carried_types
 from ...runtime.weights import with_general
-from .dispatch import GENERAL_PREFIX, dispatch
+from ...systems import take_system
 from .header import key_arrays, ports_comment
-from .processor import processor_check
-from .tables import arrays_type, output_tensors, public_program, stream_type, tables
+from .linking import CONVENTIONS, link_shared_library
+from .program import object_file
+from .tables import output_tensors, public_program
 
 _HERE = Path(__file__).parent
 _LEAST_WEIGHTS = 64  # so that every library has a file to check
-_SUPPORT_FILES = ("api.ll", "streams.ll", "weights.ll", "quota.ll")
 _TAKEN_NAMES = {"stepwell", "main", "c", "m", "pthread", "stdio", "stdlib", "stdint", "math"}
 
 
@@ -89,13 +76,16 @@ def export(
             note = "no state is updated in place, since the two variants would store it differently"
             return [*export(model, folder, name, copying, progress, general), note]
         artifact = with_general(artifact, other)
-    if settings.target == "cpu" and not is_text(model):
-        _lower_requirements([module, *filter(None, [general_module])])
-    target = target_of(module).processor
+    processor, system = take_system(settings.target)
+    if processor == "cpu" and not is_text(model):
+        _lower_requirements([module, *filter(None, [general_module])], system)
+    platform = target_of(module).processor.platform
+    conventions = CONVENTIONS[platform.system]
+    shared_name = conventions.shared_library.format(name=name)
     program = public_program(artifact)
     weights = artifact.weights if len(artifact.weights) else np.zeros(_LEAST_WEIGHTS, np.uint8)
     progress("generating the library", 0, 1)
-    code = generate(_whole_program(module, general_module, artifact, weights, name), target)
+    code = object_file(module, general_module, artifact, weights, name)
 
     fields = {
         "name": name,
@@ -105,6 +95,9 @@ def export(
         "output_count": len(output_tensors(program)),
         "ports": ports_comment(program.ports),
         "keys": key_arrays(name, program.ports),
+        "object": conventions.object_file.format(name=name),
+        "libraries": "".join(f" {option}" for option in conventions.libraries),
+        "types": (_HERE / "api" / "types.h").read_text(encoding="utf-8"),
         "compounds": "",
         "streams": "",
     }
@@ -117,12 +110,12 @@ def export(
         fields["streams"] = fill("streams.h").decode()
     if program.interface and not program.interface.has_only_tensors:
         fields["compounds"] = fill("compounds.h").decode()
-    files = {f"{name}.o": code, f"{name}.weights": weights.data, f"{name}.h": fill("model.h")}
+    files = {fields["object"]: code, f"{name}.weights": weights.data, f"{name}.h": fill("model.h")}
     notes: list[str] = []
-    if shared := _shared_library(code, name, target):
-        files[f"lib{name}.so"] = shared
+    if shared := link_shared_library(code, name, platform):
+        files[shared_name] = shared
     else:
-        notes.append(f"no lib{name}.so, since no linker for {target.triple} works here")
+        notes.append(f"no {shared_name}, since no linker for {platform} works here")
     for example in "main.c", "CMakeLists.txt":
         if (folder / example).exists() and read_file(folder / example) != fill(example):
             notes.append(f"kept your own {folder / example}")
@@ -131,16 +124,16 @@ def export(
     for file, content in files.items():
         write_atomically(folder / file, [content], make_folder=True)
     if not shared:
-        (folder / f"lib{name}.so").unlink(missing_ok=True)  # it is that of an earlier export
+        (folder / shared_name).unlink(missing_ok=True)  # it is that of an earlier export
     return [*(str(folder / file) for file in files), *notes]
 
 
-def _lower_requirements(modules: list[ModuleOp]) -> None:
+def _lower_requirements(modules: list[ModuleOp], system: str) -> None:
     """Code for this machine runs on its whole level, unless it has dot products."""
     ops = (op for module in modules for op in module.walk())
     if not any(isinstance(op, DotOp | ByteDotOp | BfloatDotOp) for op in ops):
         for module in modules:
-            set_target(module, f"cpu:{host_level().name}")
+            set_target(module, f"cpu:{with_system(host_level().name, system)}")
 
 
 def _require_same_ranks(program: Program, general: Program) -> None:
@@ -173,77 +166,3 @@ def _compile(
             raise ModelError(f"a C library carries only tensors of numbers, but there is {info}")
     require_carried_types(carry, ports.inputs, ports.outputs)
     return module, artifact
-
-
-def _whole_program(
-    module: ModuleOp, general: ModuleOp | None, artifact: Artifact, weights: np.ndarray, name: str
-) -> str:
-    target = target_of(module).processor
-    support = [
-        f'target triple = "{target.triple}"',
-        arrays_type(artifact),
-        stream_type(artifact),
-        native_source(target.triple),
-        *(with_layout((_HERE / file).read_text(encoding="utf-8")) for file in _SUPPORT_FILES),
-        tables(artifact, weights),
-        dispatch(artifact),
-        processor_check(target),
-    ]
-    with llvm.create_context() as context, _variant(module, "", context) as whole:
-        if general is not None:
-            whole.link_in(_variant(general, GENERAL_PREFIX, context))
-        whole.link_in(llvm.parse_assembly("\n".join(support), context))
-        for value in (*whole.functions, *whole.global_variables):
-            if _is_public(value.name, artifact.program):
-                value.name = f"{name}_{value.name.removeprefix('api.')}"
-            elif not value.is_declaration and value.linkage == llvm.Linkage.external:
-                value.linkage = "internal"
-        return str(whole)
-
-
-def _is_public(symbol: str, program: Program) -> bool:
-    if symbol.startswith("api.stream_"):
-        return bool(program.carried)
-    return symbol.startswith("api.")
-
-
-def _variant(module: ModuleOp, prefix: str, context: Any) -> llvm.ModuleRef:
-    """The host function and its kernels, with the prefix before the name of each."""
-    main = main_function(module)
-    used = {launch.kernel.data for launch in launches_of(main)}
-    ops = [*(kernel for kernel in kernels(module) if kernel.sym_name.data in used), main]
-    code = llvm.parse_assembly(target_of(module).translate(*ops, template=_as_printf), context)
-    # The host function is not optimised: it only prepares launches, and that would take long.
-    for attribute in "noinline", "optnone":
-        code.get_function(entry_point(main.sym_name.data)).add_function_attribute(attribute)
-    for value in (*code.functions, *code.global_variables):
-        if not value.is_declaration:
-            value.name = prefix + value.name
-    return code
-
-
-def _as_printf(message: str) -> str:
-    """A message with `{}` for its numbers, as a format for `printf`."""
-    pieces: list[str] = []
-    for text, field, _, _ in Formatter().parse(message):
-        pieces.append(text.replace("%", "%%"))
-        if field is not None:
-            pieces.append("%lld")
-    return "".join(pieces)
-
-
-def _shared_library(code: bytes, name: str, target: Cpu) -> bytes | None:
-    processor = target.triple.partition("-")[0]
-    here = host_cpu().triple
-    is_native = here.startswith(processor) and "linux" in here
-    linkers = ["cc", "gcc", "clang"] if is_native else []
-    linkers.append(f"{processor}-linux-gnu-gcc")
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "model.o")
-        source.write_bytes(code)
-        library = Path(folder, f"lib{name}.so")
-        options = ["-shared", f"-Wl,-soname,{library.name}", "-o", library, "-lm", "-pthread"]
-        for linker in filter(None, map(shutil.which, linkers)):
-            if not subprocess.run([linker, source, *options], capture_output=True).returncode:
-                return library.read_bytes()
-    return None

@@ -1,8 +1,8 @@
-"""What `api.ll` needs to know of one model, as LLVM constants."""
+"""Defines what `api/model.h` declares, for one model, as LLVM constants."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -13,73 +13,43 @@ from ...runtime.artifact import Artifact, Program
 from ...runtime.compounds import has_open_rank, part_names
 from ...runtime.signature import ValueInfo
 
-_MESSAGES = {
-    "no_memory": "there is no memory for a context",
-    "threads": "%sthreads must be from 1 to 1024, or 0 for one on each core, not %lld",
-    "feature": "this processor lacks %s; export the model for an older target, like cpu:x86-64-v2",
-    "no_room": "there is no memory for the weights at %s, which take %lld bytes",
-    "unreadable": "cannot read the weights at %s",
-    "damaged": "%s is damaged, or holds the weights of another export",
-    "kind": "the model takes %s, but that input has element type %lld and rank %lld",
-    "size": "the model takes %s, but axis %lld of that input is %lld, not %lld",
-    "conflict": "the model takes %s, but axis %lld of that input is %lld, not %lld. "
-    "If axes of one name may differ, export the .onnx file with --general",
-    "no_data": "the model takes %s, but that input's data is NULL",
-    "no_state": "there is no memory for a copy of the state",
-}
+# What the general variant's functions have before their names.
+GENERAL_PREFIX = "general."
+_NONE = -1
+_PORT = "{ ptr, ptr, i32, i32, i64, ptr }"  # `stepwell_port`
 _CHECKSUM_CHUNK = 1 << 20
 
 
-def string(name: str, text: str) -> str:
-    length = len(text.encode(errors="replace")) + 1
-    return f'@{name} = private constant [{length} x i8] c"{escape(text)}\\00"'
-
-
-def array(name: str, type: str, items: Iterable[object]) -> str:
-    entries = [f"{type} {item}" for item in items]
-    return f"@{name} = private constant [{len(entries)} x {type}] [{', '.join(entries)}]"
-
-
-def arrays_type(artifact: Artifact) -> str:
-    """The constants' addresses, the arguments, the results, and the results that are held."""
+def tables(artifact: Artifact, weights: np.ndarray, features: Sequence[str]) -> str:
     program = public_program(artifact)
-    results = sum(1 + len(info.shape) for info in program.outputs)
-    counts = len(_offsets(artifact)), len(_arguments(program)), results, results
-    return f"%Arrays = type {{ {', '.join(f'[{count} x i64]' for count in counts)} }}"
-
-
-def stream_type(artifact: Artifact) -> str:
-    """A tensor for each input, room for the shape of each, and a byte so that it is never empty."""
-    program = public_program(artifact)
-    rank = max((len(info.shape) for info in (*program.inputs, *program.outputs)), default=0)
-    count = len(program.inputs)
-    return f"%Stream = type {{ [{count} x %Tensor], [{count} x [{rank} x i64]], i8 }}"
-
-
-def tables(artifact: Artifact, weights: np.ndarray) -> str:
-    program = public_program(artifact)
-    arguments = _arguments(program)
-    numbers = {
-        "input_count": f"i32 {len(program.inputs)}",
-        "output_count": f"i32 {len(output_tensors(program))}",
-        "constant_count": f"i32 {len(_offsets(artifact))}",
-        "argument_bytes": f"i64 {8 * len(arguments)}",
-        "weight_bytes": f"i64 {len(weights)}",
-        "weight_checksum": f"i64 {_checksum(weights)}",
-    }
-    lines = [f"@{name} = private constant {value}" for name, value in numbers.items()]
-    lines += [string(f"say.{name}", text) for name, text in _MESSAGES.items()]
-    lines += [array("constant_offsets", "i64", _offsets(artifact))]
-    lines += [*_ports("inputs", program.inputs), *_ports("outputs", output_tensors(program))]
+    outputs = output_tensors(program)
+    offsets = [*artifact.constants, *(artifact.general.constants if artifact.general else ())]
+    starts = list(accumulate((1 + len(info.shape) for info in program.outputs), initial=0))
+    parts = [info.name for info in program.outputs]
     open_ranks = {info.name for info in program.ports.outputs if has_open_rank(info)}
-    lines += [
-        array("open_ranks", "i8", (int(y.name in open_ranks) for y in output_tensors(program)))
-    ]
-    for number, info in enumerate(program.inputs):
-        slots = (arguments.index(size) if isinstance(size, str) else -1 for size in info.shape)
-        lines.append(array(f"slots.{number}", "i64", slots))
-    lines.append(array("size_slots", "ptr", (f"@slots.{n}" for n in range(len(program.inputs)))))
-    lines.append(array("carried", "%Carried", _carried(program)))
+    numbers = {
+        "input_count": len(program.inputs),
+        "output_count": len(outputs),
+        "highest_rank": max((len(info.shape) for info in (*program.inputs, *outputs)), default=0),
+        "argument_count": len(program.inputs) + len(program.sizes),
+        "result_count": starts[-1],
+        "weight_bytes": len(weights),
+        "weight_checksum": _checksum(weights),
+        "constant_count": len(offsets),
+        "fast_constant_count": len(artifact.constants),
+    }
+    shown = {info.name for info in outputs}
+    arrays = {
+        "result_starts": [at for at, name in zip(starts, parts, strict=False) if name in shown],
+        "has_open_rank": [int(info.name in open_ranks) for info in outputs],
+        "constant_offsets": offsets,
+        **_states(program),
+        **_fast_sizes(artifact.program, program),
+    }
+    lines = [f"@model_{name} = constant i64 {value}" for name, value in numbers.items()]
+    lines += [_array(f"model_{name}", "i64", values) for name, values in arrays.items()]
+    lines += [*_ports("model_inputs", program.inputs), *_ports("model_outputs", outputs)]
+    lines += [*_size_arguments(program), *_variants(artifact), *_features(features)]
     return "\n".join(lines)
 
 
@@ -94,25 +64,64 @@ def output_tensors(program: Program) -> list[ValueInfo]:
     return [part for part in program.outputs if part.name not in ranks]
 
 
-def _offsets(artifact: Artifact) -> list[int]:
-    return [*artifact.constants, *(artifact.general.constants if artifact.general else ())]
+def _string(name: str, text: str) -> str:
+    length = len(text.encode(errors="replace")) + 1
+    return f'@{name} = constant [{length} x i8] c"{escape(text)}\\00"'
 
 
-def _arguments(program: Program) -> list[object]:
-    return [*program.inputs, *program.sizes]
+def _array(name: str, type: str, items: Iterable[object]) -> str:
+    entries = [f"{type} {item}" for item in items]
+    return f"@{name} = constant [{len(entries)} x {type}] [{', '.join(entries)}], align 8"
 
 
-def _carried(program: Program) -> Iterator[str]:
-    states = {state.input: state for state in program.carried}
+def _argument_for(size: int | str, program: Program) -> int:
+    return len(program.inputs) + program.sizes.index(size) if isinstance(size, str) else _NONE
+
+
+def _size_arguments(program: Program) -> list[str]:
+    names = [f"size_arguments.{number}" for number in range(len(program.inputs))]
+    lines = [
+        _array(name, "i64", (_argument_for(size, program) for size in info.shape))
+        for name, info in zip(names, program.inputs, strict=True)
+    ]
+    return [*lines, _array("model_size_arguments", "ptr", (f"@{name}" for name in names))]
+
+
+def _states(program: Program) -> Mapping[str, list[int]]:
+    by_input = {state.input: state for state in program.carried}
+    states = [by_input.get(info.name) for info in program.inputs]
     outputs = [info.name for info in output_tensors(program)]
-    parts = [info.name for info in program.outputs]
-    words = list(accumulate((1 + len(info.shape) for info in program.outputs), initial=0))
-    for info in program.inputs:
-        if state := states.get(info.name):
-            word = words[parts.index(state.output)]
-            yield f"{{ i32 {outputs.index(state.output)}, i64 {state.axis or 0}, i64 {word} }}"
-        else:
-            yield "{ i32 -1, i64 0, i64 0 }"
+    return {
+        "state_outputs": [outputs.index(state.output) if state else _NONE for state in states],
+        "state_axes": [(state.axis or 0) if state else 0 for state in states],
+    }
+
+
+def _fast_sizes(fast: Program, general: Program) -> Mapping[str, list[int]]:
+    in_fast: dict[int | str, int | str] = {}
+    for ours, theirs in zip(fast.inputs, general.inputs, strict=True):
+        in_fast.update(zip(theirs.shape, ours.shape, strict=True))
+    sizes = [in_fast.get(size, _NONE) for size in general.sizes]
+    return {
+        "fast_arguments": [_argument_for(size, fast) for size in sizes],
+        "fast_sizes": [size if isinstance(size, int) else _NONE for size in sizes],
+    }
+
+
+def _variants(artifact: Artifact) -> list[str]:
+    fast = f"@{artifact.program.entry}"
+    general = artifact.general and f"@{GENERAL_PREFIX}{artifact.general.program.entry}"
+    return [
+        *(f"declare i64 {entry}(ptr, ptr, ptr)" for entry in (fast, general) if entry),
+        f"@model_fast_variant = constant ptr {fast}",
+        f"@model_general_variant = constant ptr {general or 'null'}",
+    ]
+
+
+def _features(features: Sequence[str]) -> list[str]:
+    names = [f"feature.{number}" for number in range(len(features))]
+    addresses = [*(f"@{name}" for name in names), "null"]
+    return [*map(_string, names, features), _array("model_features", "ptr", addresses)]
 
 
 def _ports(side: str, infos: Sequence[ValueInfo]) -> list[str]:
@@ -121,14 +130,14 @@ def _ports(side: str, infos: Sequence[ValueInfo]) -> list[str]:
     for number, info in enumerate(infos):
         name = f"{side}.{number}"
         code = BY_NUMPY_NAME[info.dtype.name].onnx_code
-        sizes = (size if isinstance(size, int) else -1 for size in info.shape)
-        lines += [string(f"{name}.name", info.name), string(f"{name}.text", str(info))]
-        lines.append(array(f"{name}.shape", "i64", sizes))
+        sizes = (size if isinstance(size, int) else _NONE for size in info.shape)
+        lines += [_string(f"{name}.name", info.name), _string(f"{name}.text", str(info))]
+        lines.append(_array(f"{name}.shape", "i64", sizes))
         ports.append(
             f"{{ ptr @{name}.name, ptr @{name}.text, i32 {code}, i32 {info.dtype.itemsize}, "
             f"i64 {len(info.shape)}, ptr @{name}.shape }}"
         )
-    return [*lines, array(side, "%Port", ports)]
+    return [*lines, _array(side, _PORT, ports)]
 
 
 def _checksum(weights: np.ndarray) -> int:

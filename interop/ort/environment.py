@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib.metadata import version
 from typing import Any
 
-from ...runtime.model import MAX_THREADS
+from ...runtime.layout import MAX_THREADS
 from .devices import get_available_providers
 from .options import SessionOptions
 

@@ -1,11 +1,11 @@
 """Emitters for the `host` dialect, which calls the runtime through its table of functions.
 
-`runtime/abi.py` gives the layout of the table and of the `%call` record.
+`runtime/c/abi.h` gives the layout of the table and of the `%call` record.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from xdsl.dialects import func
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -14,7 +14,8 @@ from ...dialects import host
 from ...dialects.locations import nodes_of
 from ...dialects.sym.ops import escape_message
 from ...processors import Processor
-from ...runtime.abi import TABLE, Call
+from ...runtime.abi import TABLE
+from ...runtime.layout import Call
 from .writer import Writer, emits, global_name
 
 # The runtime knows the cause, and reports that instead.
@@ -38,11 +39,8 @@ def calls_of(function: func.FuncOp) -> list[host.CallOp]:
 
 
 class HostWriter(Writer):
-    def __init__(
-        self, function: func.FuncOp, name: str, processor: Processor, template: Callable[[str], str]
-    ) -> None:
+    def __init__(self, function: func.FuncOp, name: str, processor: Processor) -> None:
         super().__init__(name, processor, {})
-        self._template = template
         self.launches = {op: number for number, op in enumerate(launches_of(function))}
         self.calls = {op: number for number, op in enumerate(calls_of(function))}
         self.constants = {constant: n for n, constant in enumerate(constants_of(function))}
@@ -72,7 +70,7 @@ class HostWriter(Writer):
         passed = self.fresh("passed")
         self.do(f"br i1 {condition}, label %{passed}, label %{failed}")
         self.start(failed)
-        text = self.string(self._template(message))
+        text = self.string(message)
         status = self.service("fail", f"ptr {text}", self.pack(values), f"i64 {len(values)}")
         self.do(f"ret i64 {status}")
         self.start(passed)

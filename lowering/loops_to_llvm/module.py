@@ -7,7 +7,7 @@ It returns 0 on success. How a kernel is called is up to its target.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
@@ -40,12 +40,9 @@ def llvm_module(definitions: Sequence[Definition], processor: Processor) -> str:
     return "\n\n".join([f'target triple = "{processor.triple}"', *texts, needed]) + "\n"
 
 
-def host_function(
-    function: FuncOp, processor: Processor, template: Callable[[str], str]
-) -> Definition:
-    """`template` rewrites the error messages, which are in the form of `str.format`."""
+def host_function(function: FuncOp, processor: Processor) -> Definition:
     name = entry_point(function.sym_name.data)
-    writer = HostWriter(function, name, processor, template)
+    writer = HostWriter(function, name, processor)
     writer.unpack(function.args)
     writer.ops(function.body.ops)
     header = f"i64 {global_name(name)}(ptr %call, ptr %arguments, ptr %results)"

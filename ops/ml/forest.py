@@ -58,7 +58,7 @@ class Forest:
     def with_sets_as_chains(self, members: np.ndarray) -> Forest:
         """Each test of membership as tests of equality. NaN ends each node's `members`."""
         nodes = np.flatnonzero(self.modes == MEMBER)
-        ends = np.flatnonzero(np.isnan(np.append(members, np.nan)))
+        ends = np.flatnonzero(np.isnan(np.append(members, np.float64(np.nan))))
         if len(ends) < len(nodes):
             raise ModelError(f"membership_values has {len(ends)} sets for {len(nodes)} nodes")
         sets = np.split(members, ends[: len(nodes)])[: len(nodes)]

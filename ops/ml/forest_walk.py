@@ -107,8 +107,8 @@ def _groups(
     runs = np.split(order, np.flatnonzero(np.diff(first_targets[order])) + 1)
     padded = [np.pad(run, (0, -len(run) % GROUP), constant_values=-1) for run in runs]
     trees = np.concatenate(padded).reshape(-1, GROUP)
-    roots = np.append(forest.roots, ~forest.leaf_count)[trees]
-    return roots, np.append(depths, 0)[trees].max(axis=1), first_targets[trees[:, 0]]
+    roots = np.append(forest.roots, np.int64(~forest.leaf_count))[trees]
+    return roots, np.append(depths, np.int64(0))[trees].max(axis=1), first_targets[trees[:, 0]]
 
 
 def _slots(tests: Tests, roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from subprocess import DEVNULL, PIPE
 
 from ...errors import Error
 from ...forks import no_fork
+from ...systems import WITHOUT_A_WINDOW
 from .driver import call, device, driver_version
 
 _PATIENCE_SECONDS = 60
@@ -33,7 +34,9 @@ def _ask(visible: str | None) -> tuple[int, ...]:
     command = [sys.executable, "-P", "-c", _SCRIPT, *sys.path, str(Path(__file__).parents[3])]
     try:
         with no_fork:  # a child that inherited the far end of the pipe would keep it from closing
-            probe = subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
+            probe = subprocess.Popen(
+                command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, creationflags=WITHOUT_A_WINDOW
+            )
         with probe:
             try:
                 report, _ = probe.communicate(timeout=_PATIENCE_SECONDS)

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from ...errors import RunError
-from ..abi import MAX_KERNEL_ARGUMENTS, SMALL_BYTES
+from ..abi import MAX_KERNEL_ARGUMENTS
 from ..artifact import Launch
 from ..callbacks import Functions
 from ..control import Observer
 from ..executable import Context
+from ..layout import SMALL_BYTES
 from ..states import Journal
 from .commands import Command, KernelLaunch, copies
 from .driver import CudaStream, Device, DeviceError, call

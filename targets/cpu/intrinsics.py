@@ -16,8 +16,8 @@ from ...runtime.abi import (
     CHECKPOINT_OFFSET,
     FUEL_OFFSET,
     SCRATCH_HEADER,
-    Call,
 )
+from ...runtime.layout import Call
 
 INTRINSICS = Emitters()
 

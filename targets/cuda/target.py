@@ -25,8 +25,9 @@ from ...passes.linalg.narrow_concats import NarrowConcats
 from ...passes.linalg.round_factors import RoundFactors
 from ...passes.linalg.round_halves import RoundHalves
 from ...passes.linalg.update_states import UpdateStates
-from ...processors import LEVELS, Cpu, Gpu, gpu_named, host_cpu
+from ...processors import LEVELS, Cpu, Gpu, gpu_named, host_platform, with_system
 from ...runtime.artifact import Program
+from ...systems import LINUX, take_system
 from ..base import Target
 from ..stages import kernels_stage, onnx_stage
 from . import cost_model
@@ -59,8 +60,12 @@ class CudaTarget(Target[Gpu]):
 
     @classmethod
     def create(cls, processor: str, find: Callable[[str], Target[Any]]) -> Self | None:
+        processor, system = take_system(processor)
         gpu = gpu_named(processor)
-        return cls(gpu, find(_HOST)) if gpu else None
+        if gpu is None:
+            return None
+        named = replace(gpu, name=with_system(gpu.name, system))
+        return cls(named, find(with_system(_HOST, system)))
 
     def on(self, processor: Gpu) -> Self:
         return type(self)(processor, self._host)
@@ -70,13 +75,13 @@ class CudaTarget(Target[Gpu]):
         return self._host
 
     def host_processors(self) -> list[Cpu]:
-        here = host_cpu().triple
-        if not here.startswith("x86_64"):
-            return [replace(LEVELS["aarch64"], triple=here)]
-        hosts = [replace(self._host.processor, triple=here)]
+        x86 = self._host.processor
+        arm = LEVELS["aarch64"]
+        if host_platform() == arm.platform and x86.platform.system == LINUX:
+            return [arm]
         if self.processor.chip == _JETSON_ORIN:  # an Arm board, but usually compiled for elsewhere
-            hosts.append(LEVELS["aarch64"])
-        return hosts
+            return [x86, arm]
+        return [x86]
 
     def pipeline(self, level: Level) -> list[Pass]:
         match level:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import stepwell
 from graphs import Graph, assert_close, noise, reference
+from platforms import needs_fork
 from stepwell.driver import llvm, objects
 from stepwell.processors import host_cpu
 
@@ -132,6 +133,7 @@ def compile_and_run(queue):
     queue.put(next(iter(stepwell.compile(proto).run(g.feeds(batch=2)).values())).shape)
 
 
+@needs_fork
 def test_compiling_in_a_daemonic_process(generated):
     context = multiprocessing.get_context("fork")
     queue = context.Queue()

@@ -194,7 +194,10 @@ session = stepwell.InferenceSession("m.onnx")
 feeds = {"a": numpy.ones((1, 3), "f"), "b": numpy.ones((4, 3), "f")}
 [y] = pickle.loads(pickle.dumps(session.model)).run(feeds).values()
 print(y.shape, session.get_inputs()[1].shape, {"xdsl", "onnx"} & set(sys.modules))"""
-    assert subprocess.check_output([sys.executable, "-c", script]) == b"(5, 80) ['n', 3] set()\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], text=True)
+        == "(5, 80) ['n', 3] set()\n"
+    )
 
 
 @pytest.mark.parametrize("kind", ["fresh", "recalled", "external", "in memory"])
@@ -208,7 +211,10 @@ def test_a_later_variant_does_not_need_the_files(kind, builds, tmp_path, monkeyp
     assert len(builds) == 1
     source.Clear()
     for file in filter(os.path.isfile, tmp_path.rglob("*")):
-        os.truncate(file, 0)
+        if not file.name.startswith(
+            "tmp"
+        ):  # on Windows, the model's copy has a name, and is locked
+            os.truncate(file, 0)
     monkeypatch.chdir(tmp_path.parent)
     check(model, proto, pair(2, 4, 4096))
 

@@ -7,6 +7,7 @@ import sys
 import onnx
 import pytest
 from graphs import Graph, noise
+from platforms import only_on_linux
 
 MIB = 1 << 20
 WIDTH = 1024
@@ -35,6 +36,7 @@ def stack(layers):
 
 
 @pytest.mark.slow
+@only_on_linux("it reads the peak from /proc")
 @pytest.mark.parametrize("external", [False, True])
 def test_the_peak_is_near_one_copy(external, tmp_path):
     onnx.save(stack(1), tmp_path / "small.onnx")

@@ -1,7 +1,6 @@
 """Faults of ours and faults around us: nothing is lost, and nothing is corrupted."""
 
 import shlex
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ import onnx
 import pytest
 import stepwell
 from graphs import Graph, noise
+from platforms import IS_WINDOWS, make_link
 from stepwell.api import models
 from stepwell.builder.registry import USERS_DEFINITIONS
 from stepwell.driver import cache
@@ -54,7 +54,7 @@ def test_an_internal_error_leaves_a_file_that_reproduces_it(stage, monkeypatch, 
         monkeypatch.setattr(Fuse if stage == "fuse" else ScheduleKernels, "run", lambda *_: [][0])
     with pytest.raises(stepwell.Error, match=f"pass '{stage}' failed") as caught:
         result()
-    command = shlex.split(str(caught.value).splitlines()[-1])
+    command = shlex.split(str(caught.value).splitlines()[-1].replace("\\", "/"))
     assert command[:2] == ["stepwell", "opt"]
     assert execute(command[1:]) == 1
     assert f"pass '{stage}' failed" in capsys.readouterr().err
@@ -106,6 +106,7 @@ def python(code):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(IS_WINDOWS, reason="it has no limit on a file's size")
 def test_processes_share_a_cache_on_a_disk_that_is_full_for_one_of_them():
     """Python ignores SIGXFSZ, so a write past the limit fails as it would on a full disk."""
     run = "assert stepwell.compile('m.onnx').run({'x': [[1.0] * 40]})"
@@ -122,7 +123,7 @@ def test_a_kill_in_the_middle_of_a_save_leaves_the_old_file():
     process = python(
         f"m = stepwell.compile('m.onnx', dims={{'n': 1}}); {kill}; m.save('m.stepwell')"
     )
-    assert process.wait() == -signal.SIGKILL
+    assert process.wait() == (9 if IS_WINDOWS else -9)
     assert Path("m.stepwell").read_bytes() == before
 
 
@@ -131,7 +132,7 @@ def test_a_link_cannot_lead_external_data_out_of_the_folder():
     onnx.save(onnx.load("m.onnx"), "export/m.onnx", save_as_external_data=True, location="data")
     stepwell.compile("export/m.onnx")
     Path("export/data").rename("secret")
-    Path("export/data").symlink_to("../secret")
+    make_link(Path("export/data"), "../secret")
     with pytest.raises(stepwell.Error, match="outside the model's folder"):
         stepwell.compile("export/m.onnx")
 

@@ -1,6 +1,5 @@
 """Files that a release has written. Each folder is a format version, and is never made again."""
 
-import platform
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +8,19 @@ import pytest
 import stepwell
 from devices import require_gpu
 from graphs import assert_close, noise, reference
+from platforms import ARCHITECTURE, IS_LINUX
 from stepwell.api.modules import open_module
 from stepwell.driver.compiler import list_schedules
 from stepwell.driver.options import Options, ScheduleFile, no_progress
+from stepwell.processors import host_platform
 from stepwell.runtime.artifact import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 VERSIONS = [str(version) for version in range(1, FORMAT_VERSION + 1)]
-ARTIFACT = f"{platform.machine()}.stepwell"
+ARTIFACT = f"{ARCHITECTURE if IS_LINUX else host_platform().name}.stepwell"
+# Version 1 was only for Linux.
 FILES = [
-    *((version, ARTIFACT) for version in VERSIONS),
+    *((version, ARTIFACT) for version in VERSIONS if IS_LINUX or version != "1"),
     *((path.parent.name, path.name) for path in sorted(HERE.glob("*/*.mlir"))),
 ]
 

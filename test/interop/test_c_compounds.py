@@ -1,14 +1,13 @@
 """Strings, sequences and maps in a C library."""
 
-import platform
-
 import onnx
 import pytest
 from exports import INPUTS, Program, tool
+from platforms import IS_X86
 from stepwell.tools.main import execute
 
 # Valgrind lacks AVX-512.
-OLDEST = "cpu:x86-64-v2" if platform.machine() == "x86_64" else "cpu"
+OLDEST = "cpu:x86-64-v2" if IS_X86 else "cpu"
 HEAD = '<ir_version: 10, opset_import: ["" : 20, "ai.onnx.ml" : 3]>'
 MODEL = r"""g (string[n] words, seq(float[?]) items) => (longer, more, maps) {
     mark = Constant<value_string = "!">()

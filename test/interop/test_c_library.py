@@ -1,25 +1,19 @@
 """The exported library, in programs that have no Python."""
 
-import ctypes
-import platform
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-import quotas
-import stepwell
 from exports import Program, export, tool
 from graphs import Graph, assert_close, codes, noise, reference
 from merged_decoder import decoder, first_step, later_step
-from stepwell.driver.llvm import generate
+from platforms import IS_X86
 from stepwell.processors import host_cpu, host_level
-from stepwell.runtime.native import link
 from stepwell.tools.main import execute
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-IS_X86 = platform.machine() == "x86_64"
 OLDEST = "cpu:x86-64-v2" if IS_X86 else "cpu"
 
 
@@ -269,12 +263,3 @@ def test_contexts_share_weights_that_outlive_their_file(tmp_path):
         }""")
     script = f"'{tool('cc')}' two.c digits.o -lm -pthread && ./a.out"
     subprocess.run(script, shell=True, cwd=tmp_path, check=True)
-
-
-def test_the_quota_of_control_groups_is_found(tmp_path):
-    source = (Path(stepwell.__file__).parent / "interop/c/quota.ll").read_text()
-    source = f'target triple = "{host_cpu().triple}"\n{source}attributes #0 = {{ nounwind }}'
-    library = link([generate(source, host_cpu())], ["cpu_quota"])
-    cpu_quota = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(library["cpu_quota"])
-    for name, (files, cores) in quotas.CASES.items():
-        assert cpu_quota(bytes(quotas.fill(tmp_path / name, files))) == (cores or 1024), name

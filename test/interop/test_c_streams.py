@@ -1,6 +1,5 @@
 """The streams of an exported library give what those of Python give."""
 
-import platform
 import re
 import struct
 import subprocess
@@ -12,12 +11,13 @@ import states
 import stepwell
 from exports import INPUTS, Program, encode, export, tool
 from graphs import Graph, assert_close, noise, slow_but_for
+from platforms import IS_X86
 from states import MODELS, Stateful
 from stepwell.tools.main import execute
 
 CREATE, RUN, STATE, COPY, PLAIN, RACE = range(6)  # as in streams.c
 STREAMS, RACE_RUNS = 4, 50
-TARGET = "cpu:x86-64-v2" if platform.machine() == "x86_64" else "cpu"  # which valgrind can run
+TARGET = "cpu:x86-64-v2" if IS_X86 else "cpu"  # which valgrind can run
 
 
 def carry_options(carry):
@@ -180,6 +180,22 @@ def test_scalars_open_ranks_and_wrong_calls(tmp_path):
         twins.do(RUN, 0, {x: noise(*shape)})
         twins.do(STATE)
     twins.do(RUN, 0, {x: noise(1, 3)}, fails=(4, "has element type 1 and rank 2"))
+    twins.compare(valgrind())
+
+
+@pytest.mark.slow
+def test_a_state_may_come_back_with_more_axes_than_any_input_has(tmp_path):
+    g = Graph()
+    total, x = g.input(name="total"), g.input("n", name="x")
+    column = g.Unsqueeze(g.Add(x, total), np.array([1]))
+    squeezed = g.Squeeze(g.Mul(column, x))
+    proto = g.model(g.Neg(x), squeezed)
+    initial = {total: np.array(2, np.float32)}
+    twins = Twins(Stateful(proto, {squeezed: total}, initial, None, None), tmp_path)
+    twins.do(CREATE, 0, initial)
+    for length in 1, 3:
+        twins.do(RUN, 0, {x: noise(length)})
+        twins.do(STATE)
     twins.compare(valgrind())
 
 

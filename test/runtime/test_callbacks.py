@@ -59,6 +59,7 @@ def test_an_interrupted_run_keeps_its_error_to_itself():
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="it needs a fine timer")
 def test_real_signals():
     model = compiled("cuda")
     assert_right(model, noise(4))

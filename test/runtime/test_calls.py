@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import stepwell
 from graphs import Graph, noise
+from platforms import needs_fork
 
 WEIGHT = noise(64, 200)
 
@@ -78,6 +79,7 @@ def test_threads_share_a_model(model):
         list(pool.map(work, range(6)))
 
 
+@needs_fork
 def test_a_forked_child_runs_without_its_parents_threads(model):
     check(model, noise(500, 64))
     if (child := os.fork()) == 0:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import stepwell
 from graphs import Graph, codes
+from platforms import IS_X86
 from stepwell.driver.llvm import generate
 from stepwell.processors import CPUS, host_cpu, host_features
 from stepwell.runtime import features
@@ -14,6 +15,9 @@ from stepwell.runtime.artifact import write_artifact
 
 V2, V3, V4 = (set(CPUS[f"x86-64-v{n}"].required_features) for n in (2, 3, 4))
 ZEN5 = V4 | {"sse4a", "avxvnni", "avx512vnni", "avx512vbmi", "avx512vp2intersect", "gfni"}
+
+
+pytestmark = pytest.mark.skipif(not IS_X86, reason="these are features of x86-64")
 
 
 @pytest.fixture
@@ -25,7 +29,6 @@ def pretend(monkeypatch):
         host_features.cache_clear()
 
     def to_have(present):
-        monkeypatch.setattr(llvm, "get_process_triple", lambda: "x86_64-unknown-linux-gnu")
         monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: dict.fromkeys(present, True))
         forget()
 

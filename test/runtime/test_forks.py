@@ -14,9 +14,12 @@ import pytest
 import stepwell
 from graphs import Graph
 from llvmlite.binding import ffi
+from platforms import needs_fork
 from stepwell import forks
 from stepwell.driver import compiler, llvm
 from stepwell.runtime import executable
+
+pytestmark = needs_fork
 
 X = np.float32([[1, -2]])
 

@@ -1,11 +1,11 @@
 """A kernel's kind, which traces and profiles show, is stored beside its name."""
 
-import platform
 from dataclasses import replace
 from pathlib import Path
 
 import stepwell
 from graphs import Graph
+from platforms import ARCHITECTURE
 from stepwell.runtime.artifact import read_artifact, write_artifact
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -22,6 +22,6 @@ def test_a_saved_kind_does_not_come_from_the_name(tmp_path):
 
 
 def test_a_released_artifact_has_kinds():
-    artifact = read_artifact(FORMATS / "2" / f"{platform.machine()}.stepwell")
+    artifact = read_artifact(FORMATS / "2" / f"{ARCHITECTURE}.stepwell")
     kinds = {kernel.kind for kernel in artifact.program.kernels.values()}
     assert kinds == {"contraction", "reduction", "routine", "map", "copy"}

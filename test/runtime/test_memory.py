@@ -1,11 +1,11 @@
 """A model keeps the memory that its calls need again, and no more."""
 
-import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import stepwell
 from graphs import Graph
@@ -48,7 +48,7 @@ def run_at_once(model, count):
 
 
 def resident():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / MIB
+    return psutil.Process().memory_info().rss / MIB
 
 
 def test_a_small_call_gives_back_the_pages_of_a_large_one(model):
@@ -57,7 +57,8 @@ def test_a_small_call_gives_back_the_pages_of_a_large_one(model):
     run(model, SMALL)
     assert size >= 16
     assert arenas(model) == [0]
-    assert before - resident() > size - 4
+    if sys.platform != "darwin":  # which counts such pages until it needs them
+        assert before - resident() > size - 4
 
 
 @pytest.mark.parametrize("small_calls", [0, 1, 10])

@@ -19,7 +19,7 @@ def test_a_pickled_model_runs_without_the_compiler():
     script = """import pickle, sys; model, feeds = pickle.load(sys.stdin.buffer)
 print(model.run(feeds)["probabilities"].argmax(), {"xdsl", "onnx"} & set(sys.modules))"""
     data = pickle.dumps((model, feeds))
-    assert subprocess.check_output([sys.executable, "-c", script], input=data) == b"7 set()\n"
+    assert subprocess.check_output([sys.executable, "-c", script], input=data).strip() == b"7 set()"
 
 
 def test_a_model_whose_structure_is_open_is_pickled_as_its_source():

@@ -12,7 +12,10 @@ import onnx
 import pytest
 import stepwell
 from graphs import Graph, noise
-from stepwell.runtime.shared_memory import HUGE_PAGE, read_shared
+from platforms import IS_LINUX
+
+if IS_LINUX:
+    from stepwell.runtime.shared_memory import HUGE_PAGE, read_shared
 
 FEEDS = {"x0": noise(3, 1024)}
 needs_sharing = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="needs memory files")

@@ -85,13 +85,15 @@ def interrupt(model, feeds):
     """Returns the note that names the place."""
     if threading.current_thread() is not threading.main_thread():
         pytest.fail("signals reach only the main thread")
-    old = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    ctrl_c = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
+    old = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt) as caught:
-            signal.setitimer(signal.ITIMER_REAL, 0.3)
+            ctrl_c.start()
             model.run(feeds)
     finally:
-        signal.signal(signal.SIGALRM, old)
+        ctrl_c.cancel()
+        signal.signal(signal.SIGINT, old)
     return caught.value.__notes__[0]
 
 

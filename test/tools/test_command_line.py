@@ -1,7 +1,6 @@
 """The commands as a user types them."""
 
 import os
-import pty
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -29,14 +28,15 @@ def in_scratch_folder(monkeypatch, tmp_path):
 @pytest.mark.slow
 def test_the_piped_pipeline_equals_the_direct_compile():
     np.savez("case.npz", image=noise(3, 1, 8, 8))
-    script = f"""
-        stepwell-import-onnx '{DIGITS}' | stepwell opt -p onnx-to-linalg |
-            stepwell-opt -p linalg-to-kernels | stepwell opt -p kernels-to-loops > m.mlir
-        stepwell compile m.mlir -o m.stepwell
-        stepwell run m.stepwell --inputs case.npz -o out.npz
-        stepwell translate m.mlir --to llvm > m.ll
-    """
-    subprocess.run(["bash", "-eo", "pipefail", "-c", script], check=True)
+    commands = [
+        f'stepwell-import-onnx "{DIGITS}" | stepwell opt -p onnx-to-linalg | '
+        "stepwell-opt -p linalg-to-kernels | stepwell opt -p kernels-to-loops > m.mlir",
+        "stepwell compile m.mlir -o m.stepwell",
+        "stepwell run m.stepwell --inputs case.npz -o out.npz",
+        "stepwell translate m.mlir --to llvm > m.ll",
+    ]
+    for command in commands:
+        subprocess.run(command, shell=True, check=True)
     direct = stepwell.compile(DIGITS).run(dict(np.load("case.npz")))
     np.testing.assert_equal(dict(np.load("out.npz")), direct)
     llvm.parse_assembly(Path("m.ll").read_text()).verify()
@@ -97,6 +97,7 @@ def test_wrong_usage_is_status_2(arguments):
 
 @pytest.mark.slow
 def test_progress_is_shown_on_a_terminal_only(monkeypatch):
+    pty = pytest.importorskip("pty")
     monkeypatch.setenv("STEPWELL_CACHE", "first")
     assert subprocess.run([STEPWELL, "compile", DIGITS], capture_output=True).stderr == b""
     assert Path("digits.stepwell").exists()

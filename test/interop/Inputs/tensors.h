@@ -6,6 +6,15 @@
 
 #include "model.h"
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+__attribute__((constructor)) static void keep_line_ends(void) {
+    _setmode(0, _O_BINARY);
+    _setmode(1, _O_BINARY);
+}
+#endif
+
 static int64_t take(void) {
     int64_t number;
     return fread(&number, 8, 1, stdin) == 1 ? number : -1;

@@ -1,4 +1,4 @@
-// RUN: stepwell translate %s --to llvm --target cpu:x86-64-v3 | FileCheck %s
+// RUN: stepwell translate %s --to llvm --target cpu:x86-64-v3+linux | FileCheck %s
 
 // CHECK: target triple = "x86_64-unknown-linux-gnu"
 

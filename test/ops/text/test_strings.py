@@ -34,7 +34,7 @@ PIECES = [
     "_9",
 ]
 # onnxruntime's default locale is not on every machine.
-LOCALE = "C.UTF-8"
+LOCALE = {"win32": "en-US", "darwin": "en_US.UTF-8"}.get(sys.platform, "C.UTF-8")
 
 
 def texts(*shape, most=6, seed=0):

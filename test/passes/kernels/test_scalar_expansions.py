@@ -38,7 +38,8 @@ def test_polynomials_are_accurate_over_the_whole_range(op, exact, tolerance):
         expected = exact(x.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(y, expected, rtol=tolerance, atol=1e-38)
     np.testing.assert_array_equal(y[:5], expected[:5])
-    np.testing.assert_array_equal(np.signbit(y[:2]), np.signbit(expected[:2]))
+    has_sign = ~np.isnan(expected[:2])  # that of a NaN is up to the C library
+    np.testing.assert_array_equal(np.signbit(y[:2])[has_sign], np.signbit(expected[:2])[has_sign])
 
 
 def near_quarter_turns():

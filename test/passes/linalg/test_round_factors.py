@@ -1,6 +1,5 @@
 """`precision="bfloat16"`: products round their factors, and nothing else changes."""
 
-import platform
 import subprocess
 
 import ml_dtypes
@@ -11,6 +10,7 @@ import stepwell
 from devices import require_gpu
 from exports import Program, tool
 from graphs import Graph, assert_close, compile_with_tiling, lowered, noise, reference, slow_but_for
+from platforms import IS_X86
 from stepwell.dialects.text import print_ir
 from stepwell.instruments.comparison import relative_error
 from stepwell.tools.main import execute
@@ -54,7 +54,7 @@ def test_tensor_cores_take_the_factors():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="only an emulator surely has bfdot")
+@pytest.mark.skipif(not IS_X86, reason="only an emulator surely has bfdot")
 def test_arm_has_bfdot_and_asks_for_it(tmp_path):
     program = Program(product(), tmp_path, "cpu:neoverse-v2", ["--precision", "bfloat16"])
     assert_rounds_only_the_factors(lambda x: program.call([[x]])[0])
