@@ -1,10 +1,65 @@
 /* system.h for Windows. It calls only kernel32, so that it suits every C library there. */
 #include "runtime.h"
 
-void *system_allocate(size_t bytes) { return HeapAlloc(GetProcessHeap(), 0, bytes); }
+/* Large allocations that are freed stay as spares for the next run, as they do in glibc. The heap
+ * would give them back at once, and each page of every result would then cost a fault. */
+enum { LEAST_SPARE_BYTES = 256 << 10, ALL_SPARE_BYTES = 64 << 20 };
+
+typedef struct Spare {
+    struct Spare *older;
+    size_t bytes;
+} Spare;
+
+static Spare *spares;
+static Lock spares_lock = UNLOCKED;
+
+static bool suits_a_spare(size_t bytes) {
+    return bytes >= LEAST_SPARE_BYTES && bytes <= ALL_SPARE_BYTES;
+}
+
+/* The newest spare that has room for the bytes, and no more than twice that, or NULL. */
+static void *take_spare(size_t bytes) {
+    system_lock(&spares_lock);
+    Spare **link = &spares;
+    while (*link && ((*link)->bytes < bytes || (*link)->bytes > 2 * bytes)) link = &(*link)->older;
+    Spare *spare = *link;
+    if (spare) *link = spare->older;
+    system_unlock(&spares_lock);
+    return spare;
+}
+
+/* Frees all but the newest spares that fit the room. */
+static void trim_spares(size_t room) {
+    system_lock(&spares_lock);
+    Spare **link = &spares;
+    for (; *link && (*link)->bytes <= room; link = &(*link)->older) room -= (*link)->bytes;
+    while (*link) {
+        Spare *spare = *link;
+        *link = spare->older;
+        HeapFree(GetProcessHeap(), 0, spare);
+    }
+    system_unlock(&spares_lock);
+}
+
+void *system_allocate(size_t bytes) {
+    if (!suits_a_spare(bytes)) return HeapAlloc(GetProcessHeap(), 0, bytes);
+    void *spare = take_spare(bytes);
+    /* The eighth serves a result that grows from run to run. */
+    return spare ? spare : HeapAlloc(GetProcessHeap(), 0, bytes + bytes / 8);
+}
 
 void system_free(void *memory) {
-    if (memory) HeapFree(GetProcessHeap(), 0, memory);
+    if (!memory) return;
+    size_t bytes = HeapSize(GetProcessHeap(), 0, memory);
+    if (!suits_a_spare(bytes)) {
+        HeapFree(GetProcessHeap(), 0, memory);
+        return;
+    }
+    system_lock(&spares_lock);
+    *(Spare *)memory = (Spare){spares, bytes};
+    spares = memory;
+    system_unlock(&spares_lock);
+    trim_spares(ALL_SPARE_BYTES);
 }
 
 /* Large pages need a privilege that processes do not have. */
@@ -13,7 +68,9 @@ void *system_allocate_pages(size_t bytes, bool will_be_filled) {
     return VirtualAlloc(NULL, bytes ? bytes : 1, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
 }
 
+/* The spares go too, so that a library leaves nothing behind once its contexts are freed. */
 void system_free_pages(void *memory) {
+    trim_spares(0);
     if (memory) VirtualFree(memory, 0, MEM_RELEASE);
 }
 

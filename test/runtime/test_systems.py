@@ -1,5 +1,7 @@
 """Targets that name a system, and what differs between systems."""
 
+import ctypes
+import gc
 import os
 import subprocess
 import sys
@@ -18,6 +20,7 @@ from stepwell import files, host
 from stepwell.driver.registry import find_target
 from stepwell.processors import host_cpu, host_platform
 from stepwell.runtime.linker import runtime_object
+from stepwell.runtime.native import native
 from stepwell.systems import ARM, LINUX, MACOS, TRIPLES, WINDOWS, X86, Platform
 
 DIGITS = Path(__file__).parents[2] / "examples" / "digits.onnx"
@@ -134,6 +137,22 @@ def test_the_system_describes_the_processor():
     assert host.processor_name()
     if IS_X86:
         assert host_cpu().l2_bytes == host.l2_bytes() >= 128 << 10
+
+
+@pytest.mark.skipif(not IS_WINDOWS, reason="elsewhere the C library decides what it keeps")
+def test_up_to_64_mib_of_freed_results_are_used_again():
+    def count_used_among(count):
+        blocks = [native().new_block(4 << 20) for _ in range(count)]
+        marks = [ctypes.c_int64.from_address(block + (1 << 20)) for block in blocks]
+        used = sum(mark.value == 0x5EED for mark in marks)
+        for block, mark in zip(blocks, marks, strict=True):
+            mark.value = 0x5EED
+            native().free_block(block)
+        return used
+
+    gc.collect()  # a model that is freed takes the spares with it
+    count_used_among(40)
+    assert count_used_among(40) == 14  # of 4.5 MiB each
 
 
 def test_a_save_waits_for_a_reader_and_else_keeps_the_old_file(tmp_path, monkeypatch):
