@@ -150,7 +150,11 @@ def test_normalizer(action):
     x = g.input("n", dtype=object)
     forms = [{}, *({"stopwords": ["the", "É", "cat"], "is_case_sensitive": n} for n in (0, 1))]
     outputs = [g.StringNormalizer(x, case_change_action=action, locale=LOCALE, **f) for f in forms]
-    check(g, outputs, [texts(60, most=2)], [strings("the", "the")], [strings("İᾀǆ", "Cat")])
+    model = check(g, outputs, [texts(60, most=2)], [strings("the", "the")], [strings("É", "Cat")])
+    # Unicode's simple mappings. For these letters, onnxruntime's differ from system to system.
+    wanted = {"LOWER": "iᾀǆ", "UPPER": "İᾈǄ", "NONE": "İᾀǆ"}[action]
+    for result in model.run({x: strings("İᾀǆ")}).values():
+        assert result.tolist() == [wanted]
 
 
 def test_patterns_are_those_of_re2():
