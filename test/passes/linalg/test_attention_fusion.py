@@ -17,7 +17,7 @@ from stepwell.dialects.module import kernels
 
 
 @pytest.mark.parametrize("tiling", TILINGS)
-@pytest.mark.parametrize("form", ["plain", "guarded", "op"])
+@pytest.mark.parametrize("form", slow_but_for(["plain", "guarded", "op"], "plain"))
 def test_one_kernel_for_every_length(form, tiling):
     g, y = attention(size=12, features=21, form=form)
     assert len(kernels(lowered(g.model(y), "onnx-to-linalg,linalg-to-kernels"))) == 1

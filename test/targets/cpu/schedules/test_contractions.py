@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import TILINGS, Graph
+from graphs import TILINGS, Graph, slow_but_for
 
 pytestmark = pytest.mark.parametrize("tiling", TILINGS)
 
@@ -46,7 +46,7 @@ def test_every_number_of_rows_up_to_several_tiles(tiling):
         (16, 1, {"size": 3}),
     ],
 )
-@pytest.mark.parametrize("open_sizes", [False, True])
+@pytest.mark.parametrize("open_sizes", slow_but_for([False, True], False))
 def test_convolution_between_convolutions(tiling, channels, filters, attributes, open_sizes):
     g = Graph()
     x = g.input(*(("n", 4, "h", "w") if open_sizes else (2, 4, 13, 9)))

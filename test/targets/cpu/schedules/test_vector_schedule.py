@@ -69,7 +69,7 @@ def test_gather_along_and_across_vectors(tiling, axis):
     g.check(g.Gather(g.input(9, 21), g.input(2, 19, dtype=np.int64), axis=axis), tiling=tiling)
 
 
-@pytest.mark.parametrize("channels", [1, 5, 32])
+@pytest.mark.parametrize("channels", slow_but_for([1, 5, 32], 5))
 def test_pooling_and_resize_in_plain_and_blocked_layouts(tiling, channels):
     g = Graph()
     x = g.input(1, channels, "h", "w")

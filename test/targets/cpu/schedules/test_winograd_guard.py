@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 import stepwell
-from graphs import TILINGS, Graph, compile_with_tiling, noise
+from graphs import TILINGS, Graph, compile_with_tiling, noise, slow_but_for
 from numpy.lib.stride_tricks import sliding_window_view
 from stepwell.instruments.profile import profile
 
@@ -115,7 +115,7 @@ DESIGNED = {
 }
 
 
-@pytest.mark.parametrize("kind", DESIGNED)
+@pytest.mark.parametrize("kind", slow_but_for(DESIGNED, "whole numbers"))
 def test_designed_weights_take_plain_sums(kind):
     w, x = DESIGNED[kind], np.round(noise(1, CHANNELS, 8, 12) * 3)
     model = compiled(w)
