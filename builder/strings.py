@@ -91,9 +91,8 @@ class Strings(Compound):
         ends, text = pack_strings(values)
         lengths = np.diff(ends, prepend=0)
         spans = b.table((ends - lengths) << SPAN_BITS | lengths, u64)
-        padded = b.table(
-            np.append(text, np.uint8(0)), u8
-        )  # a tensor without elements cannot be read
+        # One more byte, since a tensor without elements cannot be read.
+        padded = b.table(np.append(text, np.uint8(0)), u8)
         return cls(b, padded, spans if shape is None else b.reshape(spans, shape))
 
     @classmethod
